@@ -1,0 +1,1 @@
+"""Datasets of image pairs, prepared with TFDS."""

@@ -1,0 +1,84 @@
+"""Reading the files that people save, and writing ours so that none is ever half written."""
+
+import codecs
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from medic_jax.errors import UserError
+
+MAX_TEXT_BYTES = 2**30
+
+# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def cache_dir() -> Path:
+    """Where prepared datasets and features live."""
+    if chosen := os.environ.get("MEDIC_CACHE_DIR"):
+        return Path(chosen).expanduser().resolve()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "medic-jax"
+
+
+def looks_like_html(head: bytes) -> bool:
+    """Whether a file's first bytes are a web page, which a failed download often leaves."""
+    start = head[:512].removeprefix(codecs.BOM_UTF8).lstrip().lower()
+    return start.startswith((b"<!doctype html", b"<html", b"<head"))
+
+
+def read_text(path: Path) -> str:
+    """The text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise UserError(f"{path} is over {MAX_TEXT_BYTES >> 20} MiB, the limit for text.")
+        data = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    if looks_like_html(data):
+        raise UserError(f"{path} is a web page, not data. Its download failed; fetch it again.")
+    marked = [encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark)]
+    for encoding in marked[:1] or ["utf-8", "cp1252"]:
+        try:
+            return data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+    raise UserError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+
+
+def read_json(path: Path) -> Any:
+    """The value in a JSON file. A repeated key is an error, since one value would be lost."""
+
+    def without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for key, value in items:
+            if key in merged:
+                raise UserError(f"{path} has the key {key!r} twice. Keep one of them.")
+            merged[key] = value
+        return merged
+
+    try:
+        return json.loads(read_text(path), object_pairs_hook=without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}.") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replaces `path` in one step, so that a reader sees the old text or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")

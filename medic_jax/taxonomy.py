@@ -1,0 +1,60 @@
+"""Which kinds of change a dataset tells apart."""
+
+import dataclasses
+import re
+
+from medic_jax.errors import unknown_choice
+
+NO_CHANGE = "no_change"
+
+
+@dataclasses.dataclass(frozen=True)
+class Taxonomy:
+    """The change types of a dataset. MEDIC has one expert for each of `names`, in that order.
+
+    Attributes:
+        changes: The types of real change.
+        asymmetric: Those that become another type when the images are swapped.
+        has_no_change: Whether a pair may show no change at all.
+    """
+
+    changes: tuple[str, ...]
+    asymmetric: tuple[str, ...] = ()
+    has_no_change: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.changes or len(set(self.changes)) < len(self.changes):
+            raise ValueError(f"A taxonomy needs distinct change types, not {self.changes}.")
+        if NO_CHANGE in self.changes:
+            raise ValueError(f"{NO_CHANGE!r} is not a change type; set has_no_change instead.")
+        if strangers := set(self.asymmetric) - set(self.changes):
+            raise ValueError(f"Asymmetric types {sorted(strangers)} are not in {self.changes}.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every type: the changes, then no change if there is such a type."""
+        return (*self.changes, NO_CHANGE) if self.has_no_change else self.changes
+
+    @property
+    def symmetric(self) -> tuple[bool, ...]:
+        """For each of `names`, whether the type survives swapping the images."""
+        return tuple(name not in self.asymmetric for name in self.names)
+
+    def canonical(self, spelling: str) -> str:
+        """The type that `spelling` means, whatever its case and spacing: `No Change`."""
+        by_key = {_key(name): name for name in self.names}
+        key = _key(spelling)
+        if name := by_key.get(key) or by_key.get(_SYNONYMS.get(key, key)):
+            return name
+        raise unknown_choice("change type", spelling, self.names)
+
+
+# The CLEVR datasets' own files use other names than the papers do.
+_SYNONYMS = {"colour": "color", "material": "texture", "distractor": "nochange"}
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name.casefold())
+
+
+CLEVR = Taxonomy(changes=("color", "texture", "add", "drop", "move"), asymmetric=("add", "drop"))

@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+os.environ["NO_GCE_CHECK"] = "true"
+
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50)
+hypothesis.settings.load_profile("quick")
+
+SHARED = Path(os.environ.get("MEDIC_TEST_DATA") or Path(__file__).parents[2] / "shared")
+
+
+def _shared(name):
+    if not (SHARED / name).is_dir():
+        pytest.skip(f"{SHARED / name} is absent; it cannot be distributed with the project")
+    return SHARED / name
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real files from the paper's datasets."""
+    return _shared("data")
+
+
+@pytest.fixture(scope="session")
+def vectors():
+    """The folder of weights, inputs and outputs recorded from the authors' PyTorch models."""
+    return _shared("reference/vectors")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MEDIC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
