@@ -1,0 +1,61 @@
+"""Finding a weights file: on the disk, in the Hugging Face cache, or on the Hub."""
+
+import logging
+import os
+import re
+from pathlib import Path
+
+from medic_jax.errors import UserError
+
+_logger = logging.getLogger(__name__)
+
+_FILE_NAME = "model.safetensors"
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".npz")
+
+
+def locate(source: str) -> Path:
+    """The file that `source` means: a file, a folder with model.safetensors, or a Hub name."""
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown user)
+    if path.is_dir():
+        if not (path / _FILE_NAME).is_file():
+            raise UserError(f"The folder {path} has no {_FILE_NAME}. Name the weights file itself.")
+        return path / _FILE_NAME
+    if path.is_file():
+        return path
+    if not _HUB_NAME.fullmatch(source) or source.endswith(_FILE_SUFFIXES):
+        raise UserError(
+            f"The weights file {source} does not exist. Set --config.features.weights to a "
+            ".safetensors file, or to a Hugging Face name such as timm/resnet50.a1_in1k."
+        )
+    return _cached(source) or _download(source)
+
+
+def _cached(repository: str) -> Path | None:
+    """Follows the cache's documented layout, as importing the client takes half a second."""
+    from huggingface_hub import constants
+
+    folder = Path(constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
+    try:
+        revision = (folder / "refs" / "main").read_text(encoding="utf-8").strip()
+    except OSError:
+        return None
+    path = folder / "snapshots" / revision / _FILE_NAME
+    return path if path.is_file() else None
+
+
+def _download(repository: str) -> Path:
+    import huggingface_hub
+
+    _logger.info("Downloading %s from the Hugging Face Hub; it is kept for next time.", repository)
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, _FILE_NAME))
+    except Exception as error:  # The client passes on the errors of its HTTP and Xet libraries.
+        # It also words a refusal as a connection problem, and keeps the truth in the cause.
+        cause = error.__cause__ or error
+        reason = str(cause).strip().partition("\n")[0].rstrip(".") or type(cause).__name__
+        raise UserError(
+            f"Cannot download {repository} from the Hugging Face Hub ({reason}). Fetch its "
+            f"{_FILE_NAME} another way and pass --config.features.weights=FILE.safetensors, "
+            "or choose another network, such as --config.features.extractor=resnet50."
+        ) from error

@@ -1,0 +1,82 @@
+"""A ResNet for inference only, cut after its third stage.
+
+Batch norm is folded into the convolutions, which therefore have biases. Modules are named as in
+torchvision and timm, so that a parameter's path, joined with dots, is its name there.
+"""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+
+STRIDE = 16
+_STAGE_WIDTHS = (64, 128, 256)
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """The number of blocks in each of the first three stages, and their kind."""
+
+    depths: tuple[int, int, int]
+    bottleneck: bool
+
+    @property
+    def channels(self) -> int:
+        return _STAGE_WIDTHS[-1] * (4 if self.bottleneck else 1)
+
+
+ARCHITECTURES = {
+    "resnet18": Architecture((2, 2, 2), bottleneck=False),
+    "resnet50": Architecture((3, 4, 6), bottleneck=True),
+    "resnet101": Architecture((3, 4, 23), bottleneck=True),
+}
+
+
+def _conv(channels: int, size: int, stride: int, name: str) -> nn.Module:
+    return nn.Conv(
+        channels,
+        (size, size),
+        strides=stride,
+        padding=size // 2,  # "SAME" would pad one side only at stride 2, unlike PyTorch.
+        precision=jax.lax.Precision.HIGHEST,  # Accelerators would round to fewer bits.
+        name=name,
+    )
+
+
+class Block(nn.Module):
+    """A residual block. A bottleneck strides in its 3x3 convolution, as in ResNet v1.5."""
+
+    width: int
+    stride: int
+    bottleneck: bool
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        if self.bottleneck:
+            y = nn.relu(_conv(self.width, 1, 1, "conv1")(x))
+            y = nn.relu(_conv(self.width, 3, self.stride, "conv2")(y))
+            y = _conv(4 * self.width, 1, 1, "conv3")(y)
+        else:
+            y = nn.relu(_conv(self.width, 3, self.stride, "conv1")(x))
+            y = _conv(self.width, 3, 1, "conv2")(y)
+        if self.stride != 1 or x.shape[-1] != y.shape[-1]:
+            x = _conv(y.shape[-1], 1, self.stride, "downsample.0")(x)
+        return nn.relu(x + y)
+
+
+class ResNet(nn.Module):
+    """Normalised images (B, H, W, 3) to features (B, ceil(H / 16), ceil(W / 16), C)."""
+
+    architecture: Architecture
+
+    @nn.compact
+    def __call__(self, images: jax.Array) -> jax.Array:
+        x = nn.relu(_conv(_STAGE_WIDTHS[0], 7, 2, "conv1")(images))
+        x = nn.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
+        stages = zip(_STAGE_WIDTHS, self.architecture.depths, strict=True)
+        for stage, (width, depth) in enumerate(stages, start=1):
+            for index in range(depth):
+                stride = 2 if stage > 1 and index == 0 else 1
+                name = f"layer{stage}.{index}"
+                x = Block(width, stride, self.architecture.bottleneck, name=name)(x)
+        return x

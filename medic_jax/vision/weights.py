@@ -1,0 +1,146 @@
+"""ResNet weights: from tensors named as in torchvision and timm to Flax parameters."""
+
+import functools
+import hashlib
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors
+import safetensors.numpy
+from flax import traverse_util
+
+from medic_jax.errors import UserError, abridge
+from medic_jax.files import looks_like_html
+from medic_jax.vision import resnet
+
+Tensors = Mapping[str, np.ndarray]
+"""Arrays under PyTorch's names and in its layout, with batch norm not yet folded."""
+
+_Shapes = Mapping[str, tuple[int, ...]]
+
+_NORM_FIELDS = ("weight", "bias", "running_mean", "running_var")
+_NORM_EPSILON = 1e-5
+_PYTORCH_SIGNATURES = (b"PK\x03\x04", b"\x80\x02\x8a")  # Its zip format, and the older pickle.
+
+
+def read_tensors(path: Path, name: str) -> Tensors:
+    """The float32 tensors that the architecture `name` uses, from a safetensors file."""
+    try:
+        stored = safetensors.numpy.load_file(path)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except safetensors.SafetensorError as error:
+        raise _unreadable(path) from error
+    tensors = {
+        key: value
+        for key, value in stored.items()
+        if not key.startswith(("layer4.", "fc.")) and not key.endswith(".num_batches_tracked")
+    }
+    _check_fit({key: value.shape for key, value in tensors.items()}, name, path)
+    return {key: value.astype(np.float32, copy=False) for key, value in tensors.items()}
+
+
+def random_tensors(name: str) -> Tensors:
+    """Seeded stand-ins for trained weights, which keep the activations of order 1."""
+    rng = np.random.default_rng(0)
+    last_norm = "bn3" if resnet.ARCHITECTURES[name].bottleneck else "bn2"
+    tensors = {}
+    for key, shape in sorted(_tensor_shapes(name).items()):
+        noise = 2 * rng.random(shape, np.float32) - 1
+        if len(shape) == 4:
+            tensors[key] = noise * math.sqrt(6 / math.prod(shape[1:]))  # He's initialisation.
+        elif key.endswith(("bias", "running_mean")):
+            tensors[key] = 0.1 * noise
+        elif key.endswith(f"{last_norm}.weight"):
+            tensors[key] = 0.1 + 0.05 * noise  # Small, or the residual sum would grow with depth.
+        else:
+            tensors[key] = 1 + 0.3 * noise
+    return tensors
+
+
+def fingerprint(tensors: Tensors) -> str:
+    """A SHA-256 of the names and values, the same whichever file they came from."""
+    digest = hashlib.sha256()
+    for key in sorted(tensors):
+        digest.update(key.encode())
+        digest.update(np.ascontiguousarray(tensors[key], "<f4").data)
+    return digest.hexdigest()
+
+
+def fold_batch_norm(tensors: Tensors, name: str) -> dict[str, Any]:
+    """The parameters of `resnet.ResNet`, each convolution merged with the norm that follows it."""
+    params = {}
+    for path in _kernel_shapes(name):
+        conv = ".".join(path)
+        gain, bias, mean, variance = (tensors[f"{_norm_after(conv)}.{f}"] for f in _NORM_FIELDS)
+        scale = gain / np.sqrt(variance + _NORM_EPSILON)
+        kernel = tensors[f"{conv}.weight"].transpose(2, 3, 1, 0)  # OIHW to HWIO.
+        params[path] = {"kernel": kernel * scale, "bias": bias - mean * scale}
+    return traverse_util.unflatten_dict(params)
+
+
+@functools.cache
+def _kernel_shapes(name: str) -> Mapping[tuple[str, ...], tuple[int, ...]]:
+    """The HWIO shape of every convolution, by its path in the model."""
+    model = resnet.ResNet(resnet.ARCHITECTURES[name])
+    images = jax.ShapeDtypeStruct((1, resnet.STRIDE, resnet.STRIDE, 3), np.float32)
+    params = jax.eval_shape(lambda x: model.init(jax.random.key(0), x), images)["params"]
+    leaves = traverse_util.flatten_dict(params)
+    return {path[:-1]: leaf.shape for path, leaf in leaves.items() if path[-1] == "kernel"}
+
+
+def _tensor_shapes(name: str) -> _Shapes:
+    shapes: dict[str, tuple[int, ...]] = {}
+    for path, (height, width, inputs, outputs) in _kernel_shapes(name).items():
+        conv = ".".join(path)
+        shapes[f"{conv}.weight"] = (outputs, inputs, height, width)
+        shapes |= {f"{_norm_after(conv)}.{field}": (outputs,) for field in _NORM_FIELDS}
+    return shapes
+
+
+def _norm_after(conv: str) -> str:
+    return conv.replace("conv", "bn").replace("downsample.0", "downsample.1")
+
+
+def _check_fit(found: _Shapes, name: str, path: Path) -> None:
+    """Left-over tensors count too: ResNet-101 holds every tensor of ResNet-50."""
+    expected = _tensor_shapes(name)
+    if found == expected:
+        return
+    for other in resnet.ARCHITECTURES:
+        if found == _tensor_shapes(other):
+            raise UserError(
+                f"{path} holds the weights of {other}, not {name}. "
+                f"Pass --config.features.extractor={other}, or give weights for {name}."
+            )
+    faults = {
+        "missing": [key for key in expected if key not in found],
+        "of another shape": [key for key in found if expected.get(key, found[key]) != found[key]],
+        "unexpected": [key for key in found if key not in expected],
+    }
+    summary = "; ".join(
+        f"{fault}: {abridge(sorted(keys), 2)}" for fault, keys in faults.items() if keys
+    )
+    raise UserError(
+        f"The tensors in {path} do not fit {name} ({summary}). "
+        f"Give weights for a plain {name}, named as in timm or torchvision."
+    )
+
+
+def _unreadable(path: Path) -> UserError:
+    with path.open("rb") as file:
+        head = file.read(512)
+    if head.startswith(_PYTORCH_SIGNATURES) or path.suffix in (".pth", ".pt"):
+        return UserError(
+            f"{path} is a PyTorch checkpoint, and only safetensors files are read. Convert it with "
+            "safetensors.torch.save_file(torch.load(FILE), 'model.safetensors')."
+        )
+    if looks_like_html(head):
+        return UserError(f"{path} is a web page, not weights. Its download failed; fetch it again.")
+    return UserError(
+        f"{path} is truncated or is not a safetensors file. Delete it and download it again."
+    )
