@@ -1,0 +1,1 @@
+"""Scores for captions: the COCO metrics, overall and per type, and change-aware accuracy."""

@@ -1,0 +1,1 @@
+"""Change types, inferred from captions or read from a file."""

@@ -1,0 +1,80 @@
+"""The type of change that a CLEVR-Change or CLEVR-DC caption describes.
+
+A caption is either one of nine stock phrases for no change, or a subject that names an object
+followed by an ending that says what became of it. Only the ending tells the type, since a subject
+may hold colours, materials and "the same ... as". The rules also judge a model's captions, so the
+subject is checked too: one that is cut short, negated or holds a second ending earns no type.
+"""
+
+import re
+
+from medic_jax.taxonomy import NO_CHANGE
+
+_NO_CHANGE_PHRASES = frozenset(
+    tuple(phrase.split())
+    for phrase in (
+        "no change has occurred",
+        "no change was made",
+        "nothing has changed",
+        "nothing was modified",
+        "the scene is the same as before",
+        "the scene remains the same",
+        "the two scenes seem identical",
+        "there is no change",
+        "there is no difference",
+    )
+)
+
+_SIZES = ("small", "tiny", "large", "big")
+_COLORS = ("gray", "grey", "red", "blue", "green", "brown", "purple", "cyan", "yellow")
+_MATERIALS = ("rubber", "matte", "metal", "metallic", "shiny")
+_NOUNS = frozenset({"cube", "block", "sphere", "ball", "cylinder", "thing", "object"})
+_BECAME = ("changed to", "change to", "turned", "became")
+
+_ENDINGS = {
+    "color": [f"{verb} {color}" for verb in _BECAME for color in _COLORS],
+    "texture": [f"{verb} {material}" for verb in _BECAME for material in _MATERIALS],
+    "add": ["has been added", "has been newly placed", "has appeared"],
+    "drop": ["is missing", "is gone", "has disappeared", "is no longer there"],
+    "move": ["moved", "has moved", "changed its location", "is in a different location"],
+}
+_TYPE_OF_ENDING = {
+    tuple(ending.split()): name for name, endings in _ENDINGS.items() for ending in endings
+}
+_ENDING_LENGTHS = sorted({len(ending) for ending in _TYPE_OF_ENDING}, reverse=True)
+_VIEWS = (("in", "the", "after", "image"), ("in", "the", "before", "image"))
+
+# Subjects are checked by what they must not hold, as CLEVR-DC's vocabulary is not published.
+_NEVER_IN_SUBJECT = frozenset(
+    {"change", "changed", "turned", "became", "been", "added", "newly", "placed", "appeared"}
+    | {"missing", "gone", "disappeared", "longer", "there", "moved", "its", "location"}
+    | {"occurred", "modified", "remains", "seem", "identical", "difference"}
+    | {"no", "not", "nothing", "never", "neither", "hasn", "isn", "didn"}
+)
+_LINKS = frozenset({"that", "is", "has", "was", "as", "of", "to", "in", "on", "behind", "and"})
+_NEVER_LAST_IN_SUBJECT = _LINKS.union(
+    ("the", "a", "other", "same", "different", "front", "side"), _SIZES, _COLORS, _MATERIALS
+)
+
+_WORD = re.compile(r"[^\W_]+")
+
+
+def label(caption: str) -> tuple[str, ...]:
+    """The one type that `caption` describes, or none if it matches no rule."""
+    words = tuple(_WORD.findall(caption.lower()))
+    if words[-4:] in _VIEWS:
+        words = words[:-4]
+    if words in _NO_CHANGE_PHRASES:
+        return (NO_CHANGE,)
+    for length in _ENDING_LENGTHS:
+        if name := _TYPE_OF_ENDING.get(words[-length:]):
+            return (name,) if _names_an_object(words[:-length]) else ()
+    return ()
+
+
+def _names_an_object(subject: tuple[str, ...]) -> bool:
+    """Whether `subject` opens with a noun phrase for an object, is complete and says no more."""
+    if not subject or subject[-1] in _NEVER_LAST_IN_SUBJECT:
+        return False
+    head = next((word for word in subject if word in _NOUNS or word in _LINKS), None)
+    return head in _NOUNS and _NEVER_IN_SUBJECT.isdisjoint(subject)
