@@ -1,0 +1,1 @@
+"""CLEVR-like pairs of scenes and their captions, ray traced from a seed."""

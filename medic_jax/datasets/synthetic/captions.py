@@ -1,0 +1,110 @@
+"""Sentences about a change, in the grammar and the vocabulary of CLEVR-Change."""
+
+import itertools
+import random
+
+from medic_jax.datasets.synthetic.changes import Change, Shot
+from medic_jax.datasets.synthetic.scene import Object, Scene
+from medic_jax.datasets.synthetic.views import Camera
+
+_ATTRIBUTES = ("size", "color", "material", "shape")
+_SUBSETS = [subset for n in range(1, 5) for subset in itertools.combinations(_ATTRIBUTES, n)]
+_SYNONYMS = {
+    "small": ("small", "tiny"),
+    "large": ("large", "big"),
+    "rubber": ("rubber", "matte"),
+    "metal": ("metal", "metallic", "shiny"),
+    "cube": ("cube", "block"),
+    "sphere": ("sphere", "ball"),
+    "left": ("left of", "to the left of", "on the left side of"),
+    "right": ("right of", "to the right of", "on the right side of"),
+    "front": ("in front of",),
+    "anything": ("thing", "object"),
+    "became": ("changed to", "turned", "became"),
+    "add": ("has been added", "has been newly placed", "has appeared"),
+    "drop": ("is missing", "is gone", "has disappeared", "is no longer there"),
+    "move": ("moved", "changed its location", "is in a different location"),
+}
+_NO_CHANGE = (
+    "no change was made",
+    "no change has occurred",
+    "there is no change",
+    "there is no difference",
+    "nothing has changed",
+    "nothing was modified",
+    "the two scenes seem identical",
+    "the scene remains the same",
+    "the scene is the same as before",
+)
+
+_DRAWS = 4  # Of each form, short and long.
+_NO_CHANGE_DRAWS = 5
+# A relation holds by at least this much on the floor and, for left and right, in the picture.
+_FLOOR_MARGIN = 0.7
+_SCREEN_MARGIN = 0.1
+
+
+def describe(rng: random.Random, change: Change) -> tuple[str, ...]:
+    """Distinct true captions: short ones, and long ones that place the object by a landmark."""
+    shot, subject = (change.before, change.old) if change.old else (change.after, change.new)
+    if subject is None:
+        return tuple(rng.sample(_NO_CHANGE, _NO_CHANGE_DRAWS))
+    subsets = _identifying(subject, shot.scene)
+    phrases = [_phrase(rng, subject, rng.choice(subsets)) for _ in range(_DRAWS)]
+    landmarks = _landmarks(subject, shot)
+    for relation, landmark in rng.sample(landmarks, min(_DRAWS, len(landmarks))):
+        link = rng.choice(("", "that is ")) + _say(rng, relation)
+        place = _phrase(rng, landmark, rng.choice(_identifying(landmark, shot.scene)))
+        phrases.append(f"{_phrase(rng, subject, _ATTRIBUTES)} {link} {place}")
+    rng.shuffle(phrases)
+    return tuple(dict.fromkeys(f"{phrase} {_ending(rng, change)}" for phrase in phrases))
+
+
+def _identifying(item: Object, scene: Scene) -> list[tuple[str, ...]]:
+    """The sets of attributes that tell `item` from every other object."""
+    shared = [
+        {name for name in _ATTRIBUTES if getattr(other, name) == getattr(item, name)}
+        for other in scene
+        if other != item
+    ]
+    return [subset for subset in _SUBSETS if not any(same.issuperset(subset) for same in shared)]
+
+
+def _landmarks(subject: Object, shot: Shot) -> list[tuple[str, Object]]:
+    return [
+        (relation, other)
+        for other in shot.scene
+        if other != subject and shot.can_name(other)
+        for relation in _relations(subject, other, shot.view.camera)
+    ]
+
+
+def _relations(subject: Object, landmark: Object, camera: Camera) -> list[str]:
+    (x, depth), (landmark_x, landmark_depth) = camera.on_floor(subject), camera.on_floor(landmark)
+    # Perspective can reverse left and right, so the floor and the picture must agree.
+    on_screen = camera.project(subject)[0] - camera.project(landmark)[0]
+    holds = {
+        "left": landmark_x - x > _FLOOR_MARGIN and -on_screen > _SCREEN_MARGIN,
+        "right": x - landmark_x > _FLOOR_MARGIN and on_screen > _SCREEN_MARGIN,
+        "front": landmark_depth - depth > _FLOOR_MARGIN,
+        "behind": depth - landmark_depth > _FLOOR_MARGIN,
+    }
+    return [relation for relation, true in holds.items() if true]
+
+
+def _phrase(rng: random.Random, item: Object, attributes: tuple[str, ...]) -> str:
+    words = [_say(rng, getattr(item, name)) for name in attributes]
+    if "shape" not in attributes:
+        words.append(_say(rng, "anything"))
+    return " ".join(["the", *words])
+
+
+def _ending(rng: random.Random, change: Change) -> str:
+    if change.new and change.type in ("color", "texture"):
+        outcome = change.new.color if change.type == "color" else change.new.material
+        return f"{_say(rng, 'became')} {_say(rng, outcome)}"
+    return _say(rng, change.type)
+
+
+def _say(rng: random.Random, meaning: str) -> str:
+    return rng.choice(_SYNONYMS.get(meaning, (meaning,)))

@@ -1,0 +1,111 @@
+"""Captioned pairs of pictures, from a seed."""
+
+import dataclasses
+import itertools
+import random
+from collections.abc import Iterator
+
+import numpy as np
+
+from medic_jax.datasets.synthetic.captions import describe
+from medic_jax.datasets.synthetic.changes import Change, Shot, opposite, sample_changes
+from medic_jax.datasets.synthetic.render import render
+from medic_jax.datasets.synthetic.scene import MAX_OBJECTS
+from medic_jax.errors import UserError, unknown_choice
+from medic_jax.taxonomy import CLEVR
+
+SPLITS = ("train", "validation", "test")
+MAX_PAIRS_PER_SCENE = 2 * len(CLEVR.names)
+
+
+@dataclasses.dataclass(frozen=True)
+class SyntheticPair:
+    """Two pictures, uint8 [height, width, 3], with their captions and the ground truth."""
+
+    id: str
+    before: np.ndarray
+    after: np.ndarray
+    change_type: str
+    captions: tuple[str, ...]
+    change: Change
+
+
+def generate(
+    seed: int,
+    split: str,
+    count: int,
+    *,
+    size: tuple[int, int],
+    viewpoint: float,
+    objects: tuple[int, int],
+    pairs_per_scene: int = 1,
+) -> Iterator[SyntheticPair]:
+    """The first `count` pairs of an endless stream that cycles through the six change types.
+
+    Args:
+        seed: Decides, with `split`, every scene, view and caption.
+        split: One of `SPLITS`. Each has a random stream of its own.
+        count: How many pairs to give.
+        size: The pictures' height and width. Scenes and captions do not depend on it.
+        viewpoint: How far the camera moves, from 0 (not at all) to 1 (`views.DRASTIC`).
+        objects: The fewest and the most objects in a picture.
+        pairs_per_scene: Up to six pairs share one picture of a scene. Those beyond six are the
+            same pictures in the other order. A shared picture is one read-only array.
+
+    Raises:
+        UserError: If an argument is out of range.
+    """
+    _check(split, count, size, viewpoint, objects, pairs_per_scene)
+    height, width = size
+
+    def stream() -> Iterator[SyntheticPair]:
+        for first in itertools.count(step=pairs_per_scene):
+            rng = random.Random(f"{seed}/{split}/{first}")
+            indices = range(first, first + pairs_per_scene)
+            types = [CLEVR.names[index % len(CLEVR.names)] for index in indices]
+            changes = sample_changes(rng, types[: len(CLEVR.names)], viewpoint, objects)
+            by_type = {change.type: change for change in changes}
+            changes += [by_type[opposite(name)].reversed() for name in types[len(changes) :]]
+            pictures: dict[Shot, np.ndarray] = {}
+            for index, change in zip(indices, changes, strict=True):
+                for shot in (change.before, change.after):
+                    if shot not in pictures:
+                        pictures[shot] = render(shot.scene, shot.view, (height, width))
+                        pictures[shot].flags.writeable = False
+                yield SyntheticPair(
+                    id=f"{split}-{index:06d}",
+                    before=pictures[change.before],
+                    after=pictures[change.after],
+                    change_type=change.type,
+                    captions=describe(rng, change),
+                    change=change,
+                )
+
+    return itertools.islice(stream(), count)
+
+
+def _check(
+    split: str,
+    count: int,
+    size: tuple[int, int],
+    viewpoint: float,
+    objects: tuple[int, int],
+    pairs_per_scene: int,
+) -> None:
+    if split not in SPLITS:
+        raise unknown_choice("split", split, SPLITS)
+    if count < 0:
+        raise UserError(f"The number of pairs must be 0 or more, not {count}.")
+    if len(size) != 2 or min(size) < 1:
+        raise UserError(f"The picture size must be a positive (height, width), not {size}.")
+    if not 0 <= viewpoint <= 1:
+        raise UserError(f"The viewpoint strength must be from 0 to 1, not {viewpoint}.")
+    if len(objects) != 2 or not 1 <= objects[0] < objects[1] <= MAX_OBJECTS:
+        raise UserError(
+            f"The object counts must be (fewest, most) from 1 to {MAX_OBJECTS}, not {objects}. "
+            "The two must differ, to leave room for adding and dropping."
+        )
+    if not 1 <= pairs_per_scene <= MAX_PAIRS_PER_SCENE:
+        raise UserError(
+            f"The pairs per scene must be from 1 to {MAX_PAIRS_PER_SCENE}, not {pairs_per_scene}."
+        )

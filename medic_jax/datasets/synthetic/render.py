@@ -1,0 +1,111 @@
+"""From a scene and a view to pixels, and to how much of each object those would show.
+
+Most of a picture is smooth floor, which gets one cheap ray a pixel. The pixels on or beside an
+object are then traced in full, with several rays each, in chunks of a fixed size.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from medic_jax.datasets.synthetic import geometry, shading
+from medic_jax.datasets.synthetic.geometry import FAR, NO_OBJECT, Solids
+from medic_jax.datasets.synthetic.scene import MAX_OBJECTS, Scene
+from medic_jax.datasets.synthetic.vectors import Vec
+from medic_jax.datasets.synthetic.views import ASPECT, FOCAL_LENGTH, Camera, View
+
+_CHUNK = 512
+# Offsets from a pixel's centre. The grid is rotated, which gives upright edges four grey levels.
+_SUBPIXELS = np.array([(-3, -1), (-1, 3), (1, -3), (3, 1)], np.float32) / 8
+_PROBES = 12  # `visibility` aims a square of rays this wide at each object.
+
+
+def render(scene: Scene, view: View, size: tuple[int, int]) -> np.ndarray:
+    """The sRGB picture, uint8 [height, width, 3]. It shows a 3:2 field at any `size`."""
+    studio = jax.device_put(
+        (geometry.pack(scene), np.float32(view.camera.frame), np.float32(view.lamps))
+    )
+    floor, covered = _draw_floor(*studio, size=size)
+    pixels = np.flatnonzero(_dilate(np.asarray(covered))).astype(np.int32)
+    chunks = np.pad(pixels, (0, -len(pixels) % _CHUNK), mode="edge").reshape(-1, _CHUNK)
+    patches = [_draw_pixels(*studio, chunk, size=size) for chunk in chunks]
+    picture = np.stack(jax.device_get(floor), axis=-1)
+    for chunk, patch in zip(chunks, jax.device_get(patches), strict=True):
+        picture[chunk] = np.stack(patch, axis=-1)
+    return picture.reshape(*size, 3)
+
+
+def visibility(scene: Scene, camera: Camera) -> np.ndarray:
+    """For each object, the share of its silhouette that is in the picture and not hidden."""
+    return np.asarray(_probe(geometry.pack(scene), np.float32(camera.frame)))[: len(scene)]
+
+
+@functools.partial(jax.jit, static_argnames="size")
+def _draw_floor(
+    solids: Solids, frame: jax.Array, lamps: jax.Array, size: tuple[int, int]
+) -> tuple[list[jax.Array], jax.Array]:
+    """The channels of the shadowed floor, and which pixels' centres an object covers."""
+    rows, columns = jnp.indices(size, jnp.float32).reshape(2, -1)
+    rays = _pixel_rays(frame, rows, columns, size)
+    _, slot = geometry.trace(solids, *rays)
+    color = shading.floor_radiance(solids, lamps, *rays)
+    return [_srgb(channel) for channel in jax.tree.leaves(color)], slot.reshape(size) != NO_OBJECT
+
+
+@functools.partial(jax.jit, static_argnames="size")
+def _draw_pixels(
+    solids: Solids, frame: jax.Array, lamps: jax.Array, pixels: jax.Array, size: tuple[int, int]
+) -> list[jax.Array]:
+    """The anti-aliased channels of the pixels with the flat indices `pixels`."""
+    rows, columns = (
+        (index[None, :] + offsets[:, None]).ravel()
+        for index, offsets in zip(jnp.divmod(pixels, size[1]), _SUBPIXELS.T, strict=True)
+    )
+    color = shading.radiance(solids, lamps, *_pixel_rays(frame, rows, columns, size))
+    # Clipping each ray keeps a glint from spreading over the whole of a large pixel.
+    samples = (jnp.minimum(c, 1).reshape(len(_SUBPIXELS), -1) for c in jax.tree.leaves(color))
+    return [_srgb(sum(channel) / len(_SUBPIXELS)) for channel in samples]
+
+
+@jax.jit
+def _probe(solids: Solids, frame: jax.Array) -> jax.Array:
+    eye, right, up, forward = (Vec(*row) for row in frame)
+    target = jnp.repeat(jnp.arange(MAX_OBJECTS), _PROBES**2)
+    reach = np.linspace(-1.5, 1.5, _PROBES, dtype=np.float32)  # In half-widths.
+    across, above = (np.tile(grid.ravel(), MAX_OBJECTS) for grid in np.meshgrid(reach, reach))
+    solid = solids.at(target)
+    direction = (solid.centre + (right * across + up * above) * solid.half_width - eye).unit()
+
+    def outline(slot: jax.Array, inside: jax.Array) -> jax.Array:
+        hit = geometry.intersect(solids.at(slot), eye, direction) < FAR
+        return inside | (hit & (target == slot))
+
+    silhouette = jax.lax.fori_loop(0, solids.filled, outline, jnp.zeros(target.shape, bool))
+    edge = direction.dot(forward) / FOCAL_LENGTH
+    framed = (abs(direction.dot(right)) < edge) & (abs(direction.dot(up)) < edge / ASPECT)
+    shown = framed & (geometry.trace(solids, eye, direction)[1] == target)
+    seen, whole = (mask.reshape(MAX_OBJECTS, -1).sum(axis=1) for mask in (shown, silhouette))
+    return seen / jnp.maximum(whole, 1)
+
+
+def _pixel_rays(
+    frame: jax.Array, rows: jax.Array, columns: jax.Array, size: tuple[int, int]
+) -> tuple[Vec, Vec]:
+    eye, right, up, forward = (Vec(*row) for row in frame)
+    across = (2 * columns + 1) / size[1] - 1
+    above = (1 - (2 * rows + 1) / size[0]) / ASPECT
+    return eye, (forward * FOCAL_LENGTH + right * across + up * above).unit()
+
+
+def _srgb(linear: jax.Array) -> jax.Array:
+    linear = jnp.clip(linear, 1e-6, 1)
+    curve = 1.055 * jnp.exp(jnp.log(linear) / 2.4) - 0.055  # Unlike a power, this vectorises.
+    return (255 * jnp.where(linear < 0.0031308, 12.92 * linear, curve) + 0.5).astype(jnp.uint8)
+
+
+def _dilate(mask: np.ndarray) -> np.ndarray:
+    padded = np.pad(mask, 1)
+    rows = padded[:-2] | padded[1:-1] | padded[2:]
+    return rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]

@@ -1,0 +1,92 @@
+"""Where the camera and the lamps stand, and how far they move between the pictures of a scene."""
+
+import dataclasses
+import functools
+import math
+import random
+
+import numpy as np
+
+from medic_jax.datasets.synthetic.scene import Object
+
+MILD = 0.1
+CLEVR_CHANGE = 0.25
+DRASTIC = 1.0
+
+# The picture spans [-1, 1] from left to right and [-1, 1] / ASPECT from bottom to top.
+ASPECT = 3 / 2
+FOCAL_LENGTH = 35 / 16  # A 35 mm lens on a 32 mm sensor.
+
+Point = tuple[float, float, float]
+
+# CLEVR's key, fill and back lamps.
+LAMP_POSITIONS = ((6.45, -2.91, 4.26), (-4.67, -4.01, 3.01), (-1.17, 2.65, 5.82))
+_LAMP_JITTER = 1.0
+
+# A pose is (azimuth, elevation, distance). Each scene draws a home pose within `_SPREAD` of
+# `_CENTRE`, and each of its pictures draws a pose within `_JITTER` of home. The rows are the
+# values at `_STRENGTHS`, between which they are interpolated.
+_STRENGTHS = (0.0, MILD, CLEVR_CHANGE, DRASTIC)
+_CENTRE = ((-41, 28.5, 11.4), (-41, 28.5, 11.4), (-41, 28.5, 11.4), (-41, 38, 11.5))
+_SPREAD = ((12, 9, 1.6), (12, 9, 1.6), (12, 9, 1.6), (0, 0, 0))
+_JITTER = ((0, 0, 0), (4.5, 2.5, 0.6), (7, 4.5, 1.2), (180, 18, 3))
+
+
+@dataclasses.dataclass(frozen=True)
+class Camera:
+    """An upright camera that looks at the origin. Angles are in degrees."""
+
+    azimuth: float
+    elevation: float
+    distance: float
+
+    @functools.cached_property
+    def frame(self) -> np.ndarray:
+        """[4, 3]: the position, then unit vectors to the right, up and forward."""
+        azimuth, elevation = math.radians(self.azimuth), math.radians(self.elevation)
+        x, y = math.cos(azimuth), math.sin(azimuth)
+        level, rise = math.cos(elevation), math.sin(elevation)
+        back = np.array([x * level, y * level, rise])
+        return np.array([self.distance * back, (-y, x, 0), (-x * rise, -y * rise, level), -back])
+
+    def project(self, item: Object) -> tuple[float, float]:
+        """Where the centre of `item` is in the picture: rightwards and upwards of the middle."""
+        right, up, depth = self.frame[1:] @ ((item.x, item.y, item.half_width) - self.frame[0])
+        return FOCAL_LENGTH * right / depth, FOCAL_LENGTH * up / depth
+
+    def on_floor(self, item: Object) -> tuple[float, float]:
+        """Where `item` stands: rightwards of the origin, and beyond it."""
+        x, y = math.cos(math.radians(self.azimuth)), math.sin(math.radians(self.azimuth))
+        return item.y * x - item.x * y, -item.x * x - item.y * y
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    """All that differs between two pictures of one scene."""
+
+    camera: Camera
+    lamps: tuple[Point, ...] = LAMP_POSITIONS
+
+
+def sample_home(rng: random.Random, viewpoint: float) -> Camera:
+    """The pose around which the pictures of one scene are taken."""
+    return Camera(*_near(rng, _at(viewpoint, _CENTRE), _at(viewpoint, _SPREAD)))
+
+
+def sample_view(rng: random.Random, home: Camera, viewpoint: float) -> View:
+    """A camera as far from `home` as the strength `viewpoint` allows, under jittered lamps."""
+    pose = (home.azimuth, home.elevation, home.distance)
+    camera = Camera(*_near(rng, pose, _at(viewpoint, _JITTER)))
+    jitter = (_LAMP_JITTER, _LAMP_JITTER, _LAMP_JITTER)
+    return View(camera, tuple(_near(rng, lamp, jitter) for lamp in LAMP_POSITIONS))
+
+
+@functools.lru_cache
+def _at(viewpoint: float, table: tuple[Point, ...]) -> Point:
+    a, b, c = (float(np.interp(viewpoint, _STRENGTHS, column)) for column in np.transpose(table))
+    return a, b, c
+
+
+def _near(rng: random.Random, centre: Point, reach: Point) -> Point:
+    a, b, c = (mid + rng.uniform(-half, half) for mid, half in zip(centre, reach, strict=True))
+    return a, b, c
