@@ -5,7 +5,7 @@ import dataclasses
 import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from medic_jax.errors import UserError, abridge
@@ -83,7 +83,7 @@ def _find_header(
     for number, line in enumerate(lines, start=1):
         for separator in _SEPARATORS:
             try:
-                cells = [cell.strip() for cell in next(_reader([line], separator))]
+                cells = [cell.strip() for cell in next(_reader(line, separator))]
             except csv.Error:
                 continue
             if all(_positions(cells, column, aliases) for column in required):
@@ -106,10 +106,10 @@ def _positions(header: Sequence[str], column: str, aliases: Mapping[str, str]) -
 
 def _rows(path: Path, text: str, separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:
     """The numbered rows after the first `skip` lines."""
-    lines = itertools.islice(io.StringIO(text, newline=""), skip, None)
+    body = "".join(itertools.islice(io.StringIO(text, newline=""), skip, None))
     number = skip
     try:
-        for number, cells in enumerate(_reader(lines, separator), start=skip + 1):
+        for number, cells in enumerate(_reader(body, separator), start=skip + 1):
             yield number, [cell.strip() for cell in cells]
     except csv.Error as error:
         raise UserError(
@@ -118,8 +118,11 @@ def _rows(path: Path, text: str, separator: str, skip: int) -> Iterator[tuple[in
         ) from error
 
 
-def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    # Without `strict`, an unclosed quote would silently swallow the rows below it.
+def _reader(text: str, separator: str) -> Iterator[list[str]]:
+    # Without `strict`, an unclosed quote would silently swallow the rows below it. With it, spaces
+    # after a closing quote are an error, so they are removed first.
+    quoted_cell = rf'(?<![^{separator}\r\n]) *+("(?:[^"]++|"")*+") *'
+    lines = io.StringIO(re.sub(quoted_cell, r"\1", text), newline="")
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 

@@ -8,13 +8,9 @@ with attributes and rare abbreviations may be split otherwise than the Java prog
 import re
 import unicodedata
 
-
-def _combining_marks() -> str:
-    return "".join(chr(c) for c in range(0x300, 0x1000) if unicodedata.category(chr(c))[0] == "M")
-
-
 # To `re`, the vowel signs of Indic scripts are not letters, while superscripts and fractions are.
-_LETTER = rf"(?:[^\W\d_²³¹¼-¾⁰-₉⅐-⅞]|[{_combining_marks()}])"
+_MARKS = "".join(c for c in map(chr, range(0x300, 0x1000)) if unicodedata.category(c)[0] == "M")
+_LETTER = rf"(?:[^\W\d_²³¹¼-¾⁰-₉⅐-⅞]|[{_MARKS}])"
 _ALNUM = rf"(?:{_LETTER}|\d)"
 _APOSTROPHE = "['\u2019]"
 _CLITIC = rf"{_APOSTROPHE}(?i:[msd]|re|ve|ll)"
@@ -26,6 +22,7 @@ _SLASH_PART = "[A-Za-z0-9]++(?:-[A-Za-z]++){0,2}"
 _ABBREVIATIONS = (
     "mr|mrs|ms|dr|prof|st|mt|ft|ave|blvd|rd|sq|jr|sr|inc|co|corp|ltd|dept|bldg|etc|vs|cf|al|est"
     "|jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec|mon|tue|tues|wed|thu|thurs|fri"
+    "|lt|col|gen|sgt|capt|gov|sen|rep|rev|pres|univ|assn|bros|ext|tel|ph|rt"
 )
 _SENTENCE_OPENERS = (
     "A|About|After|An|As|At|But|He|Her|Here|However|If|In|It|Many|More|Now|Once|One|Other|Our|She"

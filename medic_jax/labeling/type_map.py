@@ -50,37 +50,36 @@ def read_type_map(path: Path, taxonomy: Taxonomy) -> dict[str, tuple[str, ...]]:
     is_json = path.suffix.lower() == ".json" or read_text(path).lstrip().startswith("{")
     entries = _json_entries(path, taxonomy) if is_json else _table_entries(path)
     canonical = functools.cache(taxonomy.canonical)
-    spellings: dict[str, dict[str, list[str]]] = {}  # key -> id as written -> types
+    spellings: dict[str, str] = {}
+    types: dict[str, tuple[str, ...]] = {}
     for entry in entries:
+        key = id_key(entry.id)
         try:
-            if not entry.id.strip():
+            if not key:
                 raise UserError(f"the type {entry.type!r} has no id. Add one or remove the type.")
-            by_spelling = spellings.setdefault(id_key(entry.id), {})
-            _add_type(by_spelling.setdefault(entry.id, []), canonical(entry.type), entry.id)
+            name, known = canonical(entry.type), types.get(key, ())
+            first_spelling = spellings.setdefault(key, entry.id)
+            if name not in known:
+                _check_further_type(entry.id, name, first_spelling, known)
+                types[key] = (*known, name)
         except UserError as error:
             raise UserError(f"{path}, {entry.place}: {error}") from error
-    if not spellings:
+    if not types:
         raise UserError(f"{path} gives no pair a type. Check that it is the right file.")
-    return {key: _agreed_types(path, by_spelling) for key, by_spelling in spellings.items()}
+    return types
 
 
-def _add_type(names: list[str], name: str, pair_id: str) -> None:
-    if name not in names:
-        names.append(name)
-    if NO_CHANGE in names and len(names) > 1:
-        raise UserError(f"id {pair_id!r} is both {names[0]} and {name}. Keep one of them.")
-
-
-def _agreed_types(path: Path, by_spelling: dict[str, list[str]]) -> tuple[str, ...]:
-    """The types of one pair. Ids such as 7.png and 7.jpg that disagree may be meant as two."""
-    (first_id, first), *others = by_spelling.items()
-    for other_id, other in others:
-        if set(other) != set(first):
-            raise UserError(
-                f"{path}: {first_id!r} ({', '.join(first)}) and {other_id!r} ({', '.join(other)}) "
-                "count as the same id, but their types differ. Keep one, or rename one."
-            )
-    return tuple(first)
+def _check_further_type(
+    spelling: str, name: str, first_spelling: str, known: tuple[str, ...]
+) -> None:
+    """Refuses a type for a pair that may be another pair, or whose `known` types rule it out."""
+    if spelling != first_spelling:
+        raise UserError(
+            f"{spelling!r} and {first_spelling!r} count as the same id, but one is {name} and the "
+            f"other {known[0]}. Spell them alike if they are one pair, or else rename one."
+        )
+    if known and NO_CHANGE in (name, *known):
+        raise UserError(f"id {spelling!r} is both {known[0]} and {name}. Keep one of them.")
 
 
 def _table_entries(path: Path) -> Iterator[_Entry]:
@@ -108,7 +107,7 @@ def _strings(path: Path, key: str, value: Any) -> list[str]:
         return []
     items = value if isinstance(value, list) else [value]
     for item in items:
-        if isinstance(item, bool) or not isinstance(item, str | int | float):
+        if not (type(item) in (str, int) or (type(item) is float and item.is_integer())):
             raise UserError(
                 f"{path}, key {key!r}: {item!r:.60} is neither an id nor a type. {_JSON_SHAPES}"
             )
@@ -121,16 +120,20 @@ def _keys_are_types(path: Path, lists: dict[str, list[str]], taxonomy: Taxonomy)
     if not values:
         return False
     in_keys, in_values = _share_of_types(lists, taxonomy), _share_of_types(values, taxonomy)
+    if not in_keys and not in_values:
+        raise UserError(
+            f"{path} names none of the types {', '.join(taxonomy.names)}. {_JSON_SHAPES}"
+        )
     if in_keys == in_values:
         raise UserError(
-            f"{path}: cannot tell the ids from the types, as {'both' if in_keys else 'neither of'} "
-            f"its keys and values hold the names {', '.join(taxonomy.names)}. {_JSON_SHAPES}"
+            f"{path}: cannot tell the ids from the types, since both sides hold names of types. "
+            "Use a table with the columns id and type."
         )
     return in_keys > in_values
 
 
 def _share_of_types(words: Iterable[str], taxonomy: Taxonomy) -> float:
-    """How many of the first `words` are types; the rest are checked as they are read."""
+    """The fraction of the first `words` that are types; the rest are checked as they are read."""
     sample = list(itertools.islice(words, 100))
     known = 0
     for word in sample:

@@ -1,0 +1,56 @@
+import pytest
+
+from medic_jax.errors import UserError
+from medic_jax.evaluation.change_aware import Accuracies, accuracies, score_per_type
+from medic_jax.evaluation.metrics import score_captions
+
+REFERENCES = {
+    "1": ["the red cube moved"],
+    "2": ["the small ball changed its location"],
+    "3": ["the red cube has appeared"],
+    "4": ["there is no change"],
+    "5": ["the blue ball is gone"],
+}
+PREDICTIONS = {key: texts[0] for key, texts in REFERENCES.items()} | {"2": "the small ball moved"}
+TYPES = {"1": "move", "2": "move", "3": "add", "4": "no_change", "from another split": "color"}
+
+
+def test_each_type_is_scored_as_its_own_corpus():
+    alone = score_captions({k: PREDICTIONS[k] for k in "12"}, {k: REFERENCES[k] for k in "12"})
+    assert score_per_type(PREDICTIONS, REFERENCES, TYPES)["move"] == {"count": 2, **alone.scores}
+
+
+def test_types_follow_the_order_given_and_need_pairs():
+    per_type = score_per_type(PREDICTIONS, REFERENCES, TYPES, order=("color", "no_change"))
+    counts = [(name, scores["count"]) for name, scores in per_type.items()]
+    assert counts == [("no_change", 1), ("add", 1), ("move", 2)]
+
+
+def test_a_missing_prediction_is_an_error_even_for_an_untyped_pair():
+    with pytest.raises(UserError, match="No prediction for: 5"):
+        score_per_type({key: PREDICTIONS[key] for key in "1234"}, REFERENCES, TYPES)
+
+
+@pytest.mark.parametrize(
+    ("guess", "truth", "expected"),
+    [
+        ("add", "add", Accuracies(100, 100)),
+        ("no_change", "no_change", Accuracies(100, 100)),
+        ("drop", "add", Accuracies(100, 0)),
+        ("no_change", "add", Accuracies(0, 0)),
+        ("add", "no_change", Accuracies(0, 0)),
+        (None, "add", Accuracies(0, 0)),
+        (None, "no_change", Accuracies(0, 0)),
+    ],
+)
+def test_how_one_pair_is_judged(guess, truth, expected):
+    assert accuracies({"1": guess}, {"1": truth}) == expected
+
+
+def test_accuracy_is_over_every_id_in_the_truth_and_no_other():
+    predicted = {"1": "add", "2": "move", "3": None, "4": "no_change", "5": "add"}
+    truth = {"1": "add", "2": "add", "3": "add", "4": "no_change"}
+    assert accuracies(predicted, truth) == Accuracies(change=75, type=50)
+    assert accuracies(predicted, {}) == Accuracies(change=None, type=None)
+    with pytest.raises(ValueError, match="No type was predicted for 6"):
+        accuracies(predicted, {"6": "add"})
