@@ -4,11 +4,12 @@ import functools
 import io
 import os
 import stat
+import struct
 import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from medic_jax.errors import UserError
 from medic_jax.files import looks_like_html
@@ -21,6 +22,15 @@ MAX_FILE_BYTES = 2**30
 # Pillow knows more formats, but some would take a stray file for an image or start Ghostscript.
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _PIXEL_LIMIT = f"the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down"
+_TURN_BY_ORIENTATION = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def load_image(source: ImageSource, *, name: str | None = None) -> Image.Image:
@@ -48,7 +58,11 @@ def load_image(source: ImageSource, *, name: str | None = None) -> Image.Image:
             f"{name} is of type {type(source).__name__}. "
             "Give a path, bytes, a PIL image or a NumPy array."
         )
-    return _to_rgb(_decode(source, name), name)
+    decoded = _decode(source, name)
+    turn = _upright_turn(decoded)
+    image = _to_rgb(decoded, name)
+    image.info.clear()  # With its EXIF data, the result would be turned again if it came back.
+    return image if turn is None else image.transpose(turn)
 
 
 def load_pixels(
@@ -94,7 +108,7 @@ def _read(path: Path, name: str) -> bytes:
 
 
 def _decode(source: bytes | Image.Image, name: str) -> Image.Image:
-    """An upright copy of `source`, with all its pixels read."""
+    """The image in its own mode, with all its pixels read."""
     try:
         # MAX_PIXELS stands in for Pillow's own warning, which starts at 89 megapixels.
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
@@ -115,7 +129,7 @@ def _decode(source: bytes | Image.Image, name: str) -> Image.Image:
         raise UserError(
             f"{name} is truncated or damaged ({cause}). Copy or download it again."
         ) from error
-    return ImageOps.exif_transpose(image)
+    return image
 
 
 def _open(data: bytes, name: str) -> Image.Image:
@@ -146,14 +160,23 @@ def _check_size(width: int, height: int, name: str) -> None:
         raise UserError(f"{name} is empty: it is {width} by {height} pixels.")
 
 
+def _upright_turn(image: Image.Image) -> Image.Transpose | None:
+    """Unlike `ImageOps.exif_transpose`, this does not fail on damaged EXIF data."""
+    try:
+        return _TURN_BY_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, struct.error):
+        return None
+
+
 def _to_rgb(image: Image.Image, name: str) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255.
         image = _from_array(np.asarray(image), name)
-    if image.has_transparency_data:
-        layer = image.convert("RGBA")
-        image = Image.new("RGB", layer.size, "white")
-        image.paste(layer, mask=layer)
-    return image if image.mode == "RGB" else image.convert("RGB")
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    layer = image.convert("RGBA")
+    page = Image.new("RGB", layer.size, "white")
+    page.paste(layer, mask=layer)
+    return page
 
 
 def _from_array(values: np.ndarray, name: str) -> Image.Image:

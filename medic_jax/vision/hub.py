@@ -17,12 +17,14 @@ _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".npz")
 def locate(source: str) -> Path:
     """The file that `source` means: a file, a folder with model.safetensors, or a Hub name."""
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown user)
+    try:
+        for candidate in (path, path / _FILE_NAME):
+            if candidate.is_file():
+                return candidate
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     if path.is_dir():
-        if not (path / _FILE_NAME).is_file():
-            raise UserError(f"The folder {path} has no {_FILE_NAME}. Name the weights file itself.")
-        return path / _FILE_NAME
-    if path.is_file():
-        return path
+        raise UserError(f"The folder {path} has no {_FILE_NAME}. Name the weights file itself.")
     if not _HUB_NAME.fullmatch(source) or source.endswith(_FILE_SUFFIXES):
         raise UserError(
             f"The weights file {source} does not exist. Set --config.features.weights to a "
@@ -53,7 +55,8 @@ def _download(repository: str) -> Path:
     except Exception as error:  # The client passes on the errors of its HTTP and Xet libraries.
         # It also words a refusal as a connection problem, and keeps the truth in the cause.
         cause = error.__cause__ or error
-        reason = str(cause).strip().partition("\n")[0].rstrip(".") or type(cause).__name__
+        first_line = str(cause).strip().partition("\n")[0]
+        reason = first_line.rstrip(".").removesuffix(": None") or type(cause).__name__
         raise UserError(
             f"Cannot download {repository} from the Hugging Face Hub ({reason}). Fetch its "
             f"{_FILE_NAME} another way and pass --config.features.weights=FILE.safetensors, "

@@ -35,6 +35,8 @@ def read_tensors(path: Path, name: str) -> Tensors:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
     except safetensors.SafetensorError as error:
         raise _unreadable(path) from error
+    except AttributeError as error:  # How safetensors reports a type that NumPy lacks.
+        raise UserError(f"{path} is quantised. Give weights in 16-bit or 32-bit floats.") from error
     tensors = {
         key: value
         for key, value in stored.items()
