@@ -1,0 +1,28 @@
+"""The ConfigDict that every file in `configs/` starts from."""
+
+import dataclasses
+import typing
+
+from ml_collections import config_dict
+
+from medic_jax.config.settings import Settings
+
+
+def get_config() -> config_dict.ConfigDict:
+    """The defaults, locked so that a misspelt key fails. The backbone fills the placeholders."""
+    return _section(Settings).lock()
+
+
+def _section(schema: type) -> config_dict.ConfigDict:
+    section = config_dict.ConfigDict()
+    kinds = typing.get_type_hints(schema)
+    for field in dataclasses.fields(schema):
+        kind = kinds[field.name]
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            section[field.name] = _section(kind)
+        elif field.default is not dataclasses.MISSING:
+            section[field.name] = field.default
+        else:
+            is_choice = typing.get_origin(kind) is typing.Literal
+            section[field.name] = config_dict.placeholder(str if is_choice else kind)
+    return section

@@ -1,0 +1,96 @@
+"""From plain values to frozen settings, refusing whatever cannot work."""
+
+import dataclasses
+import math
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from medic_jax.config.settings import Settings
+from medic_jax.errors import UserError, unknown_choice
+
+_KIND_NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
+
+
+def freeze(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Settings:
+    """Checks `values`, which are nested as `Settings` is.
+
+    Args:
+        values: A ConfigDict's contents, or the `config` of a run's `config.json`.
+        defaults: By dotted key, the values for placeholders that the user left unset.
+    """
+    settings: Settings = _convert(values, Settings, "", defaults)
+    for problem in _conflicts(settings):
+        raise UserError(problem)
+    return settings
+
+
+def flatten(settings: Any, prefix: str = "") -> dict[str, Any]:
+    """The values of `settings` by dotted key."""
+    flat = {}
+    for field in dataclasses.fields(settings):
+        value = getattr(settings, field.name)
+        if dataclasses.is_dataclass(value):
+            flat.update(flatten(value, f"{prefix}{field.name}."))
+        else:
+            flat[prefix + field.name] = value
+    return flat
+
+
+def _convert(value: Any, kind: Any, key: str, defaults: Mapping[str, Any]) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if dataclasses.is_dataclass(kind):
+        return _convert_section(value, kind, key, defaults)
+    if origin is typing.Annotated:
+        value, rule = _convert(value, arguments[0], key, defaults), arguments[1]
+        if not rule.holds(value):
+            raise UserError(f"{key} must be {rule.wording}, not {value!r}.")
+        return value
+    if origin is typing.Literal:
+        if value not in arguments:
+            raise unknown_choice(key, str(value), arguments)
+        return value
+    if origin is tuple:
+        if not isinstance(value, tuple | list):
+            raise UserError(f"{key} must be a tuple such as '(a, b)', not {value!r}.")
+        kinds = arguments[:1] * len(value) if arguments[-1] is ... else arguments
+        if len(value) != len(kinds):
+            raise UserError(f"{key} needs {len(kinds)} values in a tuple, not {value!r}.")
+        return tuple(_convert(v, k, key, defaults) for v, k in zip(value, kinds, strict=True))
+    if kind is float and type(value) is int:
+        return float(value)
+    if type(value) is not kind or (kind is float and not math.isfinite(value)):
+        raise UserError(f"{key} must be {_KIND_NAMES[kind]}, not {value!r}.")
+    return value
+
+
+def _convert_section(values: Any, schema: Any, key: str, defaults: Mapping[str, Any]) -> Any:
+    if not isinstance(values, Mapping):
+        raise UserError(f"{key} must be a section of settings, not {values!r}.")
+    prefix = f"{key}." if key else ""
+    kinds = typing.get_type_hints(schema, include_extras=True)
+    for name in values.keys() - kinds.keys():
+        raise unknown_choice("setting", prefix + name, [prefix + known for known in kinds])
+    converted = {}
+    for field in dataclasses.fields(schema):
+        path, value = prefix + field.name, values.get(field.name)
+        if value is None:
+            is_section = dataclasses.is_dataclass(kinds[field.name])
+            value = {} if is_section else defaults.get(path, field.default)
+        if value is dataclasses.MISSING:
+            raise UserError(f"{path} is not set, and the backbone has no default for it.")
+        converted[field.name] = _convert(value, kinds[field.name], path, defaults)
+    return schema(**converted)
+
+
+def _conflicts(settings: Settings) -> Iterator[str]:
+    model, steps = settings.model, settings.train.steps
+    if model.width % model.heads or model.width % 2:
+        yield f"model.width ({model.width}) must be even and a multiple of model.heads."
+    if model.word_width % 2:
+        yield f"model.word_width ({model.word_width}) must be even, for its sines and cosines."
+    if (warmup := settings.optimizer.warmup_steps) >= steps:
+        yield f"optimizer.warmup_steps ({warmup}) must be below train.steps ({steps})."
+    fewest, most = settings.data.synthetic.objects
+    if not 2 <= fewest < most <= 10:
+        yield "data.synthetic.objects must be (fewest, most), with 2 <= fewest < most <= 10."

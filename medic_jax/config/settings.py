@@ -1,0 +1,125 @@
+"""Every setting of a run, with its default and its allowed values.
+
+The defaults are the paper's for CLEVR-DC. A field without one is the backbone's to fill.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """A condition on a number, or on each number of a tuple, and its wording in an error."""
+
+    holds: Callable[[float], bool]
+    wording: str
+
+
+Count = Annotated[int, Rule(lambda n: 1 <= n < 2**31, "at least 1 and below 2**31")]
+Natural = Annotated[int, Rule(lambda n: 0 <= n < 2**31, "at least 0 and below 2**31")]
+Positive = Annotated[float, Rule(lambda x: x > 0, "above 0")]
+NonNegative = Annotated[float, Rule(lambda x: x >= 0, "at least 0")]
+Rate = Annotated[float, Rule(lambda x: 0 <= x < 1, "at least 0 and below 1")]
+Share = Annotated[float, Rule(lambda x: 0 <= x <= 1, "from 0 to 1")]
+Cosine = Annotated[float, Rule(lambda x: -1 <= x <= 1, "from -1 to 1")]
+Pixels = Annotated[int, Rule(lambda n: 16 <= n <= 2048, "from 16 to 2048")]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SyntheticSettings:
+    seed: Natural = 0  # Apart from the run's seed, so that runs of any seed share their data.
+    train_pairs: Count = 6_000
+    validation_pairs: Count = 300
+    test_pairs: Count = 600
+    pairs_per_scene: Annotated[int, Rule(lambda n: 1 <= n <= 12, "from 1 to 12")] = 1
+    image_size: tuple[Pixels, Pixels] = (160, 240)
+    objects: tuple[Count, Count] = (3, 6)
+    viewpoint: Share = 0.1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    name: str = "synthetic"
+    source: str = ""
+    types: str = ""
+    max_length: Annotated[int, Rule(lambda n: 3 <= n <= 1024, "from 3 to 1024")] = 40
+    synthetic: SyntheticSettings = SyntheticSettings()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FeatureSettings:
+    extractor: Literal["resnet18", "resnet50", "resnet101"] = "resnet101"
+    weights: str = ""
+    image_size: tuple[Pixels, Pixels] = (224, 224)
+    batch_size: Count = 32
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MedicSettings:
+    slots: Count = 100
+    temperature: Positive = 0.1
+    router_width: Count = 512
+    intra_margin: Cosine = 0.7
+    inter_margin: Cosine = 0.2
+
+
+Recipe = Literal["paper", "released"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    backbone: str = "dirl"
+    use_medic: bool = True
+    recipe: Recipe = "paper"
+    width: Count
+    heads: Count
+    encoder_layers: Count
+    decoder_layers: Count
+    word_width: Count
+    dropout: Rate
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    medic: MedicSettings = MedicSettings()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LossSettings:
+    router: NonNegative = 0.1
+    consistency: NonNegative = 0.01
+    disentangle: NonNegative = 0.1
+    backbone: tuple[tuple[str, NonNegative], ...] = ()  # Replaces the backbone's own weights.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OptimizerSettings:
+    learning_rate: Positive
+    schedule: Literal["polynomial", "cosine", "constant"]
+    weight_decay: NonNegative
+    warmup_steps: Natural = 0
+    clip_norm: NonNegative = 0.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainSettings:
+    steps: Count = 50_000
+    batch_size: Count = 128
+    log_every: Count = 50
+    checkpoint_every: Count = 1_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EvalSettings:
+    batch_size: Count = 128
+    beam_size: Annotated[int, Rule(lambda n: 1 <= n <= 64, "from 1 to 64")] = 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    seed: Natural = 0
+    data: DataSettings
+    features: FeatureSettings
+    model: ModelSettings
+    loss: LossSettings
+    optimizer: OptimizerSettings
+    train: TrainSettings
+    eval: EvalSettings

@@ -1,0 +1,1 @@
+"""Greedy and beam search, each one compiled loop over a cached decoder."""

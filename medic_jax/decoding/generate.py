@@ -1,0 +1,35 @@
+"""From a pair's features to its caption's ids, in one compiled function."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+
+from medic_jax.decoding.search import beam_search, greedy_search
+from medic_jax.models.captioner import ChangeCaptioner
+from medic_jax.models.medic import Routing
+
+
+class Generated(NamedTuple):
+    tokens: jax.Array  # [B, L]
+    routing: Routing | None  # None without MEDIC.
+
+
+@functools.partial(jax.jit, static_argnames=("model", "length", "beam_size"))
+def generate(
+    model: ChangeCaptioner,
+    variables: Any,
+    before: jax.Array,
+    after: jax.Array,
+    *,
+    length: int,
+    beam_size: int = 1,
+) -> Generated:
+    """Captions pairs of features [B, H, W, C] in at most `length` ids, the start id included."""
+    context, cache, routing = model.apply(
+        variables, before, after, beam_size, length, method="prefill"
+    )
+    step: Any = functools.partial(model.apply, variables, context, method="step")
+    if beam_size == 1:
+        return Generated(greedy_search(step, cache, len(before), length), routing)
+    return Generated(beam_search(step, cache, len(before), beam_size, length), routing)

@@ -1,0 +1,86 @@
+"""Searches over a step function. They know nothing of the model behind it.
+
+Both return ids [B, L] that begin with the start id; the end id and all after it are padding.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from medic_jax.text import END, PAD, START, UNKNOWN
+
+# (cache, tokens [B, K], position) -> (logits [B, K, V], cache). The cache's arrays are [B, K, ...].
+Step = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]
+
+
+class _State(NamedTuple):
+    position: jax.Array
+    tokens: jax.Array  # [B, K, L]
+    finished: jax.Array  # [B, K]
+    scores: jax.Array  # [B, K]: log-probabilities so far, for beam search
+    cache: Any
+
+
+def greedy_search(step: Step, cache: Any, batch: int, length: int) -> jax.Array:
+    """Takes the likeliest word each time, and stops once every caption has ended."""
+
+    def advance(state: _State) -> _State:
+        log_probs, cache = _predict(step, state)
+        return _append(state._replace(cache=cache), log_probs.argmax(-1))
+
+    return _run(advance, cache, batch, 1, length)
+
+
+def beam_search(step: Step, cache: Any, batch: int, beams: int, length: int) -> jax.Array:
+    """Keeps the `beams` likeliest captions, ended or not, until the likeliest has ended.
+
+    There is no length penalty, so a caption can only grow less likely, and none can overtake
+    one that has ended.
+    """
+
+    def advance(state: _State) -> _State:
+        log_probs, cache = _predict(step, state)
+        words = log_probs.shape[-1]
+        only_padding = jnp.where(jnp.arange(words) == PAD, 0, -jnp.inf)[None, None]
+        log_probs = jnp.where(state.finished[..., None], only_padding, log_probs)
+        candidates = (state.scores[..., None] + log_probs).reshape(batch, -1)
+        scores, chosen = jax.lax.top_k(candidates, beams)
+        tokens, finished, cache = jax.tree.map(
+            lambda x: jax.vmap(lambda rows, parents: rows[parents])(x, chosen // words),
+            (state.tokens, state.finished, cache),
+        )
+        return _append(_State(state.position, tokens, finished, scores, cache), chosen % words)
+
+    return _run(advance, cache, batch, beams, length)
+
+
+def _predict(step: Step, state: _State) -> tuple[jax.Array, Any]:
+    logits, cache = step(state.cache, state.tokens[:, :, state.position], state.position)
+    log_probs = jax.nn.log_softmax(logits.astype(jnp.float32))
+    return log_probs.at[..., UNKNOWN].set(-jnp.inf), cache
+
+
+def _append(state: _State, words: jax.Array) -> _State:
+    finished = state.finished | (words == END) | (words == PAD)
+    position = state.position + 1
+    tokens = state.tokens.at[:, :, position].set(jnp.where(finished, PAD, words))
+    return state._replace(position=position, tokens=tokens, finished=finished)
+
+
+def _run(
+    advance: Callable[[_State], _State], cache: Any, batch: int, beams: int, length: int
+) -> jax.Array:
+    def unfinished(state: _State) -> jax.Array:
+        return (state.position < length - 1) & ~state.finished[:, 0].all()
+
+    start = _State(
+        position=jnp.zeros((), jnp.int32),
+        tokens=jnp.full((batch, beams, length), PAD, jnp.int32).at[:, :, 0].set(START),
+        finished=jnp.zeros((batch, beams), bool),
+        # All beams begin alike, so only the first may branch.
+        scores=jnp.full((batch, beams), -jnp.inf, jnp.float32).at[:, 0].set(0),
+        cache=cache,
+    )
+    return jax.lax.while_loop(unfinished, advance, start).tokens[:, 0]

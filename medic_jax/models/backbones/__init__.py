@@ -1,0 +1,15 @@
+"""The models that MEDIC attaches to, by the name that `model.backbone` gives."""
+
+from medic_jax.errors import unknown_choice
+from medic_jax.models.backbones.dirl import Dirl
+from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding
+
+__all__ = ["BACKBONES", "Backbone", "Decoding", "Encoding", "get_backbone"]
+
+BACKBONES: dict[str, type[Backbone]] = {"dirl": Dirl}
+
+
+def get_backbone(name: str) -> type[Backbone]:
+    if name not in BACKBONES:
+        raise unknown_choice("model.backbone", name, BACKBONES)
+    return BACKBONES[name]

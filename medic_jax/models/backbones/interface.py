@@ -1,0 +1,73 @@
+"""What a change-captioning model provides, so that MEDIC, training and decoding can use it."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from medic_jax.config.settings import ModelSettings
+from medic_jax.models.ops import Losses
+
+
+class Encoding(NamedTuple):
+    before: jax.Array  # Difference features [B, H, W, D]: where MEDIC attaches.
+    after: jax.Array
+    extras: Any = None  # Any pytree that the backbone's later stages need.
+
+
+class Decoding(NamedTuple):
+    logits: jax.Array  # [B, L, V]
+    attention: jax.Array  # Where each position looked in the memory [B, L, N].
+    extras: Any = None
+
+
+class Backbone(nn.Module):
+    """A difference encoder and a caption decoder, with a gap for MEDIC between them.
+
+    Attributes:
+        defaults: By dotted key, the published values of the config's placeholders.
+        loss_weights: The published weight of each term that `losses` returns.
+    """
+
+    defaults: ClassVar[Mapping[str, Any]]
+    loss_weights: ClassVar[Mapping[str, float]]
+
+    settings: ModelSettings
+    vocabulary_size: int
+    dtype: DTypeLike = jnp.float32
+
+    def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
+        """Compares two images, given as features [B, H, W, C]."""
+        raise NotImplementedError
+
+    def memory(
+        self, encoding: Encoding, medic_feature: jax.Array | None, *, train: bool
+    ) -> jax.Array:
+        """What the decoder attends to [B, N, D], given MEDIC's feature [B, H, W, 2D], if any."""
+        raise NotImplementedError
+
+    def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:
+        """Predicts the successor of each of `tokens` [B, L] at once."""
+        raise NotImplementedError
+
+    def losses(self, encoding: Encoding, decoding: Decoding, *, train: bool) -> Losses:
+        """The backbone's own unweighted terms, apart from the caption loss."""
+        raise NotImplementedError
+
+    def prefill(self, memory: jax.Array, beams: int, length: int) -> tuple[Any, Any]:
+        """Prepares for `step`.
+
+        Returns:
+            A context that is constant and shared by a pair's beams, and an empty cache for
+            `length` positions, all of whose arrays are [B, K, ...].
+        """
+        raise NotImplementedError
+
+    def step(
+        self, context: Any, cache: Any, tokens: jax.Array, position: jax.Array
+    ) -> tuple[jax.Array, Any]:
+        """Reads `tokens` [B, K] at `position`. Returns the logits [B, K, V] and the new cache."""
+        raise NotImplementedError

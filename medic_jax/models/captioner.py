@@ -1,0 +1,134 @@
+"""A backbone and MEDIC joined into one model."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from medic_jax.config.settings import LossSettings, ModelSettings
+from medic_jax.errors import unknown_choice
+from medic_jax.models.backbones import Backbone, Decoding, Encoding, get_backbone
+from medic_jax.models.medic import Medic, MedicOutput, Routing
+from medic_jax.models.ops import Losses, caption_loss
+from medic_jax.taxonomy import Taxonomy
+
+
+class Batch(NamedTuple):
+    """What one training step sees."""
+
+    before: jax.Array  # [B, H, W, C]
+    after: jax.Array
+    tokens: jax.Array  # [B, L]: start, words, end, padding
+    labels: jax.Array  # [B, T]: true at each pair's type, and nowhere if that is unknown
+
+
+class TrainingPass(NamedTuple):
+    encoding: Encoding
+    medic: MedicOutput | None
+    memory: jax.Array
+    decoding: Decoding
+    losses: Losses  # Unweighted.
+
+
+class ChangeCaptioner(nn.Module):
+    """Only `__call__`, the training pass, sees labels. `prefill` and `step` write captions."""
+
+    backbone: Backbone
+    medic: Medic | None
+
+    def __call__(self, batch: Batch, *, train: bool) -> TrainingPass:
+        """Teacher forcing, with every loss term. `train` turns dropout on."""
+        encoding = self.backbone.encode(batch.before, batch.after, train=train)
+        medic, medic_losses = None, Losses()
+        if self.medic is not None:
+            medic, medic_losses = self.medic.supervise(
+                encoding.before, encoding.after, batch.labels
+            )
+        memory = self.backbone.memory(encoding, medic.feature if medic else None, train=train)
+        decoding = self.backbone.decode(memory, batch.tokens, train=train)
+        losses = {
+            "caption": caption_loss(decoding.logits, batch.tokens),
+            **self.backbone.losses(encoding, decoding, train=train),
+            **medic_losses,
+        }
+        return TrainingPass(encoding, medic, memory, decoding, losses)
+
+    def look(self, before: jax.Array, after: jax.Array) -> tuple[jax.Array, MedicOutput | None]:
+        """The decoder's memory for a batch of pairs, and MEDIC's part in it."""
+        encoding = self.backbone.encode(before, after, train=False)
+        medic = None if self.medic is None else self.medic(encoding.before, encoding.after)
+        return self.backbone.memory(encoding, medic.feature if medic else None, train=False), medic
+
+    def prefill(
+        self, before: jax.Array, after: jax.Array, beams: int, length: int
+    ) -> tuple[Any, Any, Routing | None]:
+        """Encodes the pairs, once. Returns the context and cache for `step`, and the routing."""
+        memory, medic = self.look(before, after)
+        return *self.backbone.prefill(memory, beams, length), medic.routing if medic else None
+
+    def step(
+        self, context: Any, cache: Any, tokens: jax.Array, position: jax.Array
+    ) -> tuple[jax.Array, Any]:
+        return self.backbone.step(context, cache, tokens, position)
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """The weights that sum a training pass's terms into one loss (S.12)."""
+
+    weights: tuple[tuple[str, float], ...]
+
+    @classmethod
+    def build(cls, backbone: str, loss: LossSettings) -> "Objective":
+        published = get_backbone(backbone).loss_weights
+        for name, _ in loss.backbone:
+            if name not in published:
+                raise unknown_choice("term in loss.backbone", name, published)
+        weights = {
+            "caption": 1.0,
+            **published,
+            **dict(loss.backbone),
+            "change": loss.router,
+            "type": loss.router,
+            "consistency": loss.consistency,
+            "disentangle": loss.disentangle,
+        }
+        return cls(tuple(weights.items()))
+
+    def __call__(self, losses: Losses) -> jax.Array:
+        terms = [
+            weight * losses[name] for name, weight in self.weights if weight and name in losses
+        ]
+        return sum(terms, jnp.zeros(()))
+
+
+def compute_dtype(choice: str) -> DTypeLike:
+    """Resolves `auto` to bfloat16 on devices with matrix units for it, and else to float32."""
+    if choice != "auto":
+        return jnp.dtype(choice)
+    device = jax.devices()[0]
+    is_ampere_or_later = device.platform == "gpu" and _generation(device) >= 8
+    return jnp.dtype("bfloat16" if is_ampere_or_later or device.platform == "tpu" else "float32")
+
+
+def _generation(gpu: Any) -> int:
+    major = str(getattr(gpu, "compute_capability", "")).partition(".")[0]
+    return int(major) if major.isdigit() else 0
+
+
+def build_model(
+    settings: ModelSettings, loss: LossSettings, taxonomy: Taxonomy, vocabulary_size: int
+) -> ChangeCaptioner:
+    dtype = compute_dtype(settings.dtype)
+    backbone = get_backbone(settings.backbone)(settings, vocabulary_size, dtype)
+    if not settings.use_medic:
+        return ChangeCaptioner(backbone, None)
+    medic = Medic(taxonomy, settings.medic, settings.recipe, loss.router > 0, dtype)
+    return ChangeCaptioner(backbone, medic)
+
+
+def count_parameters(params: Any) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(params))

@@ -1,0 +1,108 @@
+"""Layers that start, and compute, as their PyTorch namesakes do."""
+
+import math
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+
+xavier = nn.initializers.xavier_uniform()
+
+
+def fan_in_uniform(fan_in: int) -> nn.initializers.Initializer:
+    """PyTorch's default for biases: uniform within 1 / sqrt(fan_in)."""
+    bound = 1 / math.sqrt(fan_in)
+
+    def init(key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike = jnp.float32) -> jax.Array:
+        return jax.random.uniform(key, shape, dtype, -bound, bound)
+
+    return init  # type: ignore[return-value]
+
+
+class Linear(nn.Module):
+    """An affine map with a Xavier kernel and PyTorch's bias."""
+
+    features: int
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", xavier, (x.shape[-1], self.features))
+        bias = self.param("bias", fan_in_uniform(x.shape[-1]), (self.features,))
+        x, kernel, bias = (jnp.asarray(array, self.dtype) for array in (x, kernel, bias))
+        y = x.reshape(-1, x.shape[-1]) @ kernel + bias[None]
+        return y.reshape(*x.shape[:-1], self.features)
+
+
+class FeedForward(nn.Module):
+    """Widens fourfold, applies ReLU and dropout, and narrows again."""
+
+    dropout: float
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
+        hidden = nn.relu(Linear(4 * x.shape[-1], self.dtype, name="widen")(x))
+        hidden = nn.Dropout(self.dropout)(hidden, deterministic=not train)
+        return Linear(x.shape[-1], self.dtype, name="narrow")(hidden)
+
+
+class KeyValues(NamedTuple):
+    """What attention reads from, projected and split into heads: each [..., A, N, E]."""
+
+    keys: jax.Array
+    values: jax.Array
+
+
+class Attention(nn.Module):
+    """Multi-head attention whose keys and values can be projected once and read many times."""
+
+    width: int
+    heads: int
+    dropout: float
+    dtype: DTypeLike = jnp.float32
+
+    def setup(self) -> None:
+        # PyTorch draws the three input maps as one Xavier matrix of [3D, D].
+        stacked = nn.initializers.variance_scaling(0.5, "fan_avg", "uniform")
+        self.query = nn.Dense(self.width, dtype=self.dtype, kernel_init=stacked)
+        self.key = nn.Dense(self.width, dtype=self.dtype, kernel_init=stacked)
+        self.value = nn.Dense(self.width, dtype=self.dtype, kernel_init=stacked)
+        self.out = nn.Dense(self.width, dtype=self.dtype, kernel_init=xavier)
+        self.drop = nn.Dropout(self.dropout)
+
+    def project(self, source: jax.Array) -> KeyValues:
+        """The keys and values of `source` [..., N, D]."""
+        return KeyValues(self._split(self.key(source)), self._split(self.value(source)))
+
+    def __call__(
+        self, x: jax.Array, source: KeyValues, mask: jax.Array | None = None, *, train: bool
+    ) -> tuple[jax.Array, jax.Array]:
+        """Lets `x` [..., L, D] read `source` where `mask` [..., A, L, N] is true.
+
+        Returns:
+            The result [..., L, D], and the attention weights [..., A, L, N].
+        """
+        queries = self._split(self.query(x)) / math.sqrt(self.width // self.heads)
+        scores = jnp.einsum(
+            "...le,...ne->...ln", queries, source.keys, preferred_element_type=jnp.float32
+        )
+        if mask is not None:
+            scores = jnp.where(mask, scores, jnp.finfo(jnp.float32).min)
+        weights = nn.softmax(scores)
+        kept = self.drop(weights.astype(self.dtype), deterministic=not train)
+        read = jnp.einsum("...ln,...ne->...le", kept, source.values)
+        return self.out(read.swapaxes(-2, -3).reshape(x.shape)), weights
+
+    def _split(self, x: jax.Array) -> jax.Array:
+        return x.reshape(*x.shape[:-1], self.heads, -1).swapaxes(-2, -3)
+
+
+def sinusoids(positions: jax.Array, width: int) -> jax.Array:
+    """Position codes [..., width], with sines and cosines interleaved."""
+    rates = 10_000.0 ** (-np.arange(0, width, 2) / width)
+    angles = jnp.einsum("...,c->...c", positions.astype(jnp.float32), rates.astype(np.float32))
+    return jnp.stack([jnp.sin(angles), jnp.cos(angles)], -1).reshape(*positions.shape, width)

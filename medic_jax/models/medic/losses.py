@@ -1,0 +1,89 @@
+"""MEDIC's routing, consistency and disentangle losses, as published and as released.
+
+`labels` [B, T] is true at each pair's type. A pair of unknown type has a row with nothing true,
+and counts in none of these losses.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from medic_jax.config.settings import MedicSettings
+from medic_jax.models.medic.routers import Routing
+from medic_jax.models.ops import Losses, cross_entropy, masked_mean, unit
+from medic_jax.taxonomy import Taxonomy
+
+
+def truly_changed(labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
+    """[B]"""
+    return labels[:, : len(taxonomy.changes)].any(-1)
+
+
+def routing_losses(
+    routing: Routing, labels: jax.Array, taxonomy: Taxonomy, counted: jax.Array
+) -> Losses:
+    """S.1 over the labelled pairs, and S.2 over the changed ones among `counted` [B]."""
+    changed, losses = truly_changed(labels, taxonomy), {}
+    if routing.change_logits is not None:
+        errors = cross_entropy(routing.change_logits, changed.astype(jnp.int32))
+        losses["change"] = masked_mean(errors, labels.any(-1))
+    if (types := len(taxonomy.changes)) > 1:
+        errors = cross_entropy(routing.type_logits, labels[:, :types].argmax(-1))
+        losses["type"] = masked_mean(errors, changed & counted)
+    return losses
+
+
+def paper_consistency(cosines: jax.Array, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
+    """S.8: the mean over symmetric pairs plus the mean over asymmetric ones.
+
+    Args:
+        cosines: [B, T], between each expert's outputs for a pair and for its reverse.
+    """
+    symmetric = np.array([taxonomy.symmetric])
+    return masked_mean(1 - cosines, labels & symmetric) + masked_mean(
+        1 + cosines, labels & ~symmetric
+    )
+
+
+def released_consistency(cosines: jax.Array, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
+    """The authors' code sums one mean for each type."""
+    errors = jnp.where(np.array([taxonomy.symmetric]), 1 - cosines, 1 + cosines)
+    return masked_mean(errors, labels, axis=0).sum()
+
+
+def released_groups(routing: Routing, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
+    """The authors' disentangle groups [B, T], where the change router decides who is unchanged."""
+    changed = routing.changed[:, None]
+    groups = labels[:, : len(taxonomy.changes)] & changed
+    if not taxonomy.has_no_change:
+        return groups
+    return jnp.concatenate([groups, ~changed & labels.any(-1, keepdims=True)], -1)
+
+
+def disentangle_losses(
+    pooled: jax.Array, groups: jax.Array, taxonomy: Taxonomy, settings: MedicSettings
+) -> Losses:
+    """S.9 to S.11. A type with no pair in the batch drops out of the means.
+
+    Args:
+        pooled: [B, T, C], or [B, 1, C] if a pair shows every group the same feature.
+        groups: [B, T], true where a pair belongs to a type's group.
+    """
+    centres = unit(masked_mean(pooled, groups[:, :, None], axis=0))
+    cosines = centres @ centres.T
+    present = groups.any(0)
+    both_present = present[:, None] & present[None, :]
+
+    def penalty(among: np.ndarray, margin: float) -> jax.Array:
+        return masked_mean(nn.relu(cosines - margin) ** 2, both_present & among)
+
+    rows, columns = np.indices(cosines.shape)
+    types, terms = len(taxonomy.changes), {}
+    if types > 1:
+        among = (rows < columns) & (columns < types)
+        terms["disentangle_intra"] = penalty(among, settings.intra_margin)
+    if taxonomy.has_no_change:
+        among = (rows < columns) & (columns == types)
+        terms["disentangle_inter"] = penalty(among, settings.inter_margin)
+    return {**terms, "disentangle": sum(terms.values(), jnp.zeros(()))}

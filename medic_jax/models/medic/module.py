@@ -1,0 +1,93 @@
+"""MEDIC as one Flax module, for any model that yields a grid of features for each image."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from medic_jax.config.settings import MedicSettings, Recipe
+from medic_jax.models.medic import losses
+from medic_jax.models.medic.experts import Readout, memory_experts
+from medic_jax.models.medic.routers import Routing, TwoStageRouter
+from medic_jax.models.ops import Losses
+from medic_jax.taxonomy import Taxonomy
+
+
+class MedicOutput(NamedTuple):
+    feature: jax.Array  # [B, H, W, 2D]
+    routing: Routing
+    readout: Readout
+
+
+class Medic(nn.Module):
+    """Routes a pair's difference features, each [B, H, W, D], through change-type experts.
+
+    Call the module to infer, which takes no label, and `supervise` to train.
+
+    Attributes:
+        recipe: `paper` follows equations S.1 to S.12, and `released` the authors' code.
+        stop_gradient: Whether the mixing weights are constants to the caption loss. Without a
+            routing loss they must not be, or nothing would train the routers.
+    """
+
+    taxonomy: Taxonomy
+    settings: MedicSettings = MedicSettings()
+    recipe: Recipe = "paper"
+    stop_gradient: bool = True
+    dtype: DTypeLike = jnp.float32
+
+    def setup(self) -> None:
+        settings = self.settings
+        self.router = TwoStageRouter(self.taxonomy, settings.router_width, self.dtype)
+        self.experts = memory_experts(
+            len(self.taxonomy.names), settings.slots, settings.temperature
+        )
+
+    def __call__(self, before: jax.Array, after: jax.Array) -> MedicOutput:
+        """S.7."""
+        routing = self.router(jnp.concatenate([before, after], -1))
+        readout = self._read(before, after)
+        feature = readout.mix(self._mixing_weights(routing), self.dtype)
+        return MedicOutput(feature.reshape(*before.shape[:-1], -1), routing, readout)
+
+    def supervise(
+        self, before: jax.Array, after: jax.Array, labels: jax.Array
+    ) -> tuple[MedicOutput, Losses]:
+        """The output for training, and the unweighted losses.
+
+        Args:
+            labels: [B, T], true at each pair's type, and nowhere if that is unknown.
+        """
+        taxonomy, labelled = self.taxonomy, labels.any(-1)
+        feature, routing, readout = self(before, after)
+        cosines = readout.cosine(self._read(after, before))
+
+        if self.recipe == "paper":
+            counted, pooled, groups = labelled, readout.pooled(), labels
+            consistency = losses.paper_consistency(cosines, labels, taxonomy)
+        else:
+            # The authors' code silences every pair on which the change router is wrong.
+            counted = ~labelled | (routing.changed == losses.truly_changed(labels, taxonomy))
+            feature = jnp.where(counted[:, None, None, None], feature, 0)
+            pooled = feature.mean((1, 2), dtype=jnp.float32)[:, None]
+            groups = losses.released_groups(routing, labels, taxonomy)
+            consistency = losses.released_consistency(cosines, labels & counted[:, None], taxonomy)
+
+        return MedicOutput(feature, routing, readout), {
+            **losses.routing_losses(routing, labels, taxonomy, counted),
+            "consistency": consistency,
+            **losses.disentangle_losses(pooled, groups, taxonomy, self.settings),
+        }
+
+    def _read(self, first: jax.Array, second: jax.Array) -> Readout:
+        paired = jnp.concatenate([first, second], -1)
+        return self.experts(paired.reshape(len(paired), -1, paired.shape[-1]))
+
+    def _mixing_weights(self, routing: Routing) -> jax.Array:
+        weights = routing.weights
+        if self.recipe == "released":
+            change = routing.change_probability
+            weights *= jnp.where(routing.changed, change, 1 - change)[:, None]
+        return jax.lax.stop_gradient(weights) if self.stop_gradient else weights

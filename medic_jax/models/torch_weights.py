@@ -1,0 +1,106 @@
+"""Our parameter tree from the state dicts of the authors' PyTorch models."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+Weights = Mapping[str, np.ndarray]
+
+
+def dirl_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
+    """The parameters of DIRL, and of MEDIC if `weights` hold it.
+
+    Args:
+        weights: The two state dicts, with `encoder.` and `decoder.` before their names.
+        grid: The features' rows and columns. The position tables are cut to them.
+    """
+    core = "decoder.core"
+    backbone = {
+        "embedder": {
+            "projection": _linear(weights, "encoder.img.0"),
+            "rows": weights["encoder.h_embedding.weight"][: grid[0]],
+            "columns": weights["encoder.w_embedding.weight"][: grid[1]],
+        },
+        "decorrelation_head": _feed_forward(weights, "encoder.mlp.0", "encoder.mlp.3"),
+        "memory_projection": _linear(weights, f"{core}.embed_fc.0"),
+        "memory_norm": _norm(weights, f"{core}.embed_fc.1"),
+        "words": weights[f"{core}.embed.weight"],
+        "word_projection": _linear(weights, f"{core}.fc.0"),
+        "word_norm": _norm(weights, f"{core}.fc.1"),
+        "logits": _linear(weights, "decoder.logit"),
+    }
+    for index, layer in enumerate(_numbered(weights, "encoder.transformer")):
+        backbone[f"encoder_{index}"] = {
+            "attention": _attention(weights, f"{layer}.attention"),
+            "norm": _norm(weights, f"{layer}.norm1"),
+        }
+    for index, layer in enumerate(_numbered(weights, f"{core}.layer")):
+        backbone[f"decoder_{index}"] = {
+            "self_attention": _attention(weights, f"{layer}.self_att"),
+            "cross_attention": _attention(weights, f"{layer}.cross_att"),
+            "feed_forward": _feed_forward(weights, f"{layer}.linear1", f"{layer}.linear2"),
+            "self_norm": _norm(weights, f"{layer}.norm1"),
+            "cross_norm": _norm(weights, f"{layer}.norm2"),
+            "out_norm": _norm(weights, f"{layer}.norm3"),
+        }
+    if "encoder.change_classifier.0.weight" not in weights:
+        return {"backbone": backbone}
+    return {"backbone": backbone, "medic": _medic(weights)}
+
+
+def _medic(weights: Weights) -> dict[str, Any]:
+    experts = [
+        *_numbered(weights, "encoder.expert_modules_change"),
+        "encoder.expert_module_no_change",
+    ]
+    return {
+        "router": {
+            stage: {
+                "hidden": _convolution(weights, f"encoder.{stage}_classifier.0"),
+                "logits": _convolution(weights, f"encoder.{stage}_classifier.2"),
+            }
+            for stage in ("change", "type")
+        },
+        "experts": {
+            "keys": np.stack([weights[f"{expert}.key_memory"] for expert in experts]),
+            "values": np.stack([weights[f"{expert}.value_memory"] for expert in experts]),
+        },
+    }
+
+
+def _numbered(weights: Weights, prefix: str) -> Iterator[str]:
+    index = 0
+    while any(name.startswith(f"{prefix}.{index}.") for name in weights):
+        yield f"{prefix}.{index}"
+        index += 1
+
+
+def _linear(weights: Weights, name: str) -> Weights:
+    matrix = weights[f"{name}.weight"]  # A 1x1 convolution has two more axes.
+    return {"kernel": matrix.reshape(matrix.shape[:2]).T, "bias": weights[f"{name}.bias"]}
+
+
+def _convolution(weights: Weights, name: str) -> Weights:
+    kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0)
+    return {"kernel": kernel, "bias": weights[f"{name}.bias"]}
+
+
+def _norm(weights: Weights, name: str) -> Weights:
+    return {"scale": weights[f"{name}.weight"], "bias": weights[f"{name}.bias"]}
+
+
+def _feed_forward(weights: Weights, widen: str, narrow: str) -> dict[str, Weights]:
+    return {"widen": _linear(weights, widen), "narrow": _linear(weights, narrow)}
+
+
+def _attention(weights: Weights, name: str) -> dict[str, Weights]:
+    matrices = np.split(weights[f"{name}.in_proj_weight"], 3)
+    biases = np.split(weights[f"{name}.in_proj_bias"], 3)
+    return {
+        **{
+            part: {"kernel": matrix.T, "bias": bias}
+            for part, matrix, bias in zip(("query", "key", "value"), matrices, biases, strict=True)
+        },
+        "out": _linear(weights, f"{name}.out_proj"),
+    }

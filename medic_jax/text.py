@@ -1,0 +1,54 @@
+"""Captions as words, and words as ids."""
+
+import dataclasses
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+PAD, UNKNOWN, START, END = range(4)
+SPECIAL_WORDS = ("<pad>", "<unk>", "<start>", "<end>")
+
+_WORD = re.compile(r"[,;]|[^\s,;]+")
+
+
+def split_words(caption: str) -> list[str]:
+    """Lower-case words. Full stops and question marks go; commas and semicolons are words."""
+    text = unicodedata.normalize("NFC", caption).lower()
+    return _WORD.findall(text.replace(".", " ").replace("?", " "))
+
+
+@dataclasses.dataclass(frozen=True)
+class Vocabulary:
+    """The words that a model knows. Their ids follow the four special ones."""
+
+    words: tuple[str, ...]
+
+    @classmethod
+    def from_captions(cls, captions: Iterable[str]) -> "Vocabulary":
+        return cls(tuple(sorted({word for caption in captions for word in split_words(caption)})))
+
+    def __len__(self) -> int:
+        return len(SPECIAL_WORDS) + len(self.words)
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.words, len(SPECIAL_WORDS))}
+
+    def encode(self, caption: str, length: int) -> np.ndarray:
+        """Start, words, end and padding in `length` ids. Words that do not fit are cut."""
+        ids = [self._ids.get(word, UNKNOWN) for word in split_words(caption)[: length - 2]]
+        return np.array([START, *ids, END, *[PAD] * (length - 2 - len(ids))], np.int32)
+
+    def decode(self, ids: Sequence[int] | np.ndarray) -> str:
+        """The caption that `ids` spell, up to the first end or padding id."""
+        names = (*SPECIAL_WORDS, *self.words)
+        words = []
+        for index in ids:
+            if index in (PAD, END):
+                break
+            if index != START:
+                words.append(names[index])
+        return " ".join(words)
