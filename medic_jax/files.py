@@ -1,10 +1,17 @@
 """Reading the files that people save, and writing ours so that none is ever half written."""
 
 import codecs
+import contextlib
+import hashlib
 import json
+import logging
 import os
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from medic_jax.errors import UserError
 
@@ -82,3 +89,33 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def fingerprint(value: Any) -> str:
+    """A short name for a JSON value, which changes whenever the value does."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def require_space(folder: Path, size: int, purpose: str) -> None:
+    """Refuses to begin work in the cache that the disk cannot hold."""
+    if size > (free := shutil.disk_usage(folder).free):
+        raise UserError(
+            f"{purpose} needs {size / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB "
+            "free. Make room, or set MEDIC_CACHE_DIR to a folder on a larger disk."
+        )
+
+
+@contextlib.contextmanager
+def turn_at(folder: Path) -> Iterator[None]:
+    """Makes a shared folder, and waits until no other process is writing there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        logging.getLogger(__name__).info("Waiting for another process to finish in %s.", folder)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -16,14 +16,20 @@ class Rule:
     wording: str
 
 
+def _between(low: int, high: int) -> Rule:
+    return Rule(lambda x: low <= x <= high, f"from {low} to {high}")
+
+
+MAX_BEAM_SIZE = 64
+
 Count = Annotated[int, Rule(lambda n: 1 <= n < 2**31, "at least 1 and below 2**31")]
 Natural = Annotated[int, Rule(lambda n: 0 <= n < 2**31, "at least 0 and below 2**31")]
 Positive = Annotated[float, Rule(lambda x: x > 0, "above 0")]
 NonNegative = Annotated[float, Rule(lambda x: x >= 0, "at least 0")]
 Rate = Annotated[float, Rule(lambda x: 0 <= x < 1, "at least 0 and below 1")]
-Share = Annotated[float, Rule(lambda x: 0 <= x <= 1, "from 0 to 1")]
-Cosine = Annotated[float, Rule(lambda x: -1 <= x <= 1, "from -1 to 1")]
-Pixels = Annotated[int, Rule(lambda n: 16 <= n <= 2048, "from 16 to 2048")]
+Share = Annotated[float, _between(0, 1)]
+Cosine = Annotated[float, _between(-1, 1)]
+Pixels = Annotated[int, _between(16, 2048)]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,7 +38,7 @@ class SyntheticSettings:
     train_pairs: Count = 6_000
     validation_pairs: Count = 300
     test_pairs: Count = 600
-    pairs_per_scene: Annotated[int, Rule(lambda n: 1 <= n <= 12, "from 1 to 12")] = 1
+    pairs_per_scene: Annotated[int, _between(1, 12)] = 1
     image_size: tuple[Pixels, Pixels] = (160, 240)
     objects: tuple[Count, Count] = (3, 6)
     viewpoint: Share = 0.1
@@ -43,7 +49,7 @@ class DataSettings:
     name: str = "synthetic"
     source: str = ""
     types: str = ""
-    max_length: Annotated[int, Rule(lambda n: 3 <= n <= 1024, "from 3 to 1024")] = 40
+    max_length: Annotated[int, _between(3, 1024)] = 40
     synthetic: SyntheticSettings = SyntheticSettings()
 
 
@@ -110,7 +116,7 @@ class TrainSettings:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvalSettings:
     batch_size: Count = 128
-    beam_size: Annotated[int, Rule(lambda n: 1 <= n <= 64, "from 1 to 64")] = 1
+    beam_size: Annotated[int, _between(1, MAX_BEAM_SIZE)] = 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,40 @@
+"""How a scored split is printed."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from medic_jax.display import format_table
+
+if TYPE_CHECKING:
+    from medic_jax.experiment import Outcome
+
+_COLUMNS = ("BLEU-4", "ROUGE-L", "CIDEr")
+_SAMPLES = 6
+
+
+def print_outcome(outcome: "Outcome", workdir: Path, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(outcome.results))
+        return
+    captioned, scored = outcome.captioned, outcome.results[outcome.name]
+
+    print("\nThe first pair of each type:")
+    seen = set()
+    for record, prediction in zip(captioned.records, captioned.predictions, strict=True):
+        if record.type not in seen and len(seen) < _SAMPLES:
+            seen.add(record.type)
+            print(f"  {record.id} ({record.type or 'unknown type'})")
+            print(f"    model:      {prediction.caption}\n    reference:  {record.captions[0]}")
+
+    groups = {"all": {"count": scored["count"], **scored["scores"]}, **scored["per_type"]}
+    rows = [[name, row["count"], *(row[c] for c in _COLUMNS)] for name, row in groups.items()]
+    print(f"\n{format_table([outcome.name, 'pairs', *_COLUMNS], rows)}")
+
+    rows = [
+        [judge, scored[f"{prefix}change_accuracy"], scored[f"{prefix}type_accuracy"]]
+        for judge, prefix in (("captions", ""), ("routers", "router_"))
+    ]
+    print(f"\n{format_table(['accuracy, %', 'change', 'type'], rows)}")
+    print(f"\nScores:    {workdir / 'results.json'} (step {outcome.results['step']:,})")
+    print(f"Captions:  {workdir / 'predictions' / outcome.name}.json")

@@ -1,0 +1,170 @@
+"""The TFDS builder that every dataset extends. It needs no TensorFlow."""
+
+import abc
+import dataclasses
+import hashlib
+import itertools
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from medic_jax import files
+from medic_jax.config.settings import DataSettings
+from medic_jax.datasets.records import SPLITS, Record, Split
+from medic_jax.progress import progress_bar
+from medic_jax.taxonomy import Taxonomy
+
+# TFDS holds a shard in memory while it writes it.
+PAIRS_PER_SHARD = 512
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """A pair on its way into the dataset. The images are the contents of checked image files."""
+
+    id: str
+    before: bytes
+    after: bytes
+    captions: tuple[str, ...]
+    types: tuple[str, ...] = ()  # Only those that the dataset itself states.
+
+
+class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True):
+    """Writes pairs in order, under a folder that is named after everything they are made from.
+
+    This is shard-based because TFDS's usual builder needs TensorFlow once a split passes 1 GB.
+    The text of each pair is also kept in the metadata, to be read without the images.
+
+    Attributes:
+        VERSION: The format. Raise it when the same source would give other examples.
+        labeller: The rules that infer types from this dataset's captions.
+    """
+
+    VERSION = tfds.core.Version("1.0.0")
+    taxonomy: ClassVar[Taxonomy]
+    labeller: ClassVar[str]
+
+    def __init__(self, settings: DataSettings) -> None:
+        self.settings = settings
+        super().__init__(
+            data_dir=files.cache_dir() / "datasets",
+            config=tfds.core.BuilderConfig(name=files.fingerprint(self.inspect_source())),
+            file_format="array_record",
+        )
+
+    @abc.abstractmethod
+    def inspect_source(self) -> Any:
+        """Checks the source quickly. Returns a JSON value that changes whenever the source does."""
+
+    @abc.abstractmethod
+    def count(self, split: str) -> int:
+        """How many examples `split` has."""
+
+    @abc.abstractmethod
+    def examples(self, split: str) -> Iterator[Example]:
+        """The examples of `split`, always in the same order."""
+
+    def expected_bytes(self) -> int:
+        """The disk space that preparing takes, where it is known beforehand."""
+        return 0
+
+    def cross_check(self, records: Sequence[Record]) -> str:
+        """A table for people, of the types against whatever the dataset lets one expect."""
+        return ""
+
+    def prepare(self) -> dict[str, Split]:
+        """Builds the dataset unless it is in the cache, and opens it."""
+        folder = Path(self.data_dir).parent
+        with files.turn_at(folder):
+            if not self.is_prepared():
+                for abandoned in folder.glob("*incomplete*"):
+                    shutil.rmtree(abandoned)
+                files.require_space(folder, self.expected_bytes(), f"Preparing {self.name}")
+                offline = tfds.download.DownloadConfig(try_download_gcs=False)
+                self.download_and_prepare(download_config=offline)
+            elif not self.info.metadata:  # Another process built it while we waited.
+                self.info.read_from_directory(self.data_dir)
+        return {split: self._open(split) for split in SPLITS}
+
+    def _log_download_bytes(self) -> None:
+        """TFDS would print to standard output, which `--json` needs."""
+
+    def _log_download_done(self) -> None:
+        """As `_log_download_bytes`."""
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        text, file = tfds.features.Text(), tfds.features.Tensor(shape=(), dtype=np.str_)
+        features = {
+            "id": text,
+            "before": file,
+            "after": file,
+            "captions": tfds.features.Sequence(text),
+            "types": tfds.features.Sequence(text),
+        }
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=self.__doc__,
+            features=tfds.features.FeaturesDict(features),
+            metadata=tfds.core.MetadataDict(),
+            disable_shuffling=True,
+        )
+
+    def _shard_iterators_per_split(self, dl_manager: Any) -> Mapping[str, Sequence[Any]]:
+        def shards(split: str) -> list[Any]:
+            stream = self._index_and_encode(split)
+            full = (self.count(split) - 1) // PAIRS_PER_SHARD
+            return [lambda: itertools.islice(stream, PAIRS_PER_SHARD)] * full + [lambda: stream]
+
+        return {split: shards(split) for split in SPLITS if self.count(split)}
+
+    def _index_and_encode(self, split: str) -> Iterator[tuple[int, dict[str, Any]]]:
+        index = self.info.metadata[split] = []
+        with progress_bar(f"Preparing {split}", self.count(split), "pair") as bar:
+            for position, example in enumerate(self.examples(split)):
+                digests = {side: _digest(getattr(example, side)) for side in ("before", "after")}
+                index.append({**vars(example), **digests})
+                yield position, vars(example)
+                bar.update()
+
+    def _open(self, split: str) -> Split:
+        records = tuple(
+            Record(
+                id=entry["id"],
+                captions=tuple(entry["captions"]),
+                caption_types=(tuple(entry["types"]),) * len(entry["captions"]),
+                before=entry["before"],
+                after=entry["after"],
+            )
+            for entry in self.info.metadata.get(split, ())
+        )
+        return Split(records, _Images(self.as_data_source(split), records) if records else {})
+
+
+class _Images(Mapping[str, bytes]):
+    """A split's image files by digest."""
+
+    def __init__(self, source: Sequence[Mapping[str, Any]], records: Sequence[Record]) -> None:
+        self._source = source
+        self._places = {
+            getattr(record, side): (position, side)
+            for position, record in enumerate(records)
+            for side in ("before", "after")
+        }
+
+    def __getitem__(self, digest: str) -> bytes:
+        position, side = self._places[digest]
+        return self._source[position][side]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()[:32]

@@ -1,0 +1,46 @@
+"""From the data settings to a prepared, labelled dataset."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+from medic_jax.config.settings import DataSettings
+from medic_jax.datasets import change_types
+from medic_jax.datasets.builder import PairBuilder
+from medic_jax.datasets.clevr_dc import ClevrDc
+from medic_jax.datasets.records import Dataset
+from medic_jax.datasets.synthetic.builder import Synthetic
+from medic_jax.errors import unknown_choice
+from medic_jax.labeling.rules import get_labeller
+from medic_jax.labeling.type_map import read_type_map
+
+logger = logging.getLogger(__name__)
+
+BUILDERS: dict[str, type[PairBuilder]] = {"synthetic": Synthetic, "clevr_dc": ClevrDc}
+
+
+def get_builder(settings: DataSettings) -> PairBuilder:
+    """Finds and checks the source. This is quick: `load_dataset` does the long work."""
+    if settings.name not in BUILDERS:
+        raise unknown_choice("data.name", settings.name, BUILDERS)
+    return BUILDERS[settings.name](settings)
+
+
+def load_dataset(builder: PairBuilder) -> Dataset:
+    """Prepares the dataset if need be, and labels it. Labels are never cached."""
+    map_name, labeller = builder.settings.types, get_labeller(builder.labeller)
+    type_map = read_type_map(Path(map_name), builder.taxonomy) if map_name else {}
+    splits = {
+        name: dataclasses.replace(
+            split,
+            records=tuple(change_types.assign_types(r, type_map, labeller) for r in split.records),
+        )
+        for name, split in builder.prepare().items()
+    }
+    records = [record for split in splits.values() for record in split.records]
+    if map_name:
+        change_types.check_coverage(records, type_map, map_name)
+    if table := builder.cross_check(records):
+        logger.info(table)
+    change_types.check_unmatched(records)
+    return Dataset(builder.taxonomy, builder.labeller, splits)

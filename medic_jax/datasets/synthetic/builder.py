@@ -1,0 +1,45 @@
+"""The TFDS builder of the synthetic scenes."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from medic_jax.datasets.builder import Example, PairBuilder
+from medic_jax.datasets.synthetic.pairs import generate
+from medic_jax.errors import UserError
+from medic_jax.images import encode_png
+from medic_jax.taxonomy import CLEVR
+
+
+class Synthetic(PairBuilder):
+    """CLEVR-like scenes that are ray-traced from a seed."""
+
+    taxonomy = CLEVR
+    labeller = "clevr"
+
+    def inspect_source(self) -> Any:
+        if self.settings.source:
+            raise UserError(
+                "The synthetic dataset renders its own scenes and cannot use data.source. "
+                "Pass the config of your dataset, such as --config=configs/clevr_dc.py."
+            )
+        return dataclasses.asdict(self.settings.synthetic)
+
+    def count(self, split: str) -> int:
+        return getattr(self.settings.synthetic, f"{split}_pairs")
+
+    def examples(self, split: str) -> Iterator[Example]:
+        settings = self.settings.synthetic
+        pairs = generate(
+            settings.seed,
+            split,
+            self.count(split),
+            size=settings.image_size,
+            viewpoint=settings.viewpoint,
+            objects=settings.objects,
+            # Pairs that are scored must be independent, so each has a scene of its own.
+            pairs_per_scene=settings.pairs_per_scene if split == "train" else 1,
+        )
+        for pair in pairs:
+            before, after = encode_png(pair.before), encode_png(pair.after)
+            yield Example(pair.id, before, after, pair.captions, (pair.change_type,))

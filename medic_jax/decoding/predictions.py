@@ -1,0 +1,62 @@
+"""Captions as text, with the routers' verdicts."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from medic_jax.decoding.generate import Generated, generate
+from medic_jax.labeling.rules import get_labeller
+from medic_jax.model_spec import ModelSpec
+from medic_jax.models.captioner import ChangeCaptioner
+from medic_jax.taxonomy import NO_CHANGE
+
+
+@dataclasses.dataclass(frozen=True)
+class Prediction:
+    """What a model says of one pair.
+
+    With MEDIC, all but the caption are the routers' view, which the caption need not share.
+    Without it there are no probabilities, and the type is read from the caption, if it can be.
+    """
+
+    caption: str
+    changed: bool | None
+    change_probability: float | None
+    change_type: str | None
+    type_probabilities: dict[str, float] | None
+
+
+def predict(
+    model: ChangeCaptioner,
+    params: Any,
+    spec: ModelSpec,
+    batches: Iterable[tuple[Any, Any]],
+    beam_size: int = 1,
+) -> Iterator[Prediction]:
+    """Captions batches of before and after features. No label can reach this."""
+    for before, after in batches:
+        generated = generate(
+            model, {"params": params}, before, after, length=spec.max_length, beam_size=beam_size
+        )
+        yield from _spell_out(generated, spec)
+
+
+def _spell_out(generated: Generated, spec: ModelSpec) -> Iterator[Prediction]:
+    captions = [spec.vocabulary.decode(ids) for ids in np.asarray(generated.tokens).tolist()]
+    if (routing := generated.routing) is None:
+        labeller = get_labeller(spec.labeller)
+        for caption in captions:
+            name = next(iter(labeller(caption)), None)
+            yield Prediction(caption, name != NO_CHANGE if name else None, None, name, None)
+        return
+    names = spec.taxonomy.names
+    changes, types, probabilities = jax.device_get(
+        (routing.change_probability, routing.predicted_type, routing.probabilities)
+    )
+    for row, caption in enumerate(captions):
+        name = names[types[row]]
+        by_name = dict(zip(names, probabilities[row].tolist(), strict=True))
+        yield Prediction(caption, name != NO_CHANGE, float(changes[row]), name, by_name)

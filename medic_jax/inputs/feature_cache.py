@@ -1,0 +1,93 @@
+"""Image features on disk, extracted once for each image, extractor and size."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from medic_jax import files
+from medic_jax.images import load_pixels
+from medic_jax.prefetch import prefetch
+from medic_jax.progress import progress_bar
+from medic_jax.vision.extractor import Extractor
+
+FORMAT_VERSION = 1
+
+
+class FeatureCache:
+    """Two files that only grow: float16 rows, and each row's image digest on a line.
+
+    A row counts once its digest is written, which is after the row is on the disk. An
+    interrupted extraction therefore resumes where it stopped, and readers need no lock.
+    """
+
+    def __init__(self, extractor: Extractor) -> None:
+        self._extractor = extractor
+        self._description = {
+            "format_version": FORMAT_VERSION,
+            "extractor": extractor.identity,
+            "shape": extractor.feature_shape,
+        }
+        self.folder = files.cache_dir() / "features" / files.fingerprint(self._description)
+        self._rows_file = self.folder / "features.f16"
+        self._digests_file = self.folder / "digests.txt"
+        self._row_bytes = 2 * int(np.prod(extractor.feature_shape))
+        self._rows: dict[str, int] = {}
+
+    def add(self, images: Mapping[str, bytes], batch_size: int, description: str) -> None:
+        """Extracts whichever of `images`, given by digest, the cache lacks."""
+        with files.turn_at(self.folder):
+            self._recover()
+            if missing := [digest for digest in images if digest not in self._rows]:
+                files.require_space(self.folder, len(missing) * self._row_bytes, description)
+                files.write_json(self.folder / "about.json", self._description)
+                self._extract(images, missing, batch_size, description)
+
+    def read(self, digests: Sequence[str]) -> np.ndarray:
+        """The features [len(digests), H, W, C]. Only these rows enter memory."""
+        features = np.empty((len(digests), *self._extractor.feature_shape), np.float16)
+        with self._rows_file.open("rb", buffering=0) as file:
+            for row, digest in zip(features, digests, strict=True):
+                file.seek(self._rows[digest] * self._row_bytes)
+                if file.readinto(row.data) != self._row_bytes:
+                    raise OSError(f"{self._rows_file} was cut short. Run the command again.")
+        return features
+
+    def _recover(self) -> None:
+        """Reads the digests, and drops whatever an interrupted writer left half done."""
+        self._rows_file.touch()
+        self._digests_file.touch()
+        lines = self._digests_file.read_bytes().split(b"\n")[:-1]
+        lines = lines[: self._rows_file.stat().st_size // self._row_bytes]
+        _truncate(self._digests_file, sum(len(line) + 1 for line in lines))
+        _truncate(self._rows_file, len(lines) * self._row_bytes)
+        self._rows = {line.decode(): row for row, line in enumerate(lines)}
+
+    def _extract(
+        self, images: Mapping[str, bytes], missing: Sequence[str], batch_size: int, description: str
+    ) -> None:
+        def load(digests: Sequence[str]) -> tuple[Sequence[str], np.ndarray]:
+            pixels = np.zeros((batch_size, *self._extractor.image_size, 3), np.uint8)
+            for row, digest in enumerate(digests):
+                pixels[row] = load_pixels(images[digest], self._extractor.image_size)
+            return digests, pixels
+
+        batches = [missing[at : at + batch_size] for at in range(0, len(missing), batch_size)]
+        with (
+            self._rows_file.open("ab") as rows,
+            self._digests_file.open("ab", buffering=0) as index,
+            progress_bar(description, len(images), "image", len(images) - len(missing)) as bar,
+        ):
+            for digests, pixels in prefetch(load, batches, ahead=8):
+                rows.write(self._extractor(pixels)[: len(digests)].tobytes())
+                rows.flush()
+                os.fsync(rows.fileno())
+                index.write("".join(f"{digest}\n" for digest in digests).encode())
+                self._rows.update({d: row for row, d in enumerate(digests, len(self._rows))})
+                bar.update(len(digests))
+
+
+def _truncate(path: Path, size: int) -> None:
+    if path.stat().st_size > size:
+        os.truncate(path, size)

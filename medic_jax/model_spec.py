@@ -1,0 +1,42 @@
+"""What the data decides about a model."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from medic_jax.taxonomy import Taxonomy
+from medic_jax.text import Vocabulary
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSpec:
+    """With the settings and the weights, all that it takes to caption a pair.
+
+    Attributes:
+        labeller: The rules that read a type from one of its captions.
+        extractor: The identity of the extractor whose features it was trained on.
+    """
+
+    vocabulary: Vocabulary
+    taxonomy: Taxonomy
+    labeller: str
+    max_length: int
+    feature_shape: tuple[int, int, int]
+    extractor: Mapping[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "ModelSpec":
+        taxonomy = stored["taxonomy"]
+        return cls(
+            vocabulary=Vocabulary(tuple(stored["vocabulary"]["words"])),
+            taxonomy=Taxonomy(
+                tuple(taxonomy["changes"]), tuple(taxonomy["asymmetric"]), taxonomy["has_no_change"]
+            ),
+            labeller=stored["labeller"],
+            max_length=stored["max_length"],
+            feature_shape=tuple(stored["feature_shape"]),
+            extractor=stored["extractor"],
+        )

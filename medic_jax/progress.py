@@ -1,0 +1,44 @@
+"""Progress bars and log lines, which share standard error."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> "tqdm[Any]":
+    """A bar with an ETA. It redraws rarely when it goes to a log file."""
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        initial=initial,
+        mininterval=interval,
+        maxinterval=max(interval, 10),
+        smoothing=0.05,
+        dynamic_ncols=True,
+    )
+
+
+class _AboveTheBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + self.format(record), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def log_to_stderr() -> Iterator[None]:
+    """Shows this package's messages, without those of its talkative dependencies."""
+    logger, handler = logging.getLogger("medic_jax"), _AboveTheBar()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True

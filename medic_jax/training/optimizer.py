@@ -1,0 +1,32 @@
+"""Adam on the release's schedule, with optional warm-up, clipping and weight decay."""
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from medic_jax.config.settings import OptimizerSettings
+
+POLYNOMIAL_POWER = 0.9
+
+
+def build_schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
+    """The rate at each step. A linear warm-up scales the start of the decay."""
+    rate = settings.learning_rate
+    decay = {
+        "polynomial": optax.polynomial_schedule(rate, 0.0, POLYNOMIAL_POWER, steps),
+        "cosine": optax.cosine_decay_schedule(rate, steps),
+        "constant": optax.constant_schedule(rate),
+    }[settings.schedule]
+    return lambda step: decay(step) * jnp.minimum((step + 1) / (settings.warmup_steps + 1), 1)
+
+
+def build_optimizer(settings: OptimizerSettings, steps: int) -> optax.GradientTransformation:
+    """Weight decay is decoupled, as in AdamW, and spares biases and norms."""
+    return optax.chain(
+        optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else optax.identity(),
+        optax.adamw(
+            build_schedule(settings, steps),
+            weight_decay=settings.weight_decay,
+            mask=lambda params: jax.tree.map(lambda array: array.ndim > 1, params),
+        ),
+    )

@@ -1,0 +1,122 @@
+"""The folder of a run: what lies where, and whether a command may continue in it."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from medic_jax import files
+from medic_jax.config.checks import flatten, freeze
+from medic_jax.config.settings import Settings
+from medic_jax.errors import UserError
+from medic_jax.model_spec import ModelSpec
+
+FORMAT_VERSION = 1
+
+_PACKAGES = ("medic-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+_MAY_CHANGE = (
+    "train.steps",
+    "train.log_every",
+    "train.checkpoint_every",
+    "features.batch_size",
+    "eval.batch_size",
+)
+_ELSEWHERE = "Start a new run with --workdir=ANOTHER_FOLDER"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.json"
+        self.model = path / "model.json"
+        self.metrics = path / "metrics.jsonl"
+        self.checkpoints = path / "checkpoints"
+        self.results = path / "results.json"
+
+    def predictions(self, name: str) -> Path:
+        return self.path / "predictions" / f"{name}.json"
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[None]:
+        """Makes the folder, and keeps other writers out of it."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(filelock.FileLock(self.path / ".lock", blocking=False))
+            except filelock.Timeout as error:
+                raise UserError(f"Another process is using {self.path}. {_ELSEWHERE}.") from error
+            yield
+
+    def has_checkpoint(self) -> bool:
+        return any(step.name.isdigit() for step in self.checkpoints.glob("*"))
+
+    def check_settings(self, settings: Settings) -> None:
+        """Refuses a folder that holds something else, or a run with other settings."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"{self.path} is a file. {_ELSEWHERE}.")
+        ours = (self.model, self.metrics, self.checkpoints, self.results, self.path / "predictions")
+        if not self.config.exists():
+            if taken := [path.name for path in ours if path.exists()]:
+                raise UserError(f"{self.path} is not a run, but has a {taken[0]}. {_ELSEWHERE}.")
+            return
+        stored, wanted = flatten(self.read_settings()), flatten(settings)
+        differences = [
+            f"\n  {key} was {stored[key]!r}, and is now {value!r}"
+            for key, value in wanted.items()
+            if value != stored[key] and key not in _MAY_CHANGE
+        ]
+        if differences and self.has_checkpoint():
+            raise UserError(
+                f"{self.path} holds a run with other settings:{''.join(differences)}\n"
+                f"{_ELSEWHERE}, or use the old settings to resume."
+            )
+
+    def begin(self, settings: Settings, spec: ModelSpec, data_fingerprint: str) -> None:
+        """Records the run, unless it would continue on other data than it began with."""
+        model = {"format_version": FORMAT_VERSION, "data": data_fingerprint, **spec.to_json()}
+        if self.has_checkpoint() and files.fingerprint(model) != files.fingerprint(
+            self._read(self.model)
+        ):
+            raise UserError(
+                f"The training data, its types or the extractor's weights have changed since "
+                f"{self.path} began. {_ELSEWHERE}."
+            )
+        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        config = {
+            "format_version": FORMAT_VERSION,
+            "config": dataclasses.asdict(settings),
+            "versions": {"python": platform.python_version(), **versions},
+        }
+        files.write_json(self.config, config)
+        files.write_json(self.model, model)
+
+    def read_settings(self) -> Settings:
+        return freeze(self._read(self.config).get("config", {}), defaults={})
+
+    def read_spec(self) -> ModelSpec:
+        try:
+            return ModelSpec.from_json(self._read(self.model))
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"{self.model} is damaged ({error!r}). Restore it.") from error
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        if not path.is_file():
+            raise UserError(
+                f"{self.path} is not a run: it has no {path.name}. Name the folder that a "
+                "training command made, such as runs/demo after `make demo`."
+            )
+        stored = files.read_json(path)
+        version = stored.get("format_version") if isinstance(stored, dict) else None
+        if not isinstance(version, int):
+            raise UserError(f"{path} was not written by medic-jax. Name another folder.")
+        if version > FORMAT_VERSION:
+            raise UserError(
+                f"{path} has format {version}, and this medic-jax reads up to {FORMAT_VERSION}. "
+                "Upgrade medic-jax."
+            )
+        return stored

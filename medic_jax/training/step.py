@@ -1,0 +1,71 @@
+"""The training state, and the one jitted step that advances it."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from medic_jax.model_spec import ModelSpec
+from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective
+
+Metrics = dict[str, jax.Array]
+
+
+class TrainState(NamedTuple):
+    step: jax.Array
+    params: Any
+    optimizer: optax.OptState
+
+
+def init_params(model: ChangeCaptioner, spec: ModelSpec, key: jax.Array) -> Any:
+    features = jnp.zeros((1, *spec.feature_shape))
+    tokens = jnp.zeros((1, spec.max_length), jnp.int32)
+    labels = jnp.zeros((1, len(spec.taxonomy.names)), bool)
+    return model.init(key, Batch(features, features, tokens, labels), train=False)["params"]
+
+
+def init_state(
+    model: ChangeCaptioner, spec: ModelSpec, optimizer: optax.GradientTransformation, key: jax.Array
+) -> TrainState:
+    params = init_params(model, spec, key)
+    return TrainState(jnp.zeros((), jnp.int32), params, optimizer.init(params))
+
+
+@functools.partial(
+    jax.jit, static_argnames=("model", "objective", "optimizer"), donate_argnames="state"
+)
+def train_step(
+    state: TrainState,
+    frozen: Mapping[str, Any],
+    batch: Batch,
+    key: jax.Array,
+    *,
+    model: ChangeCaptioner,
+    objective: Objective,
+    optimizer: optax.GradientTransformation,
+) -> tuple[TrainState, Metrics]:
+    """One update. It runs wherever its arguments lie, on one device or sharded over many.
+
+    Args:
+        state: Donated, so do not use it again.
+        frozen: Flax collections of weights that are neither trained nor checkpointed.
+        key: The run's dropout key. The step number is folded into it.
+    """
+
+    def loss(params: Any) -> tuple[jax.Array, Metrics]:
+        rngs = {"dropout": jax.random.fold_in(key, state.step)}
+        result: Any = model.apply({**frozen, "params": params}, batch, train=True, rngs=rngs)
+        return objective(result.losses), result.losses
+
+    (total, terms), gradients = jax.value_and_grad(loss, has_aux=True)(state.params)
+    updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+    metrics = {
+        "loss": total,
+        **{f"loss_{name}": value for name, value in terms.items()},
+        "gradient_norm": optax.tree.norm(gradients),
+    }
+    params = optax.apply_updates(state.params, updates)
+    return TrainState(state.step + 1, params, optimizer_state), metrics

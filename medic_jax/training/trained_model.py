@@ -1,0 +1,51 @@
+"""A run's chosen weights, with all that is needed to use them."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from medic_jax.config.settings import Settings
+from medic_jax.errors import UserError
+from medic_jax.files import fingerprint
+from medic_jax.model_spec import ModelSpec
+from medic_jax.models.captioner import ChangeCaptioner, build_model
+from medic_jax.training.checkpoints import Checkpoints
+from medic_jax.training.run_folder import RunFolder
+from medic_jax.training.step import init_params
+from medic_jax.vision.extractor import Extractor
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedModel:
+    settings: Settings
+    spec: ModelSpec
+    model: ChangeCaptioner
+    params: Any
+    step: int
+
+    @classmethod
+    def load(cls, path: Path) -> "TrainedModel":
+        """The checkpoint of the run at `path` that scored best on validation."""
+        run = RunFolder(path)
+        settings, spec = run.read_settings(), run.read_spec()
+        if not run.has_checkpoint():
+            raise UserError(f"{path} has no checkpoint yet. Let its training command run on.")
+        model = build_model(settings.model, settings.loss, spec.taxonomy, len(spec.vocabulary))
+        shapes = jax.eval_shape(functools.partial(init_params, model, spec), jax.random.key(0))
+        with Checkpoints(run.checkpoints, read_only=True) as checkpoints:
+            step = checkpoints.best_step()
+            return cls(settings, spec, model, checkpoints.restore_params(step, shapes), step)
+
+    def load_extractor(self) -> Extractor:
+        """The extractor that it was trained on; any other would give nonsense in silence."""
+        features = self.settings.features
+        extractor = Extractor(features.extractor, features.weights, features.image_size)
+        if fingerprint(extractor.identity) != fingerprint(self.spec.extractor):
+            raise UserError(
+                f"The weights of {features.weights or features.extractor} are not those that this "
+                f"model was trained on. Restore them; the model expects {self.spec.extractor}."
+            )
+        return extractor
