@@ -18,6 +18,7 @@ NO_OBJECT = -1
 FAR = 1e3
 
 _BEVELS = {"cube": 0.14, "sphere": 1.0, "cylinder": 0.07}  # Edge radius over half-width.
+_CUBE_CORNER = 1.6  # A ball of this many half-widths rounds off the corners of a cube.
 
 
 class Solid(NamedTuple):
@@ -55,7 +56,14 @@ class Solids(NamedTuple):
     filled: jax.Array | np.int32
 
     def at(self, slot: jax.Array) -> Solid:
-        return Solid(*(jnp.take(row, slot, mode="clip") for row in self.table))
+        """The solid in one slot."""
+        return Solid(*jax.lax.dynamic_index_in_dim(self.table, slot, axis=1, keepdims=False))
+
+    def per_ray(self, slots: jax.Array) -> Solid:
+        """The solid in each of `slots` [R]; all zeros for `NO_OBJECT`."""
+        # XLA would fuse a gather into every use of it, none of which would then vectorise.
+        one_hot = jax.nn.one_hot(slots, MAX_OBJECTS, axis=0)
+        return Solid(*jnp.matmul(self.table, one_hot, precision="highest"))
 
 
 def pack(scene: Scene) -> Solids:
@@ -77,7 +85,7 @@ def pack(scene: Scene) -> Solids:
 
 
 def intersect(solid: Solid, origin: Vec, direction: Vec) -> jax.Array:
-    """[R]: how far each unit ray travels to one solid with sharp edges, or `FAR` if it misses."""
+    """[R]: how far each unit ray travels to one solid, or `FAR` if it misses."""
     return jax.lax.switch(
         solid.shape.astype(int),
         (_hit_cube, _hit_sphere, _hit_cylinder),
@@ -141,7 +149,8 @@ _Span = tuple[jax.Array, jax.Array]
 
 def _hit_cube(solid: Solid, origin: Vec, direction: Vec) -> jax.Array:
     o, d, half = solid.local(origin - solid.centre), solid.local(direction), solid.half_width
-    return _entry(_slab(o.x, d.x, half), _slab(o.y, d.y, half), _slab(o.z, d.z, half))
+    slabs = _slab(o.x, d.x, half), _slab(o.y, d.y, half), _slab(o.z, d.z, half)
+    return _entry(_ball(o, d, _CUBE_CORNER * half), *slabs)
 
 
 def _hit_sphere(solid: Solid, origin: Vec, direction: Vec) -> jax.Array:

@@ -25,21 +25,26 @@ _PROBES = 12  # `visibility` aims a square of rays this wide at each object.
 def render(scene: Scene, view: View, size: tuple[int, int]) -> np.ndarray:
     """The sRGB picture, uint8 [height, width, 3]. It shows a 3:2 field at any `size`."""
     studio = jax.device_put(
-        (geometry.pack(scene), np.float32(view.camera.frame), np.float32(view.lamps))
+        (
+            geometry.pack(scene),
+            view.camera.frame.astype(np.float32),
+            np.asarray(view.lamps, np.float32),
+        )
     )
     floor, covered = _draw_floor(*studio, size=size)
     pixels = np.flatnonzero(_dilate(np.asarray(covered))).astype(np.int32)
     chunks = np.pad(pixels, (0, -len(pixels) % _CHUNK), mode="edge").reshape(-1, _CHUNK)
     patches = [_draw_pixels(*studio, chunk, size=size) for chunk in chunks]
-    picture = np.stack(jax.device_get(floor), axis=-1)
+    linear = np.array(jax.device_get(floor))
     for chunk, patch in zip(chunks, jax.device_get(patches), strict=True):
-        picture[chunk] = np.stack(patch, axis=-1)
-    return picture.reshape(*size, 3)
+        # Clipping each ray keeps a glint from spreading over the whole of a large pixel.
+        linear[:, chunk] = np.minimum(patch, 1).reshape(3, len(_SUBPIXELS), -1).mean(axis=1)
+    return np.stack(list(_srgb(linear)), axis=-1).reshape(*size, 3)
 
 
 def visibility(scene: Scene, camera: Camera) -> np.ndarray:
     """For each object, the share of its silhouette that is in the picture and not hidden."""
-    return np.asarray(_probe(geometry.pack(scene), np.float32(camera.frame)))[: len(scene)]
+    return np.asarray(_probe(geometry.pack(scene), camera.frame.astype(np.float32)))[: len(scene)]
 
 
 @functools.partial(jax.jit, static_argnames="size")
@@ -51,22 +56,21 @@ def _draw_floor(
     rays = _pixel_rays(frame, rows, columns, size)
     _, slot = geometry.trace(solids, *rays)
     color = shading.floor_radiance(solids, lamps, *rays)
-    return [_srgb(channel) for channel in jax.tree.leaves(color)], slot.reshape(size) != NO_OBJECT
+    return jax.tree.leaves(color), slot.reshape(size) != NO_OBJECT
 
 
 @functools.partial(jax.jit, static_argnames="size")
 def _draw_pixels(
     solids: Solids, frame: jax.Array, lamps: jax.Array, pixels: jax.Array, size: tuple[int, int]
 ) -> list[jax.Array]:
-    """The anti-aliased channels of the pixels with the flat indices `pixels`."""
+    """The channels, each [subpixels * pixels], at the flat indices `pixels`."""
     rows, columns = (
         (index[None, :] + offsets[:, None]).ravel()
         for index, offsets in zip(jnp.divmod(pixels, size[1]), _SUBPIXELS.T, strict=True)
     )
-    color = shading.radiance(solids, lamps, *_pixel_rays(frame, rows, columns, size))
-    # Clipping each ray keeps a glint from spreading over the whole of a large pixel.
-    samples = (jnp.minimum(c, 1).reshape(len(_SUBPIXELS), -1) for c in jax.tree.leaves(color))
-    return [_srgb(sum(channel) / len(_SUBPIXELS)) for channel in samples]
+    return jax.tree.leaves(
+        shading.radiance(solids, lamps, *_pixel_rays(frame, rows, columns, size))
+    )
 
 
 @jax.jit
@@ -75,7 +79,7 @@ def _probe(solids: Solids, frame: jax.Array) -> jax.Array:
     target = jnp.repeat(jnp.arange(MAX_OBJECTS), _PROBES**2)
     reach = np.linspace(-1.5, 1.5, _PROBES, dtype=np.float32)  # In half-widths.
     across, above = (np.tile(grid.ravel(), MAX_OBJECTS) for grid in np.meshgrid(reach, reach))
-    solid = solids.at(target)
+    solid = solids.per_ray(target)
     direction = (solid.centre + (right * across + up * above) * solid.half_width - eye).unit()
 
     def outline(slot: jax.Array, inside: jax.Array) -> jax.Array:
@@ -99,10 +103,9 @@ def _pixel_rays(
     return eye, (forward * FOCAL_LENGTH + right * across + up * above).unit()
 
 
-def _srgb(linear: jax.Array) -> jax.Array:
-    linear = jnp.clip(linear, 1e-6, 1)
-    curve = 1.055 * jnp.exp(jnp.log(linear) / 2.4) - 0.055  # Unlike a power, this vectorises.
-    return (255 * jnp.where(linear < 0.0031308, 12.92 * linear, curve) + 0.5).astype(jnp.uint8)
+def _srgb(linear: np.ndarray) -> np.ndarray:
+    curve = np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    return (255 * np.minimum(curve, 1) + 0.5).astype(np.uint8)
 
 
 def _dilate(mask: np.ndarray) -> np.ndarray:

@@ -31,15 +31,19 @@ class _Light(NamedTuple):
 
 # Key, fill and back, in the order of `views.LAMP_POSITIONS`.
 _LAMPS = (
-    _Lamp(Vec(6.0, 5.4, 4.3), Vec(-0.78, 0.35, -0.52), (0.0, 1.0), 0.06),
-    _Lamp(Vec(1.3, 1.4, 1.9), Vec(0.68, 0.59, -0.44), (0.0, 1.0), 0.08),
-    _Lamp(Vec(2.0, 2.0, 2.0), Vec(0.18, -0.41, -0.9), (0.7, 0.9), 0.09),
+    _Lamp(Vec(7.45, 6.88, 5.9), Vec(-0.638, 0.475, -0.607), (0.27, 1.25), 0.07),
+    _Lamp(Vec(0.99, 1.08, 1.37), Vec(0.741, 0.466, -0.484), (0.13, 0.88), 0.09),
+    _Lamp(Vec(1.96, 1.94, 1.92), Vec(-0.119, -0.382, -0.916), (0.35, 0.89), 0.1),
 )
-_SUN = _Light(Vec(0.40, -0.23, 0.887), Vec(0.15, 0.15, 0.15), 0.45)
+_SUN = _Light(Vec(0.40, -0.23, 0.887), Vec(0.154, 0.154, 0.154), 0.45)
 
 # Light is measured by how bright it makes the floor, whose reflectance is thus 1.
-_RUBBER_REFLECTANCE = 1.0
-_FLOOR_GLOW = Vec(0.21, 0.205, 0.195)
+_RUBBER_REFLECTANCE = 1.02
+_RUBBER_SHEEN = 0.002
+_MIRRORED_METAL_REFLECTANCE = 0.65
+_ROUGH_SHARE = 0.3  # Of what metal reflects; the rest is a sharp image.
+_SHADOW_DEPTH = 0.95  # Light that bounces off the objects fills in the rest.
+_FLOOR_GLOW = Vec(0.23, 0.225, 0.215)
 _BACKDROP = 0.135
 _BACKDROP_BEARING = Vec(-0.755, 0.656, 0.0)
 _UP = Vec(0.0, 0.0, 1.0)
@@ -56,7 +60,7 @@ def radiance(solids: Solids, lamps: jax.Array, origin: Vec, direction: Vec) -> V
     """The colour seen along unit rays, with the lamps at the positions `lamps` [3, 3]."""
     distance, slot = geometry.trace(solids, origin, direction)
     point = origin + direction * distance
-    solid = solids.at(slot)
+    solid = solids.per_ray(slot)
     normal = geometry.normal(solid, point)
     metal = (slot != NO_OBJECT) & (solid.metal > 0)
     mirrored = direction.reflect(normal)
@@ -73,15 +77,19 @@ def radiance(solids: Solids, lamps: jax.Array, origin: Vec, direction: Vec) -> V
     )
     escaped = jnp.where(metal, onward, distance) >= FAR
     seen = where(escaped, _sky(where(metal, mirrored, direction)), seen)
-    return where(metal, seen * solid.color, seen) + gloss
+    in_metal = solid.color * (seen * (1 - _ROUGH_SHARE) + _haze(mirrored) * _ROUGH_SHARE)
+    return where(metal, in_metal, seen) + gloss
 
 
 def _matte(solids: Solids, lamps: jax.Array, point: Vec, slot: jax.Array) -> Vec:
     """The colour of the floor or an object at `point`. Metal seen in metal counts as matte."""
-    solid, on_floor = solids.at(slot), slot == NO_OBJECT
+    solid, on_floor = solids.per_ray(slot), slot == NO_OBJECT
     normal = where(on_floor, _UP, geometry.normal(solid, point))
-    bounce = _FLOOR_GLOW * (0.5 * (1 - normal.z))
-    reflectance = solid.color * jnp.where(solid.metal > 0, 0.5, _RUBBER_REFLECTANCE)
+    # A surface sees less floor as it tilts up, and more of its own shadow the lower it is.
+    bounce = _FLOOR_GLOW * (0.5 * (1 - normal.z) * jnp.minimum(0.75 + 0.3 * point.z, 1))
+    reflectance = solid.color * jnp.where(
+        solid.metal > 0, _MIRRORED_METAL_REFLECTANCE, _RUBBER_REFLECTANCE
+    )
     light = _irradiance(solids, lamps, point, normal, slot) + bounce
     return light * where(on_floor, 1.0, reflectance)
 
@@ -122,18 +130,24 @@ def _unblocked(solid: Solid, point: Vec, light: _Light) -> jax.Array:
     offset = point - solid.centre
     along = jnp.maximum(-offset.dot(light.towards), 1e-3)
     gap = geometry.clearance(solid, offset + light.towards * along)
-    return _smoothstep(-1.0, 1.0, gap / (light.softness * along))
+    return 1 - _SHADOW_DEPTH * _smoothstep(1.0, -1.0, gap / (light.softness * along))
 
 
 def _gloss(solid: Solid, lamps: jax.Array, point: Vec, normal: Vec, direction: Vec) -> Vec:
     """The lamps' highlights: a glint in a halo on metal, a faint sheen on rubber."""
     mirrored = direction.reflect(normal)
+    # The flat tops are brushed in circles, which draws each highlight out along a radius.
+    radial = point - solid.centre
+    grain = Vec(-radial.y, radial.x, 0.0).unit()
+    on_top = _smoothstep(0.99, 1.0, normal.z) * (solid.bevel < solid.half_width)
     on_metal = on_rubber = Vec(0.0, 0.0, 0.0)
     for light in _lights(lamps, point)[1:]:
         miss = 1 - mirrored.dot(light.towards)
-        on_metal += light.color * (90 * _lobe(miss, 0.006) + 4 * _lobe(miss, 0.08))
-        on_rubber += light.color * (0.2 * _lobe(miss, 0.25))
-    return where(solid.metal > 0, on_metal * (solid.color + 0.05), on_rubber)
+        streak = on_top * _lobe((mirrored - light.towards).dot(grain) ** 2, 0.15) * _lobe(miss, 0.7)
+        glint = 220 * _lobe(miss, 0.004) + 5 * _lobe(miss, 0.08)
+        on_metal += light.color * (glint + 3 * streak)
+        on_rubber += light.color * (0.3 * _lobe(miss, 0.3))
+    return where(solid.metal > 0, on_metal * (solid.color + 0.05), on_rubber + _RUBBER_SHEEN)
 
 
 def _lobe(miss: jax.Array, width: float) -> jax.Array:
@@ -143,8 +157,14 @@ def _lobe(miss: jax.Array, width: float) -> jax.Array:
 
 def _sky(direction: Vec) -> jax.Array:
     """The brightness above the horizon: a grey backdrop behind the scene, and dark elsewhere."""
-    top = 0.1 + 0.6 * _smoothstep(0.0, 0.9, direction.dot(_BACKDROP_BEARING))
-    return 0.008 + _BACKDROP * _smoothstep(1.0, 0.3, direction.z / top)
+    top = 0.15 + 0.7 * _smoothstep(-0.2, 0.9, direction.dot(_BACKDROP_BEARING))
+    return _BACKDROP * _smoothstep(1.0, 0.3, direction.z / top)
+
+
+def _haze(direction: Vec) -> Vec:
+    """The floor and the sky as rough metal shows them, blurred out of all detail."""
+    horizon = direction.z - 0.3 * direction.dot(_BACKDROP_BEARING)
+    return _FLOOR_GLOW * (0.15 + 0.9 * _smoothstep(0.7, -0.5, horizon))
 
 
 def _smoothstep(start: float, end: float, value: jax.Array) -> jax.Array:

@@ -28,8 +28,8 @@ _LAMP_JITTER = 1.0
 # values at `_STRENGTHS`, between which they are interpolated.
 _STRENGTHS = (0.0, MILD, CLEVR_CHANGE, DRASTIC)
 _CENTRE = ((-41, 28.5, 11.4), (-41, 28.5, 11.4), (-41, 28.5, 11.4), (-41, 38, 11.5))
-_SPREAD = ((12, 9, 1.6), (12, 9, 1.6), (12, 9, 1.6), (0, 0, 0))
-_JITTER = ((0, 0, 0), (4.5, 2.5, 0.6), (7, 4.5, 1.2), (180, 18, 3))
+_SPREAD = ((11, 8, 1.4), (11, 8, 1.4), (11, 8, 1.4), (0, 0, 0))
+_JITTER = ((0, 0, 0), (6.5, 3.3, 0.85), (10.5, 5.5, 1.5), (180, 18, 3))
 
 
 @dataclasses.dataclass(frozen=True)
