@@ -35,10 +35,10 @@ def render(scene: Scene, view: View, size: tuple[int, int]) -> np.ndarray:
     pixels = np.flatnonzero(_dilate(np.asarray(covered))).astype(np.int32)
     chunks = np.pad(pixels, (0, -len(pixels) % _CHUNK), mode="edge").reshape(-1, _CHUNK)
     patches = [_draw_pixels(*studio, chunk, size=size) for chunk in chunks]
-    linear = np.array(jax.device_get(floor))
-    for chunk, patch in zip(chunks, jax.device_get(patches), strict=True):
-        # Clipping each ray keeps a glint from spreading over the whole of a large pixel.
-        linear[:, chunk] = np.minimum(patch, 1).reshape(3, len(_SUBPIXELS), -1).mean(axis=1)
+    samples = np.array(patches).reshape(len(chunks), 3, len(_SUBPIXELS), _CHUNK)
+    linear = np.array(floor)
+    # Clipping each ray keeps a glint from spreading over the whole of a large pixel.
+    linear[:, chunks] = np.minimum(samples, 1).mean(axis=2).swapaxes(0, 1)
     return np.stack(list(_srgb(linear)), axis=-1).reshape(*size, 3)
 
 
