@@ -37,6 +37,7 @@ def log_to_stderr() -> Iterator[None]:
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     logger.propagate = False
+    logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS and Orbax warn of routine things.
     try:
         yield
     finally:

@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from medic_jax.experiment import Outcome
 
 _COLUMNS = ("BLEU-4", "ROUGE-L", "CIDEr")
-_SAMPLES = 6
 
 
 def print_outcome(outcome: "Outcome", workdir: Path, *, as_json: bool) -> None:
@@ -20,9 +19,9 @@ def print_outcome(outcome: "Outcome", workdir: Path, *, as_json: bool) -> None:
     captioned, scored = outcome.captioned, outcome.results[outcome.name]
 
     print("\nThe first pair of each type:")
-    seen = set()
+    seen: set[str | None] = set()
     for record, prediction in zip(captioned.records, captioned.predictions, strict=True):
-        if record.type not in seen and len(seen) < _SAMPLES:
+        if record.type not in seen:
             seen.add(record.type)
             print(f"  {record.id} ({record.type or 'unknown type'})")
             print(f"    model:      {prediction.caption}\n    reference:  {record.captions[0]}")

@@ -33,7 +33,7 @@ class Example:
     types: tuple[str, ...] = ()  # Only those that the dataset itself states.
 
 
-class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True):
+class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     """Writes pairs in order, under a folder that is named after everything they are made from.
 
     This is shard-based because TFDS's usual builder needs TensorFlow once a split passes 1 GB.

@@ -28,8 +28,8 @@ class SourcePair:
     types: tuple[str, ...] = ()
 
 
-class DownloadedBuilder(PairBuilder, skip_registration=True):
-    """Builds from `data.source`. Pairs that lack an image or a caption are reported and left out."""
+class DownloadedBuilder(PairBuilder):
+    """Builds from `data.source`. Pairs that lack a file or a caption are reported and left out."""
 
     @abc.abstractmethod
     def list_pairs(self, source: Path) -> Sequence[SourcePair]:

@@ -26,10 +26,9 @@ def generate(
     beam_size: int = 1,
 ) -> Generated:
     """Captions pairs of features [B, H, W, C] in at most `length` ids, the start id included."""
-    context, cache, routing = model.apply(
-        variables, before, after, beam_size, length, method="prefill"
-    )
-    step: Any = functools.partial(model.apply, variables, context, method="step")
+    apply: Any = functools.partial(model.apply, variables)
+    context, cache, routing = apply(before, after, beam_size, length, method="prefill")
+    step = functools.partial(apply, context, method="step")
     if beam_size == 1:
         return Generated(greedy_search(step, cache, len(before), length), routing)
     return Generated(beam_search(step, cache, len(before), beam_size, length), routing)

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from medic_jax.models.dropout import Dropout
+
 xavier = nn.initializers.xavier_uniform()
 
 
@@ -19,7 +21,7 @@ def fan_in_uniform(fan_in: int) -> nn.initializers.Initializer:
     def init(key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike = jnp.float32) -> jax.Array:
         return jax.random.uniform(key, shape, dtype, -bound, bound)
 
-    return init  # type: ignore[return-value]
+    return init
 
 
 class Linear(nn.Module):
@@ -46,7 +48,7 @@ class FeedForward(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
         hidden = nn.relu(Linear(4 * x.shape[-1], self.dtype, name="widen")(x))
-        hidden = nn.Dropout(self.dropout)(hidden, deterministic=not train)
+        hidden = Dropout(self.dropout)(hidden, train=train)
         return Linear(x.shape[-1], self.dtype, name="narrow")(hidden)
 
 
@@ -72,7 +74,7 @@ class Attention(nn.Module):
         self.key = nn.Dense(self.width, dtype=self.dtype, kernel_init=stacked)
         self.value = nn.Dense(self.width, dtype=self.dtype, kernel_init=stacked)
         self.out = nn.Dense(self.width, dtype=self.dtype, kernel_init=xavier)
-        self.drop = nn.Dropout(self.dropout)
+        self.drop = Dropout(self.dropout)
 
     def project(self, source: jax.Array) -> KeyValues:
         """The keys and values of `source` [..., N, D]."""
@@ -93,7 +95,7 @@ class Attention(nn.Module):
         if mask is not None:
             scores = jnp.where(mask, scores, jnp.finfo(jnp.float32).min)
         weights = nn.softmax(scores)
-        kept = self.drop(weights.astype(self.dtype), deterministic=not train)
+        kept = self.drop(weights.astype(self.dtype), train=train)
         read = jnp.einsum("...ln,...ne->...le", kept, source.values)
         return self.out(read.swapaxes(-2, -3).reshape(x.shape)), weights
 

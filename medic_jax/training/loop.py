@@ -54,7 +54,10 @@ def train(
             logger.info("Resuming %s from step %d.", run.path, start)
             state = checkpoints.restore_state(start, jax.eval_shape(init, init_key))
         else:
-            state = jax.jit(init, out_shardings=devices.replicated())(init_key)
+            # This runs once, so optimising its code would take longer than running it.
+            options = {"xla_backend_optimization_level": 0}
+            placed = jax.jit(init, out_shardings=devices.replicated(), compiler_options=options)
+            state = placed(init_key)
         run.results.unlink(missing_ok=True)  # It describes weights that are about to be outdone.
         size = f"{count_parameters(state.params):,}"
         logger.info("Training %s parameters on %s.", size, devices.describe())
@@ -92,7 +95,7 @@ def train(
 
 
 def _finite_means(window: Sequence[Metrics], step: int) -> dict[str, float]:
-    """The metrics' means since the last logged step. Only here does the host wait for the device."""
+    """The means since the last logged step. Only here does the host wait for the device."""
     fetched = jax.device_get(window)
     means = {name: float(np.mean([metrics[name] for metrics in fetched])) for name in fetched[0]}
     if broken := [name for name, value in means.items() if not math.isfinite(value)]:

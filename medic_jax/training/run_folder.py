@@ -52,8 +52,10 @@ class RunFolder:
                 raise UserError(f"Another process is using {self.path}. {_ELSEWHERE}.") from error
             yield
 
-    def has_checkpoint(self) -> bool:
-        return any(step.name.isdigit() for step in self.checkpoints.glob("*"))
+    def saved_steps(self) -> int:
+        """The step of the latest complete checkpoint, or 0."""
+        names = [path.name for path in self.checkpoints.glob("*")]
+        return max((int(name) for name in names if name.isdecimal()), default=0)
 
     def check_settings(self, settings: Settings) -> None:
         """Refuses a folder that holds something else, or a run with other settings."""
@@ -70,16 +72,21 @@ class RunFolder:
             for key, value in wanted.items()
             if value != stored[key] and key not in _MAY_CHANGE
         ]
-        if differences and self.has_checkpoint():
+        if differences and self.saved_steps():
             raise UserError(
                 f"{self.path} holds a run with other settings:{''.join(differences)}\n"
                 f"{_ELSEWHERE}, or use the old settings to resume."
+            )
+        if settings.train.steps < (saved := self.saved_steps()):
+            raise UserError(
+                f"{self.path} has already trained for {saved} steps, and train.steps is "
+                f"{settings.train.steps}. {_ELSEWHERE}."
             )
 
     def begin(self, settings: Settings, spec: ModelSpec, data_fingerprint: str) -> None:
         """Records the run, unless it would continue on other data than it began with."""
         model = {"format_version": FORMAT_VERSION, "data": data_fingerprint, **spec.to_json()}
-        if self.has_checkpoint() and files.fingerprint(model) != files.fingerprint(
+        if self.saved_steps() and files.fingerprint(model) != files.fingerprint(
             self._read(self.model)
         ):
             raise UserError(

@@ -31,7 +31,7 @@ class TrainedModel:
         """The checkpoint of the run at `path` that scored best on validation."""
         run = RunFolder(path)
         settings, spec = run.read_settings(), run.read_spec()
-        if not run.has_checkpoint():
+        if not run.saved_steps():
             raise UserError(f"{path} has no checkpoint yet. Let its training command run on.")
         model = build_model(settings.model, settings.loss, spec.taxonomy, len(spec.vocabulary))
         shapes = jax.eval_shape(functools.partial(init_params, model, spec), jax.random.key(0))

@@ -10,6 +10,7 @@ from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
 from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding
+from medic_jax.models.dropout import Dropout
 from medic_jax.models.layers import Attention, FeedForward, KeyValues, Linear, sinusoids, xavier
 from medic_jax.models.ops import Losses, info_nce
 from medic_jax.text import PAD
@@ -75,11 +76,11 @@ class EncoderLayer(nn.Module):
     def setup(self) -> None:
         self.attention = _attention(self.settings, self.dtype)
         self.norm = _norm(self.dtype)
-        self.drop = nn.Dropout(self.settings.dropout)
+        self.drop = Dropout(self.settings.dropout)
 
     def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
         read, _ = self.attention(images, self.attention.project(images[:, ::-1]), train=train)
-        return self.norm(images + self.drop(read, deterministic=not train))
+        return self.norm(images + self.drop(read, train=train))
 
 
 class DecoderLayer(nn.Module):
@@ -95,21 +96,21 @@ class DecoderLayer(nn.Module):
         self.self_norm = _norm(self.dtype)
         self.cross_norm = _norm(self.dtype)
         self.out_norm = _norm(self.dtype)
-        self.drop = nn.Dropout(self.settings.dropout)
+        self.drop = Dropout(self.settings.dropout)
 
     def read_words(
         self, x: jax.Array, words: KeyValues, mask: jax.Array, *, train: bool
     ) -> jax.Array:
         read, _ = self.self_attention(x, words, mask, train=train)
-        return self.self_norm(x + self.drop(read, deterministic=not train))
+        return self.self_norm(x + self.drop(read, train=train))
 
     def read_images(
         self, text: jax.Array, images: KeyValues, *, train: bool
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The layer's output, its state before the feed-forward block, and its attention."""
         read, attention = self.cross_attention(text, images, train=train)
-        visual = self.cross_norm(text + self.drop(read, deterministic=not train))
-        update = self.drop(self.feed_forward(visual, train=train), deterministic=not train)
+        visual = self.cross_norm(text + self.drop(read, train=train))
+        update = self.drop(self.feed_forward(visual, train=train), train=train)
         return self.out_norm(visual + update), visual, attention
 
 
@@ -139,7 +140,7 @@ class Dirl(Backbone):
         self.word_norm = _norm(dtype)
         self.decoder = [DecoderLayer(settings, dtype) for _ in range(settings.decoder_layers)]
         self.logits = Linear(self.vocabulary_size, dtype)
-        self.drop = nn.Dropout(settings.dropout)
+        self.drop = Dropout(settings.dropout)
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
         embedded = self.embedder(jnp.stack([before, after], 1))
@@ -155,7 +156,7 @@ class Dirl(Backbone):
         parts = [encoding.before, encoding.after]
         x = jnp.concatenate(parts if medic_feature is None else [*parts, medic_feature], -1)
         x = self.memory_norm(self.memory_projection(x.reshape(len(x), -1, x.shape[-1])))
-        return nn.relu(self.drop(x, deterministic=not train))
+        return nn.relu(self.drop(x, train=train))
 
     def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:
         positions = jnp.arange(tokens.shape[1])
@@ -204,7 +205,7 @@ class Dirl(Backbone):
         return self.logits(x), updated
 
     def _embed_words(self, tokens: jax.Array, positions: jax.Array, *, train: bool) -> jax.Array:
-        x = self.words[tokens]
+        x = jnp.take(self.words, tokens, axis=0)
         x = jnp.where(tokens[..., None] == PAD, jax.lax.stop_gradient(x), x)
         x += jnp.broadcast_to(sinusoids(positions, x.shape[-1]), x.shape)
-        return self.drop(self.word_norm(self.word_projection(x)), deterministic=not train)
+        return self.drop(self.word_norm(self.word_projection(x)), train=train)

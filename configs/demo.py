@@ -1,0 +1,33 @@
+"""A small DIRL+MEDIC on synthetic scenes, sized for about ten minutes on two CPU cores."""
+
+from ml_collections import ConfigDict
+
+from medic_jax.config import base
+
+
+def get_config() -> ConfigDict:
+    config = base.get_config()
+    config.data.max_length = 24
+    config.data.synthetic.train_pairs = 18_000
+    config.data.synthetic.pairs_per_scene = 12
+    config.data.synthetic.image_size = (96, 128)
+    config.data.synthetic.objects = (3, 5)
+
+    config.features.extractor = "resnet18"
+    config.features.image_size = (96, 128)
+    config.features.batch_size = 16
+
+    config.model.width = 64
+    config.model.heads = 4
+    config.model.word_width = 64
+    config.model.dropout = 0.0
+    config.model.medic.slots = 16
+    config.model.medic.router_width = 32
+
+    config.optimizer.learning_rate = 2e-3
+    config.optimizer.warmup_steps = 100
+    config.optimizer.clip_norm = 1.0
+    config.train.steps = 4_000
+    config.train.batch_size = 32
+    config.train.checkpoint_every = 500
+    return config

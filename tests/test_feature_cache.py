@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from medic_jax.images import encode_png
+from medic_jax.inputs.feature_cache import FeatureCache
+
+
+class CountingExtractor:
+    """An image's one feature is its first pixel. It can be made to fail after some batches."""
+
+    image_size = (4, 4)
+    feature_shape = (1, 1, 3)
+
+    def __init__(self, name="a", batches_before_failing=None):
+        self.identity = {"name": name}
+        self.seen = []
+        self._left = batches_before_failing
+
+    def __call__(self, pixels):
+        if self._left is not None and (self._left == len(self.seen) // len(pixels)):
+            raise KeyboardInterrupt
+        self.seen += pixels[:, 0, 0, 0].tolist()
+        return pixels[:, :1, :1].astype(np.float16)
+
+
+@pytest.fixture(autouse=True)
+def _empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEDIC_CACHE_DIR", str(tmp_path))
+
+
+def fill(values, extractor):
+    cache = FeatureCache(extractor)
+    images = {f"digest{v}": encode_png(np.full((4, 4, 3), v, np.uint8)) for v in values}
+    cache.add(images, batch_size=2, description="Extracting")
+    assert cache.read(list(images)[::-1])[:, 0, 0, 0].tolist() == list(values)[::-1]
+    return cache
+
+
+def test_only_new_images_are_extracted():
+    fill([1, 2, 3], first := CountingExtractor())
+    fill([3, 4, 1, 5], second := CountingExtractor())
+    assert first.seen == [1, 2, 3, 0]  # The last batch is padded, to compile only one shape.
+    assert second.seen == [4, 5]
+
+
+def test_another_extractor_has_its_own_features():
+    fill([1, 2], CountingExtractor("a"))
+    fill([1, 2], other := CountingExtractor("b"))
+    assert other.seen == [1, 2]
+
+
+def test_an_interrupted_extraction_resumes():
+    with pytest.raises(KeyboardInterrupt):
+        fill(range(1, 9), CountingExtractor(batches_before_failing=2))
+    fill(range(1, 9), resumed := CountingExtractor())
+    assert resumed.seen == [5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("name", ["features.f16", "digests.txt"])
+@pytest.mark.parametrize("lost_bytes", [1, 5, 9])
+def test_a_half_written_tail_is_extracted_again(name, lost_bytes):
+    path = fill(range(1, 7), CountingExtractor()).folder / name
+    path.write_bytes(path.read_bytes()[:-lost_bytes])
+    fill(range(1, 9), resumed := CountingExtractor())
+    assert 6 in resumed.seen
+    assert 4 not in resumed.seen

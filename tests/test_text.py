@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from medic_jax.errors import UserError
+from medic_jax.files import read_json
+from medic_jax.taxonomy import CLEVR, Taxonomy
+from medic_jax.text import END, PAD, START, UNKNOWN, Vocabulary, split_words
+
+
+def test_words():
+    assert split_words(" The  cube,\tmoved; did it?\n") == [
+        "the",
+        "cube",
+        ",",
+        "moved",
+        ";",
+        "did",
+        "it",
+    ]
+
+
+def test_ids_follow_the_special_ones_in_sorted_order():
+    vocabulary = Vocabulary.from_captions(["the cube moved", "The ball."])
+    assert len(vocabulary) == 8
+    assert vocabulary.encode("the cone moved", 7).tolist() == [START, 7, UNKNOWN, 6, END, PAD, PAD]
+    assert vocabulary.encode("the cube moved", 4).tolist() == [START, 7, 5, END]
+
+
+def test_a_caption_cannot_spell_a_special_id():
+    vocabulary = Vocabulary.from_captions(["<end> <pad>"])
+    assert vocabulary.encode("<end> <pad>", 4).tolist() == [START, 4, 5, END]
+
+
+@given(st.text(), st.integers(3, 12))
+def test_a_caption_survives_encoding_up_to_the_length(caption, length):
+    vocabulary = Vocabulary.from_captions([caption])
+    ids = vocabulary.encode(caption, length)
+    assert ids.shape == (length,)
+    assert np.sum(ids == END) == 1
+    assert vocabulary.decode(ids) == " ".join(split_words(caption)[: length - 2])
+
+
+def test_real_captions_get_the_released_vocabularys_ids(real_data):
+    released = read_json(real_data / "clevr-change/data/transformer_vocab.json")
+    words = [word for word in released if not word.startswith("<")]
+    vocabulary = Vocabulary.from_captions(reversed(words))
+    assert [vocabulary.encode(word, 3)[1] for word in words] == [released[w] for w in words]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"), [("No Change", "no_change"), ("material", "texture"), (" ADD ", "add")]
+)
+def test_type_names_as_people_spell_them(spelling, name):
+    assert CLEVR.canonical(spelling) == name
+
+
+def test_bad_types_are_named():
+    with pytest.raises(UserError, match="Did you mean 'move'"):
+        CLEVR.canonical("moved")
+    with pytest.raises(ValueError, match="drop"):
+        Taxonomy(("add",), asymmetric=("drop",))
