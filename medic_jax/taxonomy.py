@@ -58,3 +58,9 @@ def _key(name: str) -> str:
 
 
 CLEVR = Taxonomy(changes=("color", "texture", "add", "drop", "move"), asymmetric=("add", "drop"))
+SPOT_THE_DIFF = Taxonomy(changes=("add", "drop", "move"), asymmetric=("add", "drop"))
+IMAGE_EDITING_REQUEST = Taxonomy(
+    changes=("add", "drop", "replace", "background", "illumination", "style", "resize"),
+    asymmetric=("add", "drop"),
+    has_no_change=False,
+)

@@ -5,19 +5,32 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 from medic_jax.errors import unknown_choice
-from medic_jax.labeling import clevr
+from medic_jax.labeling import clevr, image_editing_request, spot_the_diff
+from medic_jax.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, SPOT_THE_DIFF, Taxonomy
 
 Labeller = Callable[[str], tuple[str, ...]]
-"""Gives the types of change that one caption describes: none if it matches no rule."""
+"""Gives the types of change that one caption states, the first stated first; possibly none."""
 
-_LABELLERS: dict[str, Labeller] = {"clevr": clevr.label}
+_RULES: dict[str, tuple[Taxonomy, Labeller]] = {
+    "clevr": (CLEVR, clevr.label),
+    "spot_the_diff": (SPOT_THE_DIFF, spot_the_diff.label),
+    "image_editing_request": (IMAGE_EDITING_REQUEST, image_editing_request.label),
+}
+NAMES = tuple(_RULES)
 
 
 def get_labeller(name: str) -> Labeller:
     """The rules for the taxonomy called `name`."""
-    if name not in _LABELLERS:
-        raise unknown_choice("labeller", name, _LABELLERS)
-    return _LABELLERS[name]
+    if name not in _RULES:
+        raise unknown_choice("labeller", name, NAMES)
+    return _RULES[name][1]
+
+
+def get_taxonomy(name: str) -> Taxonomy:
+    """The taxonomy whose types the labeller called `name` gives."""
+    if name not in _RULES:
+        raise unknown_choice("taxonomy", name, NAMES)
+    return _RULES[name][0]
 
 
 def pair_type(caption_types: Iterable[Sequence[str]]) -> str | None:
