@@ -17,8 +17,8 @@ from medic_jax.taxonomy import CLEVR
 BLOCK = 8_000
 
 HOW_TO_GET_IT = """\
-Download CLEVR-DC by the link at https://github.com/hsgkim/clevr-dc, take split.json from that
-repository, and unpack both into one folder, which then holds either
+Get CLEVR-DC from its authors, at https://github.com/hsgkim/clevr-dc. The README of
+https://github.com/VisualAIKHU/MEDIC links its two image archives. One folder should hold either
 
     bef/7.png          aft/7.png             captions.json         split.json
     images/000007.png  sc_images/000007.png  change_captions.json  split.json or splits.json

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+EXTRAS := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo --extra cuda)
+
+.PHONY: install demo smoke test lint
+
+# Builds .venv from uv.lock, with JAX's CUDA build where there is an NVIDIA GPU.
+install: $(UV)
+	$(UV) sync --frozen --inexact --quiet --python $(PYTHON) $(EXTRAS)
+
+demo: install
+	.venv/bin/python -m medic_jax.main --config=configs/demo.py
+
+smoke: install
+	.venv/bin/python -m medic_jax.main --config=configs/smoke.py
+
+test: install
+	.venv/bin/python -m pytest
+
+lint: install
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+# Some Pythons come without pip and others without venv, so either will do.
+.tools/bin/uv:
+	$(PYTHON) -m pip install --quiet --target .tools uv || \
+		{ $(PYTHON) -m venv .tools && .tools/bin/pip install --quiet uv; }
