@@ -1,13 +1,12 @@
 """The type of change that a CLEVR-Change or CLEVR-DC caption describes.
 
-A caption is either one of nine stock phrases for no change, or a subject that names an object
+A sentence is either one of nine stock phrases for no change, or a subject that names an object
 followed by an ending that says what became of it. Only the ending tells the type, since a subject
 may hold colours, materials and "the same ... as". The rules also judge a model's captions, so the
 subject is checked too: one that is cut short, negated or holds a second ending earns no type.
 """
 
-import re
-
+from medic_jax.labeling.sentences import merge_types, split_sentences
 from medic_jax.taxonomy import NO_CHANGE
 
 _NO_CHANGE_PHRASES = frozenset(
@@ -56,20 +55,21 @@ _NEVER_LAST_IN_SUBJECT = _LINKS.union(
     ("the", "a", "other", "same", "different", "front", "side"), _SIZES, _COLORS, _MATERIALS
 )
 
-_WORD = re.compile(r"[^\W_]+")
-
 
 def label(caption: str) -> tuple[str, ...]:
-    """The one type that `caption` describes, or none if it matches no rule."""
-    words = tuple(_WORD.findall(caption.lower()))
+    """The type of each sentence of `caption` that matches a rule, the first stated first."""
+    return merge_types(_type(tuple(sentence.split())) for sentence in split_sentences(caption))
+
+
+def _type(words: tuple[str, ...]) -> str | None:
     if words[-4:] in _VIEWS:
         words = words[:-4]
     if words in _NO_CHANGE_PHRASES:
-        return (NO_CHANGE,)
+        return NO_CHANGE
     for length in _ENDING_LENGTHS:
         if name := _TYPE_OF_ENDING.get(words[-length:]):
-            return (name,) if _names_an_object(words[:-length]) else ()
-    return ()
+            return name if _names_an_object(words[:-length]) else None
+    return None
 
 
 def _names_an_object(subject: tuple[str, ...]) -> bool:
