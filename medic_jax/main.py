@@ -5,11 +5,17 @@ import sys
 from collections.abc import Sequence
 
 from medic_jax import __version__
-from medic_jax.commands import caption, evaluate, prepare, train
+from medic_jax.commands import caption, evaluate, label, prepare, train
 from medic_jax.errors import UserError
 from medic_jax.progress import log_to_stderr
 
-COMMANDS = {"train": train, "prepare": prepare, "eval": evaluate, "caption": caption}
+COMMANDS = {
+    "train": train,
+    "prepare": prepare,
+    "eval": evaluate,
+    "caption": caption,
+    "label": label,
+}
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:

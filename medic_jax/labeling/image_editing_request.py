@@ -5,6 +5,7 @@ instruction takes the type of the first rule that matches it. The patterns are l
 as the captions are.
 """
 
+import itertools
 import re
 
 from medic_jax.labeling.sentences import merge_types, split_sentences
@@ -147,7 +148,7 @@ def label(caption: str) -> tuple[str, ...]:
         for instruction in _NEXT_INSTRUCTION.split(_PREAMBLE.sub("", sentence))
     ]
     types: list[str] = []
-    for instruction, following in zip(instructions, [*instructions[1:], ""], strict=True):
+    for instruction, following in itertools.pairwise([*instructions, ""]):
         name = next((name for name, rule in _RULES if rule.search(instruction)), None)
         if _ONLY_LIFTS.match(instruction) and _SETS_DOWN.match(following):
             types.append("background")  # "Cut out the dog and put it on a beach."

@@ -21,7 +21,7 @@ _COLUMN_ALIASES = {
 }
 _IMAGE_EXTENSION = re.compile(r"(?<=.)\.(?i:png|jpe?g|gif|bmp|tiff?|webp|hei[cf])(?=(?:_n)?\Z)")
 # A spreadsheet or data frame may have turned 7 into 7.0.
-_NUMBER = re.compile(r"([0-9]+)(?:\.0+)?(_n)?")
+_NUMBER = re.compile(r"(?:CLEVR_default_)?([0-9]+)(?:\.0+)?(_n)?")
 
 
 class _Entry(NamedTuple):
@@ -33,7 +33,8 @@ class _Entry(NamedTuple):
 def id_key(value: str | int) -> str:
     """What the spellings of one id share: 7, "7", "7.png" and "000007.png" all give "7".
 
-    CLEVR-Change's mark for a scene's unchanged pair is kept: "000007.png_n" gives "7_n".
+    So does "CLEVR_default_000007.png", the key in CLEVR-Change's caption file. That dataset's
+    mark for a scene's unchanged pair is kept: "000007.png_n" gives "7_n".
     """
     key = _IMAGE_EXTENSION.sub("", unicodedata.normalize("NFC", str(value).strip()))
     if number := _NUMBER.fullmatch(key):

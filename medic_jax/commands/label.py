@@ -1,0 +1,171 @@
+"""Infer the change types of pairs from their captions."""
+
+import argparse
+import collections
+import dataclasses
+import itertools
+import json
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from medic_jax.caption_files import read_captions
+from medic_jax.display import format_table
+from medic_jax.errors import UserError, abridge
+from medic_jax.files import write_text
+from medic_jax.labeling import llm, rules
+from medic_jax.labeling.pairs import PairTypes, format_type_map, label_pairs, measure_accuracy
+from medic_jax.labeling.prompts import PROMPTS
+from medic_jax.labeling.type_map import id_key, read_type_map
+from medic_jax.taxonomy import Taxonomy
+
+logger = logging.getLogger(__name__)
+
+_MODEL_SETTINGS = {
+    "concurrency": (int, 1, 256, "the most requests at once"),
+    "timeout": (float, 0.01, 3600, "seconds to wait for an answer"),
+    "retries": (int, 0, 20, "further tries after a fault"),
+    "temperature": (float, 0, 2, "the sampling temperature"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--captions",
+        type=_path,
+        action="append",
+        required=True,
+        metavar="FILE",
+        help="{id: [caption, ...]}, a CSV with id and caption, or annotations; may be repeated",
+    )
+    parser.add_argument("--taxonomy", required=True, metavar="NAME", help=", ".join(rules.NAMES))
+    parser.add_argument("--multi", action="store_true", help="give a pair all of its types")
+    parser.add_argument(
+        "--truth", type=_path, metavar="FILE", help="known types to measure against"
+    )
+    parser.add_argument("--output", type=_path, metavar="FILE", help="save JSON for data.types")
+
+    group = parser.add_argument_group(
+        "a language model in place of the rules", f"The key, if any, is in {llm.KEY_VARIABLE}."
+    )
+    group.add_argument("--endpoint", metavar="URL", help="the root of an OpenAI-compatible API")
+    group.add_argument("--model", metavar="NAME", help="the model to ask there")
+    for name, (kind, low, high, about) in _MODEL_SETTINGS.items():
+        about = f"{about} (default: {getattr(llm.Endpoint, name):g})"
+        group.add_argument(f"--{name}", type=_number(kind, low, high), metavar="N", help=about)
+
+
+def run(args: argparse.Namespace) -> int:
+    name = args.taxonomy.lower().replace("-", "_")
+    taxonomy, endpoint = rules.get_taxonomy(name), _endpoint(args)
+    captions = read_captions(*args.captions)
+    truth = _read_truth(args.truth, taxonomy, captions) if args.truth else None
+    if args.output:
+        _check_output(args.output, inputs=[*args.captions, *filter(None, [args.truth])])
+
+    labeller, unanswered = rules.get_labeller(name), False
+    if endpoint:
+        labeller, unanswered = _ask_model(captions, taxonomy, endpoint)
+    labels = label_pairs(captions, labeller, args.multi)
+    if untyped := [pair for pair, types in labels.items() if not types]:
+        message = "%d of %d pairs have no type, and would train the captions alone: %s."
+        logger.warning(message, len(untyped), len(labels), abridge(untyped))
+
+    if args.output:
+        write_text(args.output, format_type_map(labels))
+        logger.info("Saved. Train on these types with --config.data.types=%s", args.output)
+    if truth:
+        _print_accuracy(labels, truth, taxonomy, args)
+    elif args.json:
+        print(format_type_map(labels), end="")
+    else:
+        _print_labels(labels, taxonomy, list_pairs=not args.output)
+    return 1 if unanswered else 0
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _number(kind: type, low: float, high: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if low <= kind(text) <= high:
+            return kind(text)
+        raise argparse.ArgumentTypeError(f"must be from {low} to {high}, not {text}")
+
+    return number
+
+
+def _endpoint(args: argparse.Namespace) -> llm.Endpoint | None:
+    flags = {name: getattr(args, name) for name in ("model", *_MODEL_SETTINGS)}
+    given = {name: value for name, value in flags.items() if value is not None}
+    if args.endpoint is None:
+        if given:
+            raise UserError(f"--{next(iter(given))} needs --endpoint=URL, which has no default.")
+        return None
+    if not args.model:
+        raise UserError("--endpoint needs --model=NAME, the model to ask there.")
+    return llm.Endpoint(args.endpoint, **given)
+
+
+def _read_truth(path: Path, taxonomy: Taxonomy, captions: Mapping[str, object]) -> PairTypes:
+    truth = read_type_map(path, taxonomy)
+    known = sum(id_key(pair) in truth for pair in captions)
+    if not known:
+        raise UserError(
+            f"{path} names none of the captions' ids, which look like {next(iter(captions))!r}. "
+            "Use the same ids in both files."
+        )
+    if known < len(captions):
+        message = "%s gives the types of %d of %d pairs; only those are measured."
+        logger.warning(message, path, known, len(captions))
+    return truth
+
+
+def _check_output(output: Path, inputs: Sequence[Path]) -> None:
+    if output.is_dir():
+        raise UserError(f"--output is the folder {output}. Name a file, such as types.json.")
+    if output.exists() and any(map(output.samefile, inputs)):
+        raise UserError(f"--output would overwrite the input {output}. Name another file.")
+
+
+def _ask_model(
+    captions: Mapping[str, Sequence[str]], taxonomy: Taxonomy, endpoint: llm.Endpoint
+) -> tuple[rules.Labeller, bool]:
+    """A labeller that gives the model's answers, and whether any caption went without one."""
+    texts = itertools.chain.from_iterable(captions.values())
+    answers = llm.ask_model(texts, PROMPTS[taxonomy], endpoint)
+    if unanswered := [f"{text!r:.60}" for text, types in answers.items() if types is None]:
+        logger.warning(
+            "The model refused or gave no valid answer for %d of %d captions: %s. "
+            "The same command asks again for these alone.",
+            len(unanswered),
+            len(answers),
+            abridge(unanswered),
+        )
+    return lambda text: answers[text] or (), bool(unanswered)
+
+
+def _print_labels(labels: PairTypes, taxonomy: Taxonomy, list_pairs: bool) -> None:
+    if list_pairs:
+        width = max(map(len, labels))
+        for pair, types in labels.items():
+            print(f"{pair:{width}}  {', '.join(types) or '-'}")
+        print()
+    counts = collections.Counter(itertools.chain.from_iterable(labels.values()))
+    rows = [[name, counts[name]] for name in taxonomy.names]
+    untyped = sum(not types for types in labels.values())
+    print(format_table(["type", "pairs"], [*rows, ["unknown", untyped]]))
+
+
+def _print_accuracy(
+    labels: PairTypes, truth: PairTypes, taxonomy: Taxonomy, args: argparse.Namespace
+) -> None:
+    overall, per_type = measure_accuracy(labels, truth, taxonomy, args.multi)
+    if args.json:
+        types = {name: dataclasses.asdict(result) for name, result in per_type.items()}
+        print(json.dumps({**dataclasses.asdict(overall), "per_type": types}))
+    else:
+        results = {**per_type, "all": overall}
+        rows = [[name, result.count, result.accuracy] for name, result in results.items()]
+        print(format_table(["true type", "pairs", "accuracy %"], rows))

@@ -1,0 +1,188 @@
+"""The paper's labeller (appendix 0.G): a language model behind an OpenAI-compatible endpoint."""
+
+import concurrent.futures
+import dataclasses
+import json
+import os
+import threading
+import urllib.parse
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from medic_jax.errors import UserError
+from medic_jax.files import cache_dir, fingerprint
+from medic_jax.labeling.answer_cache import AnswerCache
+from medic_jax.labeling.prompts import Prompt
+from medic_jax.progress import progress_bar
+
+KEY_VARIABLE = "OPENAI_API_KEY"
+# A model that fails on this many captions before its first good answer is not asked the rest.
+MAX_OPENING_FAILURES = 10
+
+_REMINDER = "That was not valid. Reply only with the JSON for the last caption, using the types."
+_REMEDIES = {
+    401: f"Set {KEY_VARIABLE} to a key for this endpoint.",
+    403: f"Check that the key in {KEY_VARIABLE} may use this model.",
+    404: "Check --model, and that --endpoint is the API's root, which usually ends in /v1.",
+    429: "Lower --concurrency, or check your quota.",
+}
+
+Types = tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Endpoint:
+    """A model and how to call it. The key stays in the environment.
+
+    Attributes:
+        url: The API's root. There is no default, so captions go only where the user sends them.
+        concurrency: The most requests in flight at once.
+        timeout: Seconds to wait for one answer.
+        retries: Further tries after a time-out, a rate limit, a server error or an invalid answer.
+    """
+
+    url: str
+    model: str
+    concurrency: int = 4
+    timeout: float = 60.0
+    retries: int = 4
+    temperature: float = 0.0
+
+    def __post_init__(self) -> None:
+        try:
+            parts = urllib.parse.urlsplit(self.url)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid or not self.url.isprintable():
+            raise UserError("--endpoint must be a URL, such as http://localhost:8080/v1.")
+        if "@" in parts.netloc or parts.query:
+            raise UserError(
+                f"--endpoint must hold no password or query. Put the key in {KEY_VARIABLE}."
+            )
+
+
+def ask_model(
+    captions: Iterable[str], prompt: Prompt, endpoint: Endpoint
+) -> dict[str, Types | None]:
+    """The types of each distinct caption; None where the model refused or gave no valid answer.
+
+    Valid answers are cached as they arrive, under the endpoint, model, temperature and prompt.
+    """
+    question = [endpoint.url.rstrip("/"), endpoint.model, endpoint.temperature, prompt.messages("")]
+    cache = AnswerCache(cache_dir() / "labels" / f"{fingerprint(question)}.txt")
+    answers = {text: prompt.parse(cache.get(text)) if text else () for text in captions}
+    pending = [text for text, types in answers.items() if types is None]
+    if not pending:
+        return answers
+
+    has_answered = any(text and types is not None for text, types in answers.items())
+    done = len(answers) - len(pending)
+    with (
+        _Session(prompt, endpoint, cache) as session,
+        progress_bar("Labelling", len(answers), "caption", initial=done) as bar,
+    ):
+        for count, (text, types) in enumerate(session.ask_all(pending), start=1):
+            answers[text] = types
+            bar.update()
+            has_answered |= types is not None
+            if not has_answered and count >= MAX_OPENING_FAILURES:
+                raise UserError(
+                    f"{endpoint.model} at {endpoint.url} gave no valid answer for its first "
+                    f"{count} captions. Choose a chat model that can answer to a JSON schema."
+                )
+    return answers
+
+
+class _Session:
+    """The client and its threads. On leaving, requests in flight finish and no others start."""
+
+    def __init__(self, prompt: Prompt, endpoint: Endpoint, cache: AnswerCache) -> None:
+        try:
+            import openai
+        except ImportError as error:
+            raise UserError(
+                "--endpoint needs the openai package. Install it: pip install 'medic-jax[llm]'"
+            ) from error
+        self._prompt, self._endpoint, self._cache = prompt, endpoint, cache
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise UserError(f"{KEY_VARIABLE} holds a character that no key has. Set it again.")
+        # The client retries time-outs, 429 and 5xx itself, with back-off and Retry-After.
+        self._client = openai.OpenAI(
+            base_url=endpoint.url,
+            api_key=self._key or "none",  # Local servers need none, but the client insists.
+            timeout=endpoint.timeout,
+            max_retries=endpoint.retries,
+        )
+        self._pool = concurrent.futures.ThreadPoolExecutor(endpoint.concurrency)
+        self._stopped = threading.Event()
+
+    def __enter__(self) -> "_Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped.set()
+        self._pool.shutdown(cancel_futures=True)
+        self._client.close()
+
+    def ask_all(self, captions: Sequence[str]) -> Iterator[tuple[str, Types | None]]:
+        """Each caption with its answer, in order."""
+        return zip(captions, self._pool.map(self._ask, captions), strict=True)
+
+    def _ask(self, caption: str) -> Types | None:
+        messages = self._prompt.messages(caption)
+        for _ in range(1 + self._endpoint.retries):
+            if self._stopped.is_set() or (answer := self._complete(messages)) is None:
+                break
+            if (types := self._prompt.parse(answer)) is not None:
+                self._cache.put(caption, json.dumps({"types": types}))
+                return types
+            # At temperature 0 the same chat would bring the same answer.
+            messages += [
+                {"role": "assistant", "content": answer[:200] or "?"},
+                {"role": "user", "content": _REMINDER},
+            ]
+        return None
+
+    def _complete(self, messages: Any) -> str | None:
+        """The model's next turn: None for a refusal, and empty if the reply is not a completion."""
+        import openai
+
+        try:
+            reply = self._client.chat.completions.with_raw_response.create(
+                model=self._endpoint.model,
+                messages=messages,
+                temperature=self._endpoint.temperature,
+                response_format={
+                    "type": "json_schema",
+                    "json_schema": {"name": "types", "strict": True, "schema": self._prompt.schema},
+                },
+            )
+        except openai.APIError as error:
+            if error.code == "content_filter":
+                return None
+            self._stopped.set()
+            raise UserError(self._explain(error)) from None  # The cause may quote the key.
+        try:
+            choice = json.loads(reply.text)["choices"][0]
+            if choice["message"].get("refusal") or choice.get("finish_reason") == "content_filter":
+                return None
+            return str(choice["message"]["content"] or "")
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return ""
+
+    def _explain(self, error: Exception) -> str:
+        import openai
+
+        if isinstance(error, openai.APIStatusError):
+            said = str(error.body.get("message") if isinstance(error.body, dict) else error.body)
+            said = said.replace(self._key, "[key]") if self._key else said
+            cause = f"answered {error.status_code} ({' '.join(said.split())[:200]})"
+            remedy = _REMEDIES.get(error.status_code, "Check the server and --model.")
+        elif isinstance(error, openai.APITimeoutError):
+            cause = f"did not answer within {self._endpoint.timeout:g} s"
+            remedy = "Raise --timeout, or lower --concurrency."
+        else:
+            cause, remedy = "cannot be reached", "Check --endpoint, and that the server is running."
+        return f"{self._endpoint.url} {cause}. {remedy} The same command resumes from the cache."
