@@ -54,12 +54,17 @@ def read_captions(*paths: Path) -> dict[str, list[str]]:
 def _entries(path: Path) -> Iterator[_Entry]:
     text, suffix = read_text(path), path.suffix.lower()
     lines = [(n, line) for n, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
-    if suffix in (".jsonl", ".ndjson") or (len(lines) > 1 and _is_json_object(lines[0][1])):
+    named_as_lines = suffix in (".jsonl", ".ndjson") and not text.lstrip().startswith("[")
+    if named_as_lines or (len(lines) > 1 and _is_json_object(lines[0][1])):
         return (_record(path, f"line {n}", _parse_line(path, n, line)) for n, line in lines)
     if suffix == ".json" or _JSON_START.match(text):
         return _json_entries(path, read_json(path))
     rows = read_table(path, required=("id", "caption"), aliases=_COLUMN_ALIASES)
-    return ((f"row {row.number}", row.cells["id"], row.cells["caption"]) for row in rows)
+    return (
+        (f"row {row.number}", row.cells["id"], row.cells["caption"])
+        for row in rows
+        if row.cells["id"] != "```"  # It closes a table that was copied from Markdown.
+    )
 
 
 def _is_json_object(line: str) -> bool:

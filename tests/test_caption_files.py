@@ -52,6 +52,8 @@ def json_lines(rows):
         ("frame.json", [{"ID": 7.0 if id == 7 else id, "Caption": c} for id, c in ROWS]),
         ("lines.jsonl", json_lines(ROWS) + "\n\n"),
         ("lines.json", json_lines(ROWS)),
+        ("list.jsonl", [{"id": id, "caption": c} for id, c in ROWS]),
+        ("fenced.tsv", "```\nid\tcaption\n7\ta van, parked\nb.png\tit moved\n7\tcafé shut\n```"),
         ("no_suffix", EXPECTED),
         ("a.csv", 'id,caption\n7,"a van, parked"\nb.png,it moved\n7,café shut\n'),
         ("b.csv", "Mine\n\nImage ID;Caption\n7;a van, parked\n;\nb.png;it moved\n7;café shut"),
