@@ -11,23 +11,27 @@ def get_config() -> ConfigDict:
     config.data.synthetic.train_pairs = 18_000
     config.data.synthetic.pairs_per_scene = 12
     config.data.synthetic.image_size = (96, 128)
-    config.data.synthetic.objects = (3, 5)
+    config.data.synthetic.objects = (2, 4)
+    config.data.synthetic.validation_pairs = 600
 
     config.features.extractor = "resnet18"
     config.features.image_size = (96, 128)
     config.features.batch_size = 16
 
-    config.model.width = 64
-    config.model.heads = 4
+    config.model.width = 96
+    config.model.heads = 2
+    config.model.encoder_layers = 1
+    config.model.decoder_layers = 1
     config.model.word_width = 64
     config.model.dropout = 0.0
     config.model.medic.slots = 16
     config.model.medic.router_width = 32
 
-    config.optimizer.learning_rate = 2e-3
+    config.optimizer.learning_rate = 1.5e-3
     config.optimizer.warmup_steps = 100
     config.optimizer.clip_norm = 1.0
+    config.optimizer.weight_decay = 0.1
     config.train.steps = 4_000
     config.train.batch_size = 32
-    config.train.checkpoint_every = 500
+    config.train.checkpoint_every = 1_000
     return config

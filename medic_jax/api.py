@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from medic_jax.decoding.predictions import Prediction, predict
-from medic_jax.images import ImageSource, load_pixels
+from medic_jax.images import ImageSource
 from medic_jax.training.trained_model import TrainedModel
 
 
@@ -30,9 +30,9 @@ class Captioner:
         self, before: ImageSource, after: ImageSource, *, beam_size: int | None = None
     ) -> Prediction:
         """Captions two paths, PIL images or arrays, by default with the run's own beam size."""
-        trained, size = self._trained, self._extractor.image_size
+        trained, extractor = self._trained, self._extractor
         if beam_size is None:
             beam_size = trained.settings.eval.beam_size
-        features = self._extractor(np.stack([load_pixels(before, size), load_pixels(after, size)]))
+        features = extractor(np.stack([extractor.load(before), extractor.load(after)]))
         batches = [(features[:1], features[1:])]
         return next(predict(trained.model, trained.params, trained.spec, batches, beam_size))

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from medic_jax import devices, files
-from medic_jax.config.settings import Settings
+from medic_jax.config.settings import FeatureSettings, Settings
+from medic_jax.datasets.builder import PairBuilder
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset, Record
 from medic_jax.errors import UserError
 from medic_jax.evaluation.splits import CaptionedSplit, caption_split
 from medic_jax.inputs.batches import training_batches
-from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.feature_cache import FeatureCache, FeatureSource
+from medic_jax.inputs.stored_features import StoredFeatures
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch, build_model, count_parameters
 from medic_jax.text import Vocabulary, split_words
@@ -50,7 +52,9 @@ def run_experiment(settings: Settings, workdir: Path) -> Outcome:
     if not builder.count("test"):
         raise UserError(f"{settings.data.source} has no complete test pair to score a run on.")
     wanted = settings.features
-    extractor = Extractor(wanted.extractor, wanted.weights, wanted.image_size)
+    extractor = _stored_features(builder, wanted) or Extractor(
+        wanted.extractor, wanted.weights, wanted.image_size
+    )
 
     with run.claim():
         dataset = load_dataset(builder)
@@ -82,7 +86,9 @@ def evaluate_run(
     builder = get_builder(dataclasses.replace(settings.data, source=source or settings.data.source))
     if not builder.count(split):
         raise UserError(f"The {split} split has no pairs. Choose another with --split.")
-    features = FeatureCache(trained.load_extractor())
+    features = FeatureCache(
+        _stored_features(builder, settings.features) or trained.load_extractor()
+    )
     beam_size = beam_size or settings.eval.beam_size
     name = split if beam_size == settings.eval.beam_size else f"{split}_beam{beam_size}"
     with run.claim():
@@ -91,7 +97,15 @@ def evaluate_run(
         return _score(run, trained, name, chosen.records, features, beam_size)
 
 
-def _specify(dataset: Dataset, extractor: Extractor, max_length: int) -> ModelSpec:
+def _stored_features(builder: PairBuilder, settings: FeatureSettings) -> StoredFeatures | None:
+    if (sample := builder.sample_feature_file()) is None:
+        return None
+    stored = StoredFeatures(settings)
+    stored.read(sample)  # A shape that does not fit fails here, before the long work.
+    return stored
+
+
+def _specify(dataset: Dataset, extractor: FeatureSource, max_length: int) -> ModelSpec:
     captions = [text for record in dataset.splits["train"].records for text in record.captions]
     if cut := sum(len(split_words(text)) > max_length - 2 for text in captions):
         message = (

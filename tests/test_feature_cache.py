@@ -1,20 +1,22 @@
 import numpy as np
 import pytest
 
-from medic_jax.images import encode_png
+from medic_jax.images import encode_png, load_pixels
 from medic_jax.inputs.feature_cache import FeatureCache
 
 
 class CountingExtractor:
     """An image's one feature is its first pixel. It can be made to fail after some batches."""
 
-    image_size = (4, 4)
     feature_shape = (1, 1, 3)
 
     def __init__(self, name="a", batches_before_failing=None):
         self.identity = {"name": name}
         self.seen = []
         self._left = batches_before_failing
+
+    def load(self, contents):
+        return load_pixels(contents, (4, 4))
 
     def __call__(self, pixels):
         if self._left is not None and (self._left == len(self.seen) // len(pixels)):

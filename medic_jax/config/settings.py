@@ -49,6 +49,7 @@ class DataSettings:
     name: str = "synthetic"
     source: str = ""
     types: str = ""
+    strict: bool = False
     max_length: Annotated[int, _between(3, 1024)] = 40
     synthetic: SyntheticSettings = SyntheticSettings()
 

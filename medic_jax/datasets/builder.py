@@ -7,7 +7,7 @@ import itertools
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -24,7 +24,7 @@ PAIRS_PER_SHARD = 512
 
 @dataclasses.dataclass(frozen=True)
 class Example:
-    """A pair on its way into the dataset. The images are the contents of checked image files."""
+    """A pair on its way into the dataset. Each side is a checked image file, or a `file_reference`."""
 
     id: str
     before: bytes
@@ -42,11 +42,13 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     Attributes:
         VERSION: The format. Raise it when the same source would give other examples.
         labeller: The rules that infer types from this dataset's captions.
+        max_unmatched_share: The share of captions that may match no rule.
     """
 
     VERSION = tfds.core.Version("1.0.0")
-    taxonomy: ClassVar[Taxonomy]
-    labeller: ClassVar[str]
+    taxonomy: Taxonomy
+    labeller: str
+    max_unmatched_share = 1.0
 
     def __init__(self, settings: DataSettings) -> None:
         self.settings = settings
@@ -71,6 +73,10 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     def expected_bytes(self) -> int:
         """The disk space that preparing takes, where it is known beforehand."""
         return 0
+
+    def sample_feature_file(self) -> Path | None:
+        """One of its `.npy` files, if the source holds features in place of images."""
+        return None
 
     def cross_check(self, records: Sequence[Record]) -> str:
         """A table for people, of the types against whatever the dataset lets one expect."""

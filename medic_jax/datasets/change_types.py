@@ -11,8 +11,7 @@ from medic_jax.labeling.type_map import id_key
 
 logger = logging.getLogger(__name__)
 
-MAX_UNMATCHED_SHARE = 0.02
-MAX_LISTED = 50
+MAX_LISTED = 20
 
 
 def assign_types(
@@ -39,7 +38,7 @@ def check_coverage(
         logger.warning(message, map_name, covered, len(records))
 
 
-def check_unmatched(records: Sequence[Record]) -> None:
+def check_unmatched(records: Sequence[Record], max_share: float) -> None:
     """Lists the captions that no rule understood, and stops if there are too many."""
     unmatched = [
         f"  {record.id}: {caption!r}"
@@ -55,9 +54,9 @@ def check_unmatched(records: Sequence[Record]) -> None:
     if len(unmatched) > MAX_LISTED:
         listing += f"\n  and {len(unmatched) - MAX_LISTED:,} more"
     report = f"{len(unmatched):,} of {total:,} captions ({share:.1%}) match no rule:\n{listing}"
-    if share > MAX_UNMATCHED_SHARE:
+    if share > max_share:
         raise UserError(
-            f"{report}\nThat is over {MAX_UNMATCHED_SHARE:.0%}, so the inferred change types "
+            f"{report}\nThat is over {max_share:.0%}, so the inferred change types "
             "cannot be trusted. Give the types with --config.data.types=FILE."
         )
     logger.warning("%s\nA pair with no type trains the captions alone.", report)

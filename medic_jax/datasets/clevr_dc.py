@@ -48,6 +48,7 @@ class ClevrDc(DownloadedBuilder):
 
     taxonomy = CLEVR
     labeller = "clevr"
+    max_unmatched_share = 0.02
 
     def list_pairs(self, source: Path) -> list[SourcePair]:
         layout = _find_layout(source)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from medic_jax.datasets.builder import Example, PairBuilder
-from medic_jax.datasets.records import SPLITS
+from medic_jax.datasets.records import SPLITS, file_reference
 from medic_jax.errors import UserError, abridge
 from medic_jax.images import read_image_bytes
 from medic_jax.prefetch import prefetch
@@ -65,7 +65,7 @@ class DownloadedBuilder(PairBuilder):
 
     def examples(self, split: str) -> Iterator[Example]:
         def read(pair: SourcePair) -> Example:
-            before, after = map(read_image_bytes, _files(pair))
+            before, after = map(_contents, _files(pair))
             return Example(pair.id, before, after, pair.captions, pair.types)
 
         return prefetch(read, self._pairs[split], ahead=32)
@@ -73,6 +73,10 @@ class DownloadedBuilder(PairBuilder):
 
 def _files(pair: SourcePair) -> list[Path]:
     return [file for file in (pair.before, pair.after) if file]
+
+
+def _contents(file: Path) -> bytes:
+    return file_reference(file) if file.suffix.lower() == ".npy" else read_image_bytes(file)
 
 
 def _stamp(file: Path) -> tuple[int, int]:

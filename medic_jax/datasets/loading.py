@@ -7,16 +7,13 @@ from pathlib import Path
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets import change_types
 from medic_jax.datasets.builder import PairBuilder
-from medic_jax.datasets.clevr_dc import ClevrDc
 from medic_jax.datasets.records import Dataset
-from medic_jax.datasets.synthetic.builder import Synthetic
+from medic_jax.datasets.registry import BUILDERS
 from medic_jax.errors import unknown_choice
 from medic_jax.labeling.rules import get_labeller
 from medic_jax.labeling.type_map import read_type_map
 
 logger = logging.getLogger(__name__)
-
-BUILDERS: dict[str, type[PairBuilder]] = {"synthetic": Synthetic, "clevr_dc": ClevrDc}
 
 
 def get_builder(settings: DataSettings) -> PairBuilder:
@@ -42,5 +39,5 @@ def load_dataset(builder: PairBuilder) -> Dataset:
         change_types.check_coverage(records, type_map, map_name)
     if table := builder.cross_check(records):
         logger.info(table)
-    change_types.check_unmatched(records)
+    change_types.check_unmatched(records, builder.max_unmatched_share)
     return Dataset(builder.taxonomy, builder.labeller, splits)

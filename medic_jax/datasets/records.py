@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import json
 from collections.abc import Mapping
+from pathlib import Path
 
 from medic_jax.labeling.rules import pair_type
 from medic_jax.taxonomy import Taxonomy
@@ -43,5 +45,15 @@ class Dataset:
     """Every split in `SPLITS` is present. Only the training split is sure to have pairs."""
 
     taxonomy: Taxonomy
-    labeller: str
+    labeller: str  # The rules that read types from its captions; empty if none can.
     splits: Mapping[str, Split]
+
+
+def file_reference(path: Path) -> bytes:
+    """Stands for a file of features, too large to copy, and changes whenever the file does."""
+    status = path.stat()
+    return json.dumps([str(path), status.st_size, status.st_mtime_ns]).encode()
+
+
+def referenced_file(reference: bytes) -> Path:
+    return Path(json.loads(reference)[0])

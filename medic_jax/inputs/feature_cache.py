@@ -3,16 +3,28 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
 from medic_jax import files
-from medic_jax.images import load_pixels
 from medic_jax.prefetch import prefetch
 from medic_jax.progress import progress_bar
-from medic_jax.vision.extractor import Extractor
 
 FORMAT_VERSION = 1
+
+
+class FeatureSource(Protocol):
+    """Turns a dataset's files into features: an `Extractor`, or `StoredFeatures`."""
+
+    identity: dict[str, Any]
+    feature_shape: tuple[int, int, int]
+
+    def load(self, contents: bytes, /) -> np.ndarray:
+        """Decodes one file, on a background thread."""
+
+    def __call__(self, batch: np.ndarray, /) -> np.ndarray:
+        """The float16 features of a stack of decoded files."""
 
 
 class FeatureCache:
@@ -22,7 +34,7 @@ class FeatureCache:
     interrupted extraction therefore resumes where it stopped, and readers need no lock.
     """
 
-    def __init__(self, extractor: Extractor) -> None:
+    def __init__(self, extractor: FeatureSource) -> None:
         self._extractor = extractor
         self._description = {
             "format_version": FORMAT_VERSION,
@@ -68,10 +80,9 @@ class FeatureCache:
         self, images: Mapping[str, bytes], missing: Sequence[str], batch_size: int, description: str
     ) -> None:
         def load(digests: Sequence[str]) -> tuple[Sequence[str], np.ndarray]:
-            pixels = np.zeros((batch_size, *self._extractor.image_size, 3), np.uint8)
-            for row, digest in enumerate(digests):
-                pixels[row] = load_pixels(images[digest], self._extractor.image_size)
-            return digests, pixels
+            loaded = [self._extractor.load(images[digest]) for digest in digests]
+            padding = [np.zeros_like(loaded[0])] * (batch_size - len(loaded))
+            return digests, np.stack(loaded + padding)
 
         batches = [missing[at : at + batch_size] for at in range(0, len(missing), batch_size)]
         with (
@@ -79,8 +90,8 @@ class FeatureCache:
             self._digests_file.open("ab", buffering=0) as index,
             progress_bar(description, len(images), "image", len(images) - len(missing)) as bar,
         ):
-            for digests, pixels in prefetch(load, batches, ahead=8):
-                rows.write(self._extractor(pixels)[: len(digests)].tobytes())
+            for digests, batch in prefetch(load, batches, ahead=8):
+                rows.write(self._extractor(batch)[: len(digests)].tobytes())
                 rows.flush()
                 os.fsync(rows.fileno())
                 index.write("".join(f"{digest}\n" for digest in digests).encode())

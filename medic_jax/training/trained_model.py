@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from medic_jax.training.checkpoints import Checkpoints
 from medic_jax.training.run_folder import RunFolder
 from medic_jax.training.step import init_params
 from medic_jax.vision.extractor import Extractor
+
+logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +46,13 @@ class TrainedModel:
         """The extractor that it was trained on; any other would give nonsense in silence."""
         features = self.settings.features
         extractor = Extractor(features.extractor, features.weights, features.image_size)
-        if fingerprint(extractor.identity) != fingerprint(self.spec.extractor):
+        if self.spec.extractor.get("stored"):
+            logger.warning(
+                "This model was trained on .npy features. Its captions of images are right only "
+                "if %s gives the same features.",
+                features.weights or features.extractor,
+            )
+        elif fingerprint(extractor.identity) != fingerprint(self.spec.extractor):
             raise UserError(
                 f"The weights of {features.weights or features.extractor} are not those that this "
                 f"model was trained on. Restore them; the model expects {self.spec.extractor}."

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from medic_jax.errors import UserError, unknown_choice
+from medic_jax.images import ImageSource, load_pixels
 from medic_jax.vision import hub, resnet
 from medic_jax.vision.weights import fingerprint, fold_batch_norm, random_tensors, read_tensors
 
@@ -65,6 +66,10 @@ class Extractor:
             "image_size": [height, width],
             "preprocessing": {"resize": "bicubic", "mean": list(MEAN), "std": list(STD)},
         }
+
+    def load(self, image: ImageSource) -> np.ndarray:
+        """An image's pixels, at the size that `__call__` takes."""
+        return load_pixels(image, self.image_size)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """uint8 (B, H, W, 3) to float16 (B, h, w, C). Each new B is compiled once."""
