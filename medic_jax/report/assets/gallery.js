@@ -1,0 +1,158 @@
+// The gallery. Data reaches the page as text nodes and attribute values only, never as markup.
+
+const { runs, colours, pairs } = JSON.parse(document.getElementById("data").textContent);
+const form = document.getElementById("filters");
+const list = document.getElementById("pairs");
+const more = document.getElementById("more");
+const PAGE = 8;
+const compared = runs.length > 1;
+let matches = [];
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+const spaced = (name) => name.replaceAll("_", " ");
+const verdict = (right) => (right === null ? "unknown" : right ? "right" : "wrong");
+const routerRight = (pair, answer) => (pair.type && answer.routed ? answer.routed === pair.type : null);
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+function coloured(node, type) {
+  if (Object.hasOwn(colours, type)) node.style.setProperty("--type", colours[type]);
+  return node;
+}
+
+function heatMap({ width, levels }) {
+  const bytes = atob(levels);
+  const pixels = new ImageData(width, bytes.length / width);
+  for (let cell = 0; cell < bytes.length; cell++) {
+    const heat = bytes.charCodeAt(cell) / 255;
+    pixels.data.set([255, 70 + 160 * heat ** 2, 50 * heat, 200 * heat ** 0.8], 4 * cell);
+  }
+  const canvas = Object.assign(element("canvas"), { width, height: pixels.height });
+  canvas.getContext("2d").putImageData(pixels, 0, 0);
+  return canvas;
+}
+
+function tile(title, source, map) {
+  const image = source && Object.assign(element("img"), { src: source, alt: title });
+  const picture = element("div", map ? "picture heat" : "picture", image, map && heatMap(map));
+  return element("figure", "", picture, element("figcaption", "", title));
+}
+
+function tiles({ images, maps }) {
+  const shown = images.map((source, side) => tile(side ? "After" : "Before", source));
+  maps.forEach(({ router, decoder }, run) => {
+    if (router && !compared) shown.push(tile("Change router", images[1], router));
+    if (decoder) shown.push(tile(compared ? `Decoder of ${runs[run].title}` : "Decoder", images[1], decoder));
+  });
+  return element("div", "tiles", ...shown);
+}
+
+function bars(pair, answer, types) {
+  const rows = types.map((type, index) => {
+    const fill = element("i");
+    fill.style.width = `${answer.percents[index]}%`;
+    const row = element(
+      "li",
+      type === pair.type ? "true" : "",
+      element("span", "", spaced(type)),
+      element("span", "track", fill),
+      element("span", "", `${answer.percents[index]}%`),
+    );
+    return coloured(row, type);
+  });
+  return element("ul", "bars", ...rows);
+}
+
+function badge(right, text) {
+  const mark = { right: "✓ ", wrong: "✗ ", unknown: "" }[verdict(right)];
+  return element("span", `badge ${verdict(right)}`, mark + text);
+}
+
+function caption(answer, title) {
+  const stated = answer.stated ? `states ${spaced(answer.stated)}` : "states no type";
+  return element(
+    "div",
+    "",
+    element("h4", "", title, answer.right !== null && badge(answer.right, stated), badge(null, `CIDEr ${answer.cider.toFixed(1)}`)),
+    element("p", "caption", answer.caption || element("i", "", "(empty)")),
+  );
+}
+
+function router(pair, answer, run) {
+  if (!answer.percents) return null;
+  const chose = badge(routerRight(pair, answer), `chose ${spaced(answer.routed)}`);
+  return element("div", "", element("h4", "", "Router", chose), bars(pair, answer, runs[run].types));
+}
+
+function references(pair) {
+  const items = pair.references.map((text) => element("li", "", text));
+  if (pair.omitted) items.push(element("li", "", element("i", "", `and ${pair.omitted} more`)));
+  return element("div", "", element("h4", "", "References"), element("ul", "references", ...items));
+}
+
+function card(pair) {
+  const type = coloured(element("span", pair.type ? "type" : "type unknown", spaced(pair.type ?? "unknown type")), pair.type);
+  const [first] = pair.answers;
+  const columns = compared
+    ? pair.answers.map((answer, run) => element("div", "", caption(answer, runs[run].title), router(pair, answer, run)))
+    : [element("div", "", caption(first, "Caption"), references(pair)), router(pair, first, 0)];
+  return element(
+    "article",
+    "",
+    element("h3", "", type, element("span", "id", pair.id)),
+    pair.pictures && tiles(pair.pictures),
+    element("div", "answers", ...columns),
+    compared && references(pair),
+  );
+}
+
+function passes(pair, wanted) {
+  const texts = [pair.id, ...pair.answers.map((answer) => answer.caption)];
+  return (
+    (!wanted.type || pair.type === wanted.type) &&
+    (!wanted.caption || pair.answers.map((answer) => verdict(answer.right)).join(" ") === wanted.caption) &&
+    (!wanted.router || verdict(routerRight(pair, pair.answers[0])) === wanted.router) &&
+    (!wanted.pictured || pair.pictures) &&
+    texts.some((text) => text.toLowerCase().includes(wanted.search.trim().toLowerCase()))
+  );
+}
+
+const mistakes = (pair) => pair.answers.filter((answer) => answer.right === false).length;
+const cider = (pair) => sum(pair.answers.map((answer) => answer.cider));
+const gap = ({ answers }) => Math.abs(answers[0].cider - answers[1].cider);
+const worst = (a, b) => mistakes(b) - mistakes(a) || cider(a) - cider(b);
+const ORDERS = { worst, best: (a, b) => worst(b, a), gap: (a, b) => gap(b) - gap(a) };
+
+function showMore() {
+  list.append(...matches.slice(list.childElementCount, list.childElementCount + PAGE).map(card));
+  more.hidden = list.childElementCount === matches.length;
+}
+
+function refresh() {
+  const wanted = Object.fromEntries(new FormData(form));
+  matches = pairs.filter((pair) => passes(pair, wanted));
+  if (wanted.order) matches.sort(ORDERS[wanted.order]);
+  document.getElementById("matches").textContent =
+    `${matches.length.toLocaleString("en")} of ${pairs.length.toLocaleString("en")} pairs`;
+  list.replaceChildren();
+  showMore();
+}
+
+form.addEventListener("input", refresh);
+form.addEventListener("submit", (event) => event.preventDefault());
+more.addEventListener("click", showMore);
+for (const link of document.querySelectorAll("[data-router]")) {
+  link.addEventListener("click", () => {
+    form.reset();
+    for (const [name, value] of Object.entries(link.dataset)) {
+      if (value) form.elements[name].value = value;
+    }
+    refresh();
+  });
+}
+refresh();

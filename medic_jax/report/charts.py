@@ -1,0 +1,68 @@
+"""The geometry of the charts. The templates draw them as SVG."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+MAX_CURVE_POINTS = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    step: float
+
+    @classmethod
+    def covering(cls, values: Sequence[float]) -> "Axis":
+        """An axis with a few round ticks, which holds zero and all of `values`."""
+        low, high = min(0, *values), max(0, *values)
+        rough = (high - low or 1) / 5
+        power = 10 ** math.floor(math.log10(rough))
+        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+        first = math.floor(low / step)
+        return cls(first * step, max(math.ceil(high / step), first + 1) * step, step)
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        count = round((self.high - self.low) / self.step)
+        values = [self.low + index * self.step for index in range(count + 1)]
+        return [(v, f"{v / 1000:g}k" if abs(v) >= 1000 else f"{v:g}") for v in values]
+
+    def percent(self, value: float) -> float:
+        """How far along the axis `value` lies."""
+        return round(100 * (value - self.low) / (self.high - self.low), 2)
+
+
+PERCENT_AXIS = Axis(0, 100, 25)
+
+
+@dataclasses.dataclass(frozen=True)
+class Curve:
+    points: list[tuple[float, float]]
+    x: Axis
+    y: Axis
+
+
+def read_curves(path: Path) -> dict[str, Curve]:
+    """A curve over the steps for each name in `metrics.jsonl`, if there is such a file."""
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    logged: list[dict[str, Any]] = [json.loads(line) for line in lines]
+    series: dict[str, list[tuple[float, float]]] = {}
+    for line in logged:
+        for name, value in line.items():
+            if name != "step" and value is not None and math.isfinite(value):
+                series.setdefault(name, []).append((line["step"], value))
+    return {name: _curve(points) for name, points in series.items()}
+
+
+def _curve(points: Sequence[tuple[float, float]]) -> Curve:
+    """A long log is thinned by averaging neighbours."""
+    groups = np.array_split(np.array(points), min(len(points), MAX_CURVE_POINTS))
+    steps, values = np.array([group.mean(0) for group in groups]).T.tolist()
+    return Curve(list(zip(steps, values, strict=True)), Axis.covering(steps), Axis.covering(values))

@@ -1,0 +1,113 @@
+"""The data behind the gallery, held to a size that a browser opens at once."""
+
+import base64
+import io
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jinja2.utils import htmlsafe_json_dumps
+
+from medic_jax.images import load_image
+from medic_jax.report.study import Study
+from medic_jax.report.verdicts import Verdict
+
+TEXT_BYTES = 4_500_000
+PICTURE_BYTES = 4_500_000
+SOURCE_BYTES = 100_000_000  # Of image files read: decoding large photographs is the slow part.
+THUMBNAIL_SIDE = 320
+BRIEF_REFERENCES = 2  # Shown for a pair that was not inspected.
+
+
+def to_script_json(value: Any) -> str:
+    """Compact JSON that no text in it can end a <script> element with."""
+    return htmlsafe_json_dumps(value, json.dumps, separators=(",", ":"))
+
+
+def gallery_pairs(studies: Sequence[Study]) -> list[dict[str, Any]]:
+    """As many pairs as fit, in the sample's order, and pictures for as many of those as fit."""
+    selection = studies[0].selection
+    inspected = set(selection.inspected)
+    pairs, size = {}, 0
+    for row in selection.by_priority:
+        pair = _describe([study.verdicts[row] for study in studies], brief=row not in inspected)
+        if (size := size + len(to_script_json(pair))) > TEXT_BYTES:
+            break
+        pairs[row] = pair
+    for row, pictures in _pictures(studies, (row for row in pairs if row in inspected)).items():
+        pairs[row]["pictures"] = pictures
+    return [pairs[row] for row in selection.shuffled if row in pairs]
+
+
+def _describe(verdicts: Sequence[Verdict], *, brief: bool) -> dict[str, Any]:
+    record = verdicts[0].record
+    references = record.captions[:BRIEF_REFERENCES] if brief else record.captions
+    return {
+        "id": record.id,
+        "type": record.type,
+        "references": references,
+        "omitted": len(record.captions) - len(references),
+        "answers": [_answer(verdict) for verdict in verdicts],
+    }
+
+
+def _answer(verdict: Verdict) -> dict[str, Any]:
+    prediction = verdict.prediction
+    answer = {
+        "caption": prediction.caption,
+        "cider": round(verdict.cider, 1),
+        "stated": verdict.stated_type,
+        "right": verdict.caption_right,
+    }
+    if prediction.type_probabilities is not None:
+        answer["routed"] = prediction.change_type
+        answer["percents"] = [round(100 * p) for p in prediction.type_probabilities.values()]
+    return answer
+
+
+def _pictures(studies: Sequence[Study], rows: Iterable[int]) -> dict[int, dict[str, Any]]:
+    first = studies[0]
+    images: Mapping[str, bytes] = first.scored.images
+    is_stored = first.scored.trained.spec.extractor.get("stored")
+    places = {row: place for place, row in enumerate(first.selection.inspected)}
+    heat = [_heat_maps(study) for study in studies]
+    chosen, size, read = {}, 0, 0
+    for row in rows:
+        record = first.verdicts[row].record
+        sources = [] if is_stored else [images[record.before], images[record.after]]
+        pictures = {
+            "images": [_thumbnail(source) for source in sources],
+            "maps": [{name: _grid(maps[places[row]]) for name, maps in h.items()} for h in heat],
+        }
+        size += len(to_script_json(pictures))
+        if size > PICTURE_BYTES or read > SOURCE_BYTES:
+            break
+        read += sum(map(len, sources))
+        chosen[row] = pictures
+    return chosen
+
+
+def _heat_maps(study: Study) -> dict[str, np.ndarray]:
+    """The run's maps [B, H, W] on a scale of 0 to 1."""
+    maps = {}
+    if (odds := study.inspection.change_map) is not None:
+        # One scale for all pairs, so that a pair without evidence of change stays dark.
+        strong = np.percentile(odds.max((1, 2)), 75)
+        maps["router"] = np.clip(odds / max(strong, 1), 0, 1)
+    if (attention := study.inspection.attention_map) is not None:
+        maps["decoder"] = attention / attention.max((1, 2), keepdims=True)
+    return maps
+
+
+def _grid(values: np.ndarray) -> dict[str, Any]:
+    levels = np.round(255 * values).astype(np.uint8)
+    return {"width": levels.shape[1], "levels": base64.b64encode(levels.tobytes()).decode()}
+
+
+def _thumbnail(contents: bytes) -> str:
+    image, buffer = load_image(contents), io.BytesIO()
+    is_small = max(image.size) <= THUMBNAIL_SIDE / 2  # It will be enlarged, flaws and all.
+    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    image.save(buffer, "WEBP", quality=92 if is_small else 75, method=2)
+    return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,0 +1,108 @@
+"""Fills the templates and writes the pages."""
+
+import dataclasses
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from medic_jax import files
+from medic_jax.errors import UserError
+from medic_jax.evaluation.routing import routing_measures
+from medic_jax.report import charts, experts, verdicts
+from medic_jax.report.gallery import gallery_pairs, to_script_json
+from medic_jax.report.scored_run import ScoredRun
+from medic_jax.report.study import Study, study_runs
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and then some more.
+_COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"),
+    *("#7a5bbf", "#8c6d31", "#b5b800", "#a3224f", "#17a2b8", "#2f4b1f"),
+)
+
+
+def write_report(scored: ScoredRun) -> Path:
+    """Writes `report.html` in the run's folder, and returns its path."""
+    (study,) = study_runs([scored])
+    truth = [record.type for record in scored.captioned.records]
+    path = scored.run.path / "report.html"
+    page = _render(
+        "report.html",
+        [study],
+        curves=charts.read_curves(scored.run.metrics),
+        routing=routing_measures(scored.captioned.predictions, truth, scored.trained.spec.taxonomy),
+    )
+    files.write_text(path, page)
+    return path
+
+
+def write_comparison(path: Path, first: ScoredRun, second: ScoredRun) -> Path:
+    """Writes a page that sets two runs side by side on the same pairs, and returns its path."""
+    runs = [first, _in_order_of(first, second)]
+    if first.title == second.title:
+        runs = [dataclasses.replace(r, label=f"{r.title} ({n})") for n, r in enumerate(runs, 1)]
+    files.write_text(path, _render("comparison.html", study_runs(runs)))
+    return path
+
+
+def _in_order_of(first: ScoredRun, second: ScoredRun) -> ScoredRun:
+    captioned = second.captioned
+    rows = {record.id: row for row, record in enumerate(captioned.records)}
+    if rows.keys() != {record.id for record in first.captioned.records}:
+        raise UserError(
+            f"{first.title} and {second.title} were scored on different pairs. Compare runs on "
+            "the same split of one dataset."
+        )
+    order = [rows[record.id] for record in first.captioned.records]
+    reordered = dataclasses.replace(
+        captioned,
+        records=[captioned.records[row] for row in order],
+        predictions=[captioned.predictions[row] for row in order],
+    )
+    return dataclasses.replace(second, captioned=reordered)
+
+
+def _render(template: str, studies: Sequence[Study], **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        extensions=["jinja2.ext.do"],
+    )
+    environment.filters["number"] = _number
+    taxonomy = studies[0].scored.trained.spec.taxonomy
+    colours = {name: _COLOURS[i % len(_COLOURS)] for i, name in enumerate(taxonomy.changes)}
+    environment.globals.update(
+        asset=_asset, charts=charts, experts=experts, tally=verdicts.tally, colours=colours
+    )
+    runs = [
+        {"title": study.scored.title, "types": study.scored.trained.spec.taxonomy.names}
+        for study in studies
+    ]
+    pairs = gallery_pairs(studies)
+    data = to_script_json({"runs": runs, "colours": colours, "pairs": pairs})
+    page = environment.get_template(template).render(
+        studies=studies, metrics=_metrics(studies), pairs=pairs, data=data, **values
+    )
+    return page.encode(errors="replace").decode()  # A file name need not be valid Unicode.
+
+
+def _metrics(studies: Sequence[Study]) -> list[str]:
+    """The metrics that any run has a score for. CIDEr leads, where a phone shows it."""
+    tables = [study.scored.split_results["scores"] for study in studies]
+    names = [name for scores in tables for name, value in scores.items() if value is not None]
+    return sorted(dict.fromkeys(names), key=lambda name: name != "CIDEr")
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "\N{EN DASH}"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.1f}"

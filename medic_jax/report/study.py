@@ -1,0 +1,80 @@
+"""Chooses the pairs to look at closely, and gathers what each run did with them."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from medic_jax.report import experts
+from medic_jax.report.inspection import Inspection, inspect_run
+from medic_jax.report.scored_run import ScoredRun
+from medic_jax.report.verdicts import Verdict, judge, worst_first
+
+SAMPLE_PAIRS = 600
+WORST_PAIRS = 48
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """Indices of a split's pairs.
+
+    Attributes:
+        shuffled: All of them, in a seeded order that begins with the sample.
+        worst: Each run's worst cases.
+    """
+
+    shuffled: list[int]
+    worst: list[int]
+
+    @property
+    def sample(self) -> list[int]:
+        return self.shuffled[:SAMPLE_PAIRS]
+
+    @property
+    def inspected(self) -> list[int]:
+        """The sample, and then the worst cases that it missed."""
+        return list(dict.fromkeys([*self.sample, *self.worst]))
+
+    @property
+    def by_priority(self) -> list[int]:
+        """All pairs, so ordered that a page with room for few has both usual and bad ones."""
+        turns = itertools.chain.from_iterable(zip(self.shuffled, self.worst, strict=False))
+        return list(dict.fromkeys([*turns, *self.shuffled]))
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """One run's verdict on every pair, and its inspection of `selection.inspected`.
+
+    The figures use the sample alone, since the worst cases would bias them.
+    """
+
+    scored: ScoredRun
+    verdicts: list[Verdict]
+    selection: Selection
+    inspection: Inspection
+
+    def tsne(self) -> list[tuple[Verdict, list[float]]]:
+        sample = self.selection.sample
+        places = experts.tsne(self.inspection.embedding[: len(sample)])
+        return [(self.verdicts[row], place) for row, place in zip(sample, places, strict=False)]
+
+    def slot_use(self) -> list[experts.ExpertSlots]:
+        truth = [self.verdicts[row].record.type for row in self.selection.sample]
+        names = self.scored.trained.spec.taxonomy.names
+        return experts.slot_use(self.inspection.addresses[: len(truth)], truth, names)
+
+
+def study_runs(runs: Sequence[ScoredRun]) -> list[Study]:
+    """Studies the same pairs in each of `runs`, whose records must be in the same order."""
+    judged = [judge(scored.captioned) for scored in runs]
+    rankings = [worst_first(verdicts)[:WORST_PAIRS] for verdicts in judged]
+    selection = Selection(
+        shuffled=np.random.default_rng(0).permutation(len(judged[0])).tolist(),
+        worst=list(itertools.chain.from_iterable(zip(*rankings, strict=True))),
+    )
+    return [
+        Study(scored, verdicts, selection, inspect_run(scored, selection.inspected))
+        for scored, verdicts in zip(runs, judged, strict=True)
+    ]
