@@ -1,24 +1,25 @@
 """A whole run: prepare, extract, train, validate and test."""
 
-import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from medic_jax import devices, files
-from medic_jax.config.settings import FeatureSettings, Settings
-from medic_jax.datasets.builder import PairBuilder
+from medic_jax.assessment import Outcome, Trial, assess, stored_features
+from medic_jax.config.settings import Settings
 from medic_jax.datasets.loading import get_builder, load_dataset
-from medic_jax.datasets.records import Dataset, Record
+from medic_jax.datasets.records import Dataset
 from medic_jax.errors import UserError
-from medic_jax.evaluation.splits import CaptionedSplit, caption_split
+from medic_jax.evaluation.splits import caption_split
 from medic_jax.inputs.batches import training_batches
 from medic_jax.inputs.feature_cache import FeatureCache, FeatureSource
-from medic_jax.inputs.stored_features import StoredFeatures
 from medic_jax.model_spec import ModelSpec
-from medic_jax.models.captioner import Batch, build_model, count_parameters
+from medic_jax.models.captioner import Batch, ChangeCaptioner, build_model
 from medic_jax.text import Vocabulary, split_words
+from medic_jax.training import forecast
 from medic_jax.training.loop import train
 from medic_jax.training.run_folder import RunFolder
 from medic_jax.training.trained_model import TrainedModel
@@ -26,19 +27,8 @@ from medic_jax.vision.extractor import Extractor
 
 logger = logging.getLogger(__name__)
 
-
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    """One scored split of a run.
-
-    Attributes:
-        name: Its key in `results`, and the stem of its predictions file.
-        results: All that `results.json` now holds.
-    """
-
-    name: str
-    captioned: CaptionedSplit
-    results: dict[str, Any]
+# A shorter run is over too soon for a forecast to be worth its steps.
+FORECAST_FROM_STEPS = 100
 
 
 def run_experiment(settings: Settings, workdir: Path) -> Outcome:
@@ -52,57 +42,24 @@ def run_experiment(settings: Settings, workdir: Path) -> Outcome:
     if not builder.count("test"):
         raise UserError(f"{settings.data.source} has no complete test pair to score a run on.")
     wanted = settings.features
-    extractor = _stored_features(builder, wanted) or Extractor(
+    extractor = stored_features(builder, wanted) or Extractor(
         wanted.extractor, wanted.weights, wanted.image_size
     )
 
     with run.claim():
         dataset = load_dataset(builder)
         spec = _specify(dataset, extractor, settings.data.max_length)
-        training = [
-            (r.captions, r.type, r.before, r.after) for r in dataset.splits["train"].records
-        ]
-        run.begin(settings, spec, files.fingerprint(training))
+        training = dataset.splits["train"].records
+        data = files.fingerprint([(r.captions, r.type, r.before, r.after) for r in training])
+        run.begin(settings, spec, data)
+        model = build_model(settings.model, settings.loss, spec.taxonomy, len(spec.vocabulary))
         features = FeatureCache(extractor)
+        if not run.saved_steps() and settings.train.steps >= FORECAST_FROM_STEPS:
+            _forecast(model, spec, settings, dataset, extractor, features)
         for name, split in dataset.splits.items():
-            features.add(split.images, wanted.batch_size, f"Extracting {name} features")
-        _train(settings, run, dataset, features, spec)
-        trained, records = TrainedModel.load(workdir), dataset.splits["test"].records
-        return _score(run, trained, "test", records, features, settings.eval.beam_size)
-
-
-def evaluate_run(
-    workdir: Path, split: str = "test", beam_size: int | None = None, source: str | None = None
-) -> Outcome:
-    """Scores a run's best checkpoint on `split`.
-
-    Args:
-        beam_size: One other than the run's own gets its own entry, such as `test_beam3`.
-        source: Where the dataset now lies, if it has moved.
-    """
-    run, trained = RunFolder(workdir), TrainedModel.load(workdir)
-    settings = trained.settings
-    devices.warn_if_gpu_is_idle()
-    builder = get_builder(dataclasses.replace(settings.data, source=source or settings.data.source))
-    if not builder.count(split):
-        raise UserError(f"The {split} split has no pairs. Choose another with --split.")
-    features = FeatureCache(
-        _stored_features(builder, settings.features) or trained.load_extractor()
-    )
-    beam_size = beam_size or settings.eval.beam_size
-    name = split if beam_size == settings.eval.beam_size else f"{split}_beam{beam_size}"
-    with run.claim():
-        chosen = load_dataset(builder).splits[split]
-        features.add(chosen.images, settings.features.batch_size, f"Extracting {split} features")
-        return _score(run, trained, name, chosen.records, features, beam_size)
-
-
-def _stored_features(builder: PairBuilder, settings: FeatureSettings) -> StoredFeatures | None:
-    if (sample := builder.sample_feature_file()) is None:
-        return None
-    stored = StoredFeatures(settings)
-    stored.read(sample)  # A shape that does not fit fails here, before the long work.
-    return stored
+            features.add(split.images, wanted.batch_size, name)
+        _train(model, spec, settings, run, dataset, features)
+        return assess(run, TrainedModel.load(workdir), dataset, features, Trial())
 
 
 def _specify(dataset: Dataset, extractor: FeatureSource, max_length: int) -> ModelSpec:
@@ -122,10 +79,40 @@ def _specify(dataset: Dataset, extractor: FeatureSource, max_length: int) -> Mod
     )
 
 
-def _train(
-    settings: Settings, run: RunFolder, dataset: Dataset, features: FeatureCache, spec: ModelSpec
+def _forecast(
+    model: ChangeCaptioner,
+    spec: ModelSpec,
+    settings: Settings,
+    dataset: Dataset,
+    extractor: FeatureSource,
+    features: FeatureCache,
 ) -> None:
-    model = build_model(settings.model, settings.loss, spec.taxonomy, len(spec.vocabulary))
+    logger.info("Compiling the train step, and timing it.")
+    training = settings.train.steps * forecast.seconds_per_step(model, spec, settings)
+    extraction, size = 0.0, settings.features.batch_size
+    if missing := sum(len(features.missing(split.images)) for split in dataset.splits.values()):
+        sample = next(iter(dataset.splits["train"].images.values()))
+        seconds = forecast.seconds_per_call(
+            lambda: extractor(np.stack([extractor.load(sample) for _ in range(size)]))
+        )
+        extraction = missing / size * seconds
+    logger.info(
+        "Expected time: %s for features and %s%s for %d steps, plus validation.",
+        forecast.in_words(extraction),
+        "at most " if settings.train.patience else "",
+        forecast.in_words(training),
+        settings.train.steps,
+    )
+
+
+def _train(
+    model: ChangeCaptioner,
+    spec: ModelSpec,
+    settings: Settings,
+    run: RunFolder,
+    dataset: Dataset,
+    features: FeatureCache,
+) -> None:
     held_out = dataset.splits["validation"].records
     if not held_out:
         logger.warning("There are no validation pairs, so the last checkpoint will be tested.")
@@ -150,33 +137,3 @@ def _train(
         ).quick_scores()
 
     train(model, spec, settings, run, batches, validate)
-
-
-def _score(
-    run: RunFolder,
-    trained: TrainedModel,
-    name: str,
-    records: Sequence[Record],
-    features: FeatureCache,
-    beam_size: int,
-) -> Outcome:
-    logger.info("Captioning %d pairs with the checkpoint of step %d.", len(records), trained.step)
-    captioned = caption_split(
-        trained.model,
-        trained.params,
-        trained.spec,
-        records,
-        features,
-        batch_size=trained.settings.eval.batch_size,
-        beam_size=beam_size,
-    )
-    files.write_json(run.predictions(name), captioned.to_json())
-    results = {
-        **(files.read_json(run.results) if run.results.exists() else {}),
-        "parameters": count_parameters(trained.params),
-        "vocabulary_size": len(trained.spec.vocabulary),
-        "step": trained.step,
-        name: captioned.results(),
-    }
-    files.write_json(run.results, results)
-    return Outcome(name, captioned, results)

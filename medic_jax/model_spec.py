@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from medic_jax.labeling.rules import get_labeller
 from medic_jax.taxonomy import Taxonomy
 from medic_jax.text import Vocabulary
 
@@ -13,7 +14,7 @@ class ModelSpec:
     """With the settings and the weights, all that it takes to caption a pair.
 
     Attributes:
-        labeller: The rules that read a type from one of its captions.
+        labeller: The rules that read a type from one of its captions; empty if none can.
         extractor: The identity of the extractor whose features it was trained on.
     """
 
@@ -23,6 +24,10 @@ class ModelSpec:
     max_length: int
     feature_shape: tuple[int, int, int]
     extractor: Mapping[str, Any]
+
+    def type_said(self, caption: str) -> str | None:
+        """The type that a caption states first, if the rules can tell."""
+        return next(iter(get_labeller(self.labeller)(caption)), None) if self.labeller else None
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

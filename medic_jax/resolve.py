@@ -3,25 +3,34 @@
 import dataclasses
 from pathlib import Path
 
+import jax
 from ml_collections import config_dict
 
 from medic_jax.config.checks import freeze
 from medic_jax.config.settings import Settings
+from medic_jax.datasets.custom.sizing import size_to_data
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import Objective
 
 
 def resolve(config: config_dict.ConfigDict) -> Settings:
-    """Fills in the backbone's defaults, checks every value, and makes paths absolute."""
+    """Fills in the placeholders, checks every value, and makes paths absolute."""
     values = config.to_dict()
-    settings = freeze(values, get_backbone(config.get("model.backbone", "dirl")).defaults)
+    defaults = get_backbone(config.get("model.backbone", "dirl")).defaults
+    if config.get("data.name") == "custom":
+        data = _with_absolute_paths(freeze({"data": values["data"]}, defaults)).data
+        defaults = {**defaults, **size_to_data(data, jax.device_count())}
+    settings = _with_absolute_paths(freeze(values, defaults))
     Objective.build(settings.model.backbone, settings.loss)  # Refuses a misspelt term.
+    return settings
+
+
+def _with_absolute_paths(settings: Settings) -> Settings:
+    def absolute(path: str) -> str:
+        return path and str(Path(path).expanduser().resolve())
+
     data, features = settings.data, settings.features
-    data = dataclasses.replace(data, source=_absolute(data.source), types=_absolute(data.types))
+    data = dataclasses.replace(data, source=absolute(data.source), types=absolute(data.types))
     if Path(features.weights).expanduser().exists():  # Otherwise it names a Hub repository.
-        features = dataclasses.replace(features, weights=_absolute(features.weights))
+        features = dataclasses.replace(features, weights=absolute(features.weights))
     return dataclasses.replace(settings, data=data, features=features)
-
-
-def _absolute(path: str) -> str:
-    return path and str(Path(path).expanduser().resolve())

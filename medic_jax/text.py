@@ -11,13 +11,26 @@ import numpy as np
 PAD, UNKNOWN, START, END = range(4)
 SPECIAL_WORDS = ("<pad>", "<unk>", "<start>", "<end>")
 
+# Thai, Lao, Myanmar, Khmer, and Chinese and Japanese with their punctuation.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
+    "\uf900-\ufaff\uff01-\uff9f\U00020000-\U0003134f"
+)
+_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
+_SPACE_BETWEEN_UNSPACED = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
+_STOP = re.compile("[.?\u3002\uff1f]")
 _WORD = re.compile(r"[,;]|[^\s,;]+")
+
+
+def space_out(text: str) -> str:
+    """Makes a word of each character of the scripts that are written without spaces."""
+    return text if text.isascii() else _UNSPACED_CHARACTER.sub(r" \g<0> ", text)
 
 
 def split_words(caption: str) -> list[str]:
     """Lower-case words. Full stops and question marks go; commas and semicolons are words."""
     text = unicodedata.normalize("NFC", caption).lower()
-    return _WORD.findall(text.replace(".", " ").replace("?", " "))
+    return _WORD.findall(space_out(_STOP.sub(" ", text)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,4 +64,4 @@ class Vocabulary:
                 break
             if index != START:
                 words.append(names[index])
-        return " ".join(words)
+        return _SPACE_BETWEEN_UNSPACED.sub("", " ".join(words))

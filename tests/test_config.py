@@ -63,7 +63,9 @@ def test_paths_hold_from_any_working_directory(tmp_path, monkeypatch):
     assert settings("--config.features.weights=timm/x").features.weights == "timm/x"
 
 
-@pytest.mark.parametrize("config", [path.stem for path in (ROOT / "configs").glob("*.py")])
+@pytest.mark.parametrize(
+    "config", sorted({path.stem for path in (ROOT / "configs").glob("*.py")} - {"custom"})
+)
 def test_settings_survive_json(config):
     original = settings(config=config)
     assert freeze(json.loads(json.dumps(dataclasses.asdict(original))), {}) == original

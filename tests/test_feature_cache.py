@@ -33,7 +33,7 @@ def _empty_cache(tmp_path, monkeypatch):
 def fill(values, extractor):
     cache = FeatureCache(extractor)
     images = {f"digest{v}": encode_png(np.full((4, 4, 3), v, np.uint8)) for v in values}
-    cache.add(images, batch_size=2, description="Extracting")
+    cache.add(images, batch_size=2, split="train")
     assert cache.read(list(images)[::-1])[:, 0, 0, 0].tolist() == list(values)[::-1]
     return cache
 

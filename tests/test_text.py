@@ -39,7 +39,16 @@ def test_a_caption_survives_encoding_up_to_the_length(caption, length):
     ids = vocabulary.encode(caption, length)
     assert ids.shape == (length,)
     assert np.sum(ids == END) == 1
-    assert vocabulary.decode(ids) == " ".join(split_words(caption)[: length - 2])
+    assert vocabulary.decode(ids).replace(" ", "") == "".join(split_words(caption)[: length - 2])
+
+
+@pytest.mark.parametrize(
+    "caption", ["红色的球不见了", "赤い箱が動いた", "ลูกบอลหายไป", "猫 cat 不见了"]
+)
+def test_text_without_spaces_is_split_by_character_and_joined_again(caption):
+    assert {len(word) for word in split_words(caption) if word != "cat"} == {1}
+    vocabulary = Vocabulary.from_captions([caption])
+    assert vocabulary.decode(vocabulary.encode(f"{caption}。", 20)) == caption
 
 
 def test_real_captions_get_the_released_vocabularys_ids(real_data):

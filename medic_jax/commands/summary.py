@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from medic_jax.display import format_table
 
 if TYPE_CHECKING:
-    from medic_jax.experiment import Outcome
+    from medic_jax.assessment import Outcome
 
 _COLUMNS = ("BLEU-4", "ROUGE-L", "CIDEr")
 
@@ -27,6 +27,8 @@ def print_outcome(outcome: "Outcome", workdir: Path, *, as_json: bool) -> None:
             print(f"    model:      {prediction.caption}\n    reference:  {record.captions[0]}")
 
     groups = {"all": {"count": scored["count"], **scored["scores"]}, **scored["per_type"]}
+    if baseline := scored.get("baseline"):
+        groups["baseline: nearest training pair"] = {"count": scored["count"], **baseline["scores"]}
     rows = [[name, row["count"], *(row[c] for c in _COLUMNS)] for name, row in groups.items()]
     print(f"\n{format_table([outcome.name, 'pairs', *_COLUMNS], rows)}")
 
@@ -34,6 +36,9 @@ def print_outcome(outcome: "Outcome", workdir: Path, *, as_json: bool) -> None:
         [judge, scored[f"{prefix}change_accuracy"], scored[f"{prefix}type_accuracy"]]
         for judge, prefix in (("captions", ""), ("routers", "router_"))
     ]
-    print(f"\n{format_table(['accuracy, %', 'change', 'type'], rows)}")
+    if baseline:
+        rows.append(["baseline", baseline["change_accuracy"], baseline["type_accuracy"]])
+    if rows := [row for row in rows if row[1] is not None]:
+        print(f"\n{format_table(['accuracy, %', 'change', 'type'], rows)}")
     print(f"\nScores:    {workdir / 'results.json'} (step {outcome.results['step']:,})")
     print(f"Captions:  {workdir / 'predictions' / outcome.name}.json")

@@ -45,6 +45,13 @@ class SyntheticSettings:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class CustomSettings:
+    seed: Natural = 0  # Of the split, so that runs of any seed are tested on the same pairs.
+    asymmetric: str = "auto"
+    rules: str = ""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class DataSettings:
     name: str = "synthetic"
     source: str = ""
@@ -52,6 +59,7 @@ class DataSettings:
     strict: bool = False
     max_length: Annotated[int, _between(3, 1024)] = 40
     synthetic: SyntheticSettings = SyntheticSettings()
+    custom: CustomSettings = CustomSettings()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -112,12 +120,14 @@ class TrainSettings:
     batch_size: Count = 128
     log_every: Count = 50
     checkpoint_every: Count = 1_000
+    patience: Natural = 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvalSettings:
     batch_size: Count = 128
     beam_size: Annotated[int, _between(1, MAX_BEAM_SIZE)] = 1
+    baseline: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -15,11 +15,11 @@ MAX_LISTED = 20
 
 
 def assign_types(
-    record: Record, type_map: Mapping[str, tuple[str, ...]], labeller: Labeller
+    record: Record, type_map: Mapping[str, tuple[str, ...]], labeller: Labeller | None
 ) -> Record:
     if stated := type_map.get(id_key(record.id)):
         return dataclasses.replace(record, caption_types=(stated,) * len(record.captions))
-    if any(record.caption_types):
+    if labeller is None or any(record.caption_types):
         return record
     return dataclasses.replace(record, caption_types=tuple(map(labeller, record.captions)))
 

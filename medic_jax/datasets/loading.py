@@ -7,6 +7,7 @@ from pathlib import Path
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets import change_types
 from medic_jax.datasets.builder import PairBuilder
+from medic_jax.datasets.custom.builder import Custom
 from medic_jax.datasets.records import Dataset
 from medic_jax.datasets.registry import BUILDERS
 from medic_jax.errors import unknown_choice
@@ -18,14 +19,16 @@ logger = logging.getLogger(__name__)
 
 def get_builder(settings: DataSettings) -> PairBuilder:
     """Finds and checks the source. This is quick: `load_dataset` does the long work."""
-    if settings.name not in BUILDERS:
-        raise unknown_choice("data.name", settings.name, BUILDERS)
-    return BUILDERS[settings.name](settings)
+    builders = {**BUILDERS, "custom": Custom}
+    if settings.name not in builders:
+        raise unknown_choice("data.name", settings.name, builders)
+    return builders[settings.name](settings)
 
 
 def load_dataset(builder: PairBuilder) -> Dataset:
     """Prepares the dataset if need be, and labels it. Labels are never cached."""
-    map_name, labeller = builder.settings.types, get_labeller(builder.labeller)
+    map_name = builder.settings.types
+    labeller = get_labeller(builder.labeller) if builder.labeller else None
     type_map = read_type_map(Path(map_name), builder.taxonomy) if map_name else {}
     splits = {
         name: dataclasses.replace(
@@ -39,5 +42,6 @@ def load_dataset(builder: PairBuilder) -> Dataset:
         change_types.check_coverage(records, type_map, map_name)
     if table := builder.cross_check(records):
         logger.info(table)
-    change_types.check_unmatched(records, builder.max_unmatched_share)
+    if labeller:
+        change_types.check_unmatched(records, builder.max_unmatched_share)
     return Dataset(builder.taxonomy, builder.labeller, splits)

@@ -24,9 +24,14 @@ def generate(
     *,
     length: int,
     beam_size: int = 1,
+    noise_seed: int = 0,
 ) -> Generated:
-    """Captions pairs of features [B, H, W, C] in at most `length` ids, the start id included."""
-    apply: Any = functools.partial(model.apply, variables)
+    """Captions pairs of features [B, H, W, C] in at most `length` ids, the start id included.
+
+    `noise_seed` matters only to a model whose routers were given noise.
+    """
+    rngs = {"router_noise": jax.random.key(noise_seed)}
+    apply: Any = functools.partial(model.apply, variables, rngs=rngs)
     context, cache, routing = apply(before, after, beam_size, length, method="prefill")
     step = functools.partial(apply, context, method="step")
     if beam_size == 1:

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from medic_jax.decoding.generate import Generated, generate
-from medic_jax.labeling.rules import get_labeller
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner
 from medic_jax.taxonomy import NO_CHANGE
@@ -28,6 +27,11 @@ class Prediction:
     change_type: str | None
     type_probabilities: dict[str, float] | None
 
+    @classmethod
+    def unrouted(cls, caption: str, change_type: str | None) -> "Prediction":
+        changed = change_type != NO_CHANGE if change_type else None
+        return cls(caption, changed, None, change_type, None)
+
 
 def predict(
     model: ChangeCaptioner,
@@ -37,9 +41,15 @@ def predict(
     beam_size: int = 1,
 ) -> Iterator[Prediction]:
     """Captions batches of before and after features. No label can reach this."""
-    for before, after in batches:
+    for number, (before, after) in enumerate(batches):
         generated = generate(
-            model, {"params": params}, before, after, length=spec.max_length, beam_size=beam_size
+            model,
+            {"params": params},
+            before,
+            after,
+            length=spec.max_length,
+            beam_size=beam_size,
+            noise_seed=number,
         )
         yield from _spell_out(generated, spec)
 
@@ -47,10 +57,7 @@ def predict(
 def _spell_out(generated: Generated, spec: ModelSpec) -> Iterator[Prediction]:
     captions = [spec.vocabulary.decode(ids) for ids in np.asarray(generated.tokens).tolist()]
     if (routing := generated.routing) is None:
-        labeller = get_labeller(spec.labeller)
-        for caption in captions:
-            name = next(iter(labeller(caption)), None)
-            yield Prediction(caption, name != NO_CHANGE if name else None, None, name, None)
+        yield from (Prediction.unrouted(caption, spec.type_said(caption)) for caption in captions)
         return
     names = spec.taxonomy.names
     changes, types, probabilities = jax.device_get(

@@ -10,9 +10,9 @@ from medic_jax.datasets.records import Record
 from medic_jax.decoding.predictions import Prediction, predict
 from medic_jax.evaluation.change_aware import accuracies, score_per_type
 from medic_jax.evaluation.metrics import cider, score_captions
+from medic_jax.evaluation.routing import routing_measures
 from medic_jax.inputs.batches import feature_batches
 from medic_jax.inputs.feature_cache import FeatureCache
-from medic_jax.labeling.rules import get_labeller
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner
 
@@ -27,33 +27,49 @@ class CaptionedSplit:
         """The predictions as the COCO caption tools read them."""
         return [{"image_id": id, **vars(prediction)} for id, prediction in self._by_id.items()]
 
+    def references_json(self) -> dict[str, Any]:
+        """The references as COCO annotations, with each pair's type."""
+        captions = [(record.id, text) for record in self.records for text in record.captions]
+        return {
+            "info": {},
+            "images": [{"id": record.id, "type": record.type} for record in self.records],
+            "annotations": [
+                {"image_id": id, "id": number, "caption": text}
+                for number, (id, text) in enumerate(captions)
+            ],
+        }
+
     def quick_scores(self) -> dict[str, float]:
         """What validation reports while training."""
         scores = {"CIDEr": cider(self._captions, self._references), **self._caption_accuracies()}
         return {name: value for name, value in scores.items() if value is not None}
 
+    def overall(self) -> dict[str, Any]:
+        scored = score_captions(self._captions, self._references)
+        return {"scores": scored.scores, "skipped": scored.skipped, **self._caption_accuracies()}
+
     def results(self) -> dict[str, Any]:
         """This split's entry in `results.json`."""
-        overall = score_captions(self._captions, self._references)
-        names = self.spec.taxonomy.names
+        taxonomy = self.spec.taxonomy
         routed = {
             id: p.change_type for id, p in self._by_id.items() if p.type_probabilities is not None
         }
         routers = accuracies(routed, self._types if routed else {})
+        truth = [record.type for record in self.records]
         return {
             "count": len(self.records),
-            "scores": overall.scores,
-            "skipped": overall.skipped,
-            "per_type": score_per_type(self._captions, self._references, self._types, names),
-            **self._caption_accuracies(),
+            **self.overall(),
+            "per_type": score_per_type(
+                self._captions, self._references, self._types, taxonomy.names
+            ),
             "router_change_accuracy": routers.change,
             "router_type_accuracy": routers.type,
+            "routing": routing_measures(self.predictions, truth, taxonomy),
         }
 
     def _caption_accuracies(self) -> dict[str, float | None]:
-        labeller = get_labeller(self.spec.labeller)
-        said = {id: next(iter(labeller(text)), None) for id, text in self._captions.items()}
-        judged = accuracies(said, self._types)
+        said = {id: self.spec.type_said(text) for id, text in self._captions.items()}
+        judged = accuracies(said, self._types if self.spec.labeller else {})
         return {"change_accuracy": judged.change, "type_accuracy": judged.type}
 
     @property
@@ -71,6 +87,14 @@ class CaptionedSplit:
     @property
     def _types(self) -> dict[str, str]:
         return {record.id: record.type for record in self.records if record.type}
+
+
+def copy_captions(
+    spec: ModelSpec, records: Sequence[Record], sources: Sequence[Record]
+) -> CaptionedSplit:
+    """`records`, each captioned with the first caption of its counterpart in `sources`."""
+    copies = [Prediction.unrouted(source.captions[0], source.type) for source in sources]
+    return CaptionedSplit(spec, records, copies)
 
 
 def caption_split(

@@ -1,7 +1,7 @@
 """Image features on disk, extracted once for each image, extractor and size."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -47,8 +47,14 @@ class FeatureCache:
         self._row_bytes = 2 * int(np.prod(extractor.feature_shape))
         self._rows: dict[str, int] = {}
 
-    def add(self, images: Mapping[str, bytes], batch_size: int, description: str) -> None:
-        """Extracts whichever of `images`, given by digest, the cache lacks."""
+    def missing(self, digests: Iterable[str]) -> list[str]:
+        with files.turn_at(self.folder):
+            self._recover()
+        return [digest for digest in digests if digest not in self._rows]
+
+    def add(self, images: Mapping[str, bytes], batch_size: int, split: str) -> None:
+        """Extracts whichever of a split's `images`, given by digest, the cache lacks."""
+        description = f"Extracting {split} features"
         with files.turn_at(self.folder):
             self._recover()
             if missing := [digest for digest in images if digest not in self._rows]:

@@ -56,6 +56,12 @@ class ChangeCaptioner(nn.Module):
         }
         return TrainingPass(encoding, medic, memory, decoding, losses)
 
+    @nn.nowrap
+    def with_router_noise(self, deviation: float) -> "ChangeCaptioner":
+        if self.medic is None:
+            return self
+        return self.clone(medic=self.medic.clone(router_noise=deviation))
+
     def look(self, before: jax.Array, after: jax.Array) -> tuple[jax.Array, MedicOutput | None]:
         """The decoder's memory for a batch of pairs, and MEDIC's part in it."""
         encoding = self.backbone.encode(before, after, train=False)

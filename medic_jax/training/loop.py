@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from medic_jax import devices
-from medic_jax.config.settings import Settings
+from medic_jax.config.settings import Settings, TrainSettings
 from medic_jax.errors import UserError
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective, count_parameters
@@ -47,7 +47,7 @@ def train(
 
     with Checkpoints(run.checkpoints) as checkpoints:
         start = checkpoints.latest_step()
-        if start >= plan.steps:
+        if start >= plan.steps or _is_stale(checkpoints, plan):
             logger.info("%s has already trained for %d steps.", run.path, start)
             return
         if start:
@@ -92,6 +92,16 @@ def train(
                     logger.info("Step %d on validation: %s", step, summary)
                 if saving:
                     checkpoints.save(state, scores.get("CIDEr"))
+                    if step < plan.steps and _is_stale(checkpoints, plan):
+                        best = checkpoints.best_step()
+                        logger.info("Stopping early: validation was best at step %d.", best)
+                        break
+
+
+def _is_stale(checkpoints: Checkpoints, plan: TrainSettings) -> bool:
+    """Whether `patience` validations in a row have failed to beat the best."""
+    waited = checkpoints.latest_step() - checkpoints.best_step()
+    return 0 < plan.patience * plan.checkpoint_every <= waited
 
 
 def _finite_means(window: Sequence[Metrics], step: int) -> dict[str, float]:

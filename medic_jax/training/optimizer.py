@@ -1,5 +1,7 @@
 """Adam on the release's schedule, with optional warm-up, clipping and weight decay."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -20,6 +22,7 @@ def build_schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
     return lambda step: decay(step) * jnp.minimum((step + 1) / (settings.warmup_steps + 1), 1)
 
 
+@functools.cache  # The step is compiled for each optimiser object, so equal ones are shared.
 def build_optimizer(settings: OptimizerSettings, steps: int) -> optax.GradientTransformation:
     """Weight decay is decoupled, as in AdamW, and spares biases and norms."""
     return optax.chain(

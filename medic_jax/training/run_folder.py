@@ -23,6 +23,7 @@ _MAY_CHANGE = (
     "train.steps",
     "train.log_every",
     "train.checkpoint_every",
+    "train.patience",
     "features.batch_size",
     "eval.batch_size",
 )
@@ -40,6 +41,9 @@ class RunFolder:
 
     def predictions(self, name: str) -> Path:
         return self.path / "predictions" / f"{name}.json"
+
+    def references(self, split: str) -> Path:
+        return self.path / "references" / f"{split}.json"
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:

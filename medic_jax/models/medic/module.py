@@ -30,6 +30,7 @@ class Medic(nn.Module):
         recipe: `paper` follows equations S.1 to S.12, and `released` the authors' code.
         stop_gradient: Whether the mixing weights are constants to the caption loss. Without a
             routing loss they must not be, or nothing would train the routers.
+        router_noise: The deviation of Gaussian noise on the routers' logits (appendix 0.M).
     """
 
     taxonomy: Taxonomy
@@ -37,6 +38,7 @@ class Medic(nn.Module):
     recipe: Recipe = "paper"
     stop_gradient: bool = True
     dtype: DTypeLike = jnp.float32
+    router_noise: float = 0.0
 
     def setup(self) -> None:
         settings = self.settings
@@ -48,6 +50,8 @@ class Medic(nn.Module):
     def __call__(self, before: jax.Array, after: jax.Array) -> MedicOutput:
         """S.7."""
         routing = self.router(jnp.concatenate([before, after], -1))
+        if self.router_noise:
+            routing = jax.tree.map(self._add_noise, routing)
         readout = self._read(before, after)
         feature = readout.mix(self._mixing_weights(routing), self.dtype)
         return MedicOutput(feature.reshape(*before.shape[:-1], -1), routing, readout)
@@ -80,6 +84,10 @@ class Medic(nn.Module):
             "consistency": consistency,
             **losses.disentangle_losses(pooled, groups, taxonomy, self.settings),
         }
+
+    def _add_noise(self, logits: jax.Array) -> jax.Array:
+        noise = jax.random.normal(self.make_rng("router_noise"), logits.shape)
+        return logits + self.router_noise * noise
 
     def _read(self, first: jax.Array, second: jax.Array) -> Readout:
         paired = jnp.concatenate([first, second], -1)

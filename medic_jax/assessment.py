@@ -1,0 +1,120 @@
+"""Scores a trained run on one split, and writes what came of it into the run's folder."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Any
+
+from medic_jax import devices, files
+from medic_jax.config.settings import FeatureSettings
+from medic_jax.datasets.builder import PairBuilder
+from medic_jax.datasets.loading import get_builder, load_dataset
+from medic_jax.datasets.records import Dataset
+from medic_jax.errors import UserError
+from medic_jax.evaluation.baseline import nearest_records
+from medic_jax.evaluation.splits import CaptionedSplit, caption_split, copy_captions
+from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.stored_features import StoredFeatures
+from medic_jax.models.captioner import count_parameters
+from medic_jax.training.run_folder import RunFolder
+from medic_jax.training.trained_model import TrainedModel
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """How to caption a split. Each departure from the run's own way gets its own results.
+
+    Attributes:
+        beam_size: None for the run's own.
+        router_noise: The deviation of Gaussian noise on the routers' logits (appendix 0.M).
+    """
+
+    split: str = "test"
+    beam_size: int | None = None
+    router_noise: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """One scored split of a run.
+
+    Attributes:
+        name: Its key in `results`, such as `test` or `test_beam3`.
+        results: All that `results.json` now holds.
+    """
+
+    name: str
+    captioned: CaptionedSplit
+    results: dict[str, Any]
+
+
+def evaluate_run(workdir: Path, trial: Trial, source: str | None = None) -> Outcome:
+    """Scores a run's best checkpoint. `source` is where its dataset now lies, if it has moved."""
+    run, trained = RunFolder(workdir), TrainedModel.load(workdir)
+    if trial.router_noise and trained.model.medic is None:
+        raise UserError(f"{workdir} has no MEDIC, and so no router to add noise to.")
+    with run.claim():
+        return assess(run, trained, *open_data(trained, trial.split, source), trial)
+
+
+def open_data(
+    trained: TrainedModel, split: str, source: str | None = None
+) -> tuple[Dataset, FeatureCache]:
+    """A run's dataset, with the features that scoring `split` takes."""
+    settings = trained.settings
+    devices.warn_if_gpu_is_idle()
+    builder = get_builder(dataclasses.replace(settings.data, source=source or settings.data.source))
+    if not builder.count(split):
+        raise UserError(f"The {split} split has no pairs. Choose another with --split.")
+    features = FeatureCache(stored_features(builder, settings.features) or trained.load_extractor())
+    dataset = load_dataset(builder)
+    for name in (split, "train") if settings.eval.baseline else (split,):
+        features.add(dataset.splits[name].images, settings.features.batch_size, name)
+    return dataset, features
+
+
+def stored_features(builder: PairBuilder, settings: FeatureSettings) -> StoredFeatures | None:
+    """What stands in for the extractor, if the source holds features in place of images."""
+    if (sample := builder.sample_feature_file()) is None:
+        return None
+    stored = StoredFeatures(settings)
+    stored.read(sample)  # A shape that does not fit fails here, before the long work.
+    return stored
+
+
+def assess(
+    run: RunFolder, trained: TrainedModel, dataset: Dataset, features: FeatureCache, trial: Trial
+) -> Outcome:
+    settings, records = trained.settings, dataset.splits[trial.split].records
+    beam_size = trial.beam_size or settings.eval.beam_size
+    name = trial.split
+    name += f"_beam{beam_size}" if beam_size != settings.eval.beam_size else ""
+    name += f"_noise{trial.router_noise:g}" if trial.router_noise else ""
+
+    logger.info("Captioning %d pairs with the checkpoint of step %d.", len(records), trained.step)
+    captioned = caption_split(
+        trained.model.with_router_noise(trial.router_noise),
+        trained.params,
+        trained.spec,
+        records,
+        features,
+        batch_size=settings.eval.batch_size,
+        beam_size=beam_size,
+    )
+    files.write_json(run.predictions(name), captioned.to_json())
+    files.write_json(run.references(trial.split), captioned.references_json())
+    scored = captioned.results()
+    if settings.eval.baseline and trial.split != "train":
+        nearest = nearest_records(records, dataset.splits["train"].records, features)
+        scored["baseline"] = copy_captions(trained.spec, records, nearest).overall()
+    results = {
+        **(files.read_json(run.results) if run.results.exists() else {}),
+        "parameters": count_parameters(trained.params),
+        "vocabulary_size": len(trained.spec.vocabulary),
+        "step": trained.step,
+        name: scored,
+    }
+    files.write_json(run.results, results)
+    return Outcome(name, captioned, results)

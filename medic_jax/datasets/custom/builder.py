@@ -1,0 +1,27 @@
+"""The TFDS builder of a user's own pairs."""
+
+import collections
+import logging
+from pathlib import Path
+
+from medic_jax.datasets.custom.pairs import read_collection
+from medic_jax.datasets.downloaded import DownloadedBuilder, SourcePair
+
+logger = logging.getLogger(__name__)
+
+
+class Custom(DownloadedBuilder):
+    """The pairs of a manifest."""
+
+    def list_pairs(self, source: Path) -> list[SourcePair]:
+        pairs, (self.taxonomy, self.labeller, note), warnings = read_collection(self.settings)
+        logger.info(note)
+        for warning in warnings:
+            logger.warning(warning)
+        listed = []
+        for id, pair in sorted(pairs.items()):
+            before, after = (path if path.is_file() else None for path in pair.paths)
+            votes = collections.Counter(name for name in pair.types if name in self.taxonomy.names)
+            types = tuple(name for name, _ in votes.most_common())
+            listed.append(SourcePair(id, pair.split, before, after, pair.captions, types))
+        return listed

@@ -1,0 +1,160 @@
+"""From a manifest's rows to split and typed pairs."""
+
+import collections
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from medic_jax.config.settings import DataSettings
+from medic_jax.datasets.custom.splits import connect, hold_out, image_identities
+from medic_jax.datasets.custom.type_names import Typing, choose_typing, unify_spellings
+from medic_jax.datasets.manifest import EXAMPLE, Entry, read_manifest
+from medic_jax.errors import UserError, abridge
+from medic_jax.labeling.type_map import id_key
+
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "val", "valid", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    """The rows of one pair, merged. `types` has an entry, perhaps empty, for each caption."""
+
+    place: str
+    paths: tuple[Path, Path]
+    captions: tuple[str, ...]
+    types: tuple[str, ...]
+    split: str
+    group: str
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self.captions) and all(path.is_file() for path in self.paths)
+
+
+class Collection(NamedTuple):
+    pairs: dict[str, Pair]  # By id. Every one has a split.
+    typing: Typing
+    warnings: list[str]
+
+    def training_pairs(self) -> list[Pair]:
+        return [pair for pair in self.pairs.values() if pair.split == "train" and pair.is_complete]
+
+
+def read_collection(settings: DataSettings) -> Collection:
+    if not settings.source:
+        raise UserError(
+            f"Name your pairs with --config.data.source=pairs.csv, a file such as:\n{EXAMPLE}"
+        )
+    entries = read_manifest(Path(settings.source), needs_captions=True)
+    names = unify_spellings(entry.type for entry in entries)
+    pairs = {id: _merge(rows, names) for id, rows in _by_id(entries).items()}
+    pairs, warnings = _split(pairs, settings.custom.seed)
+    training = [
+        typed
+        for pair in pairs.values()
+        if pair.split == "train"
+        for typed in zip(pair.captions, pair.types, strict=True)
+    ]
+    typing = choose_typing(names.values(), training, settings)
+    return Collection(pairs, typing, warnings)
+
+
+def _by_id(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    """Rows without an id are one pair if they name the same two images."""
+    unnamed = list(dict.fromkeys(entry.paths for entry in entries if not entry.id))
+    invented = _invent_ids(unnamed, taken={id_key(entry.id) for entry in entries if entry.id})
+    invented |= {e.paths: e.id for e in reversed(entries) if e.id and e.paths in invented}
+    rows: dict[str, list[Entry]] = {}
+    for entry in entries:
+        same = rows.setdefault(entry.id or invented[entry.paths], [])
+        if same and same[0].paths != entry.paths:
+            raise UserError(
+                f"{entry.place} gives the id {entry.id!r} to other images than {same[0].place} "
+                "does. Give each pair its own id."
+            )
+        same.append(entry)
+    return rows
+
+
+def _invent_ids(
+    pairs: Sequence[tuple[Path, Path]], taken: set[str]
+) -> dict[tuple[Path, Path], str]:
+    """The shortest of a few spellings that tells all the pairs apart."""
+    spellings = (
+        lambda before, after: before.stem,
+        lambda before, after: after.stem,
+        lambda before, after: f"{before.stem} to {after.stem}",
+    )
+    for spell in spellings:
+        ids = [spell(*pair) for pair in pairs]
+        if len(set(map(id_key, ids)) - taken) == len(pairs):
+            return dict(zip(pairs, ids, strict=True))
+    return {pair: f"{pair[1].stem} #{number}" for number, pair in enumerate(sorted(pairs), 1)}
+
+
+def _merge(rows: Sequence[Entry], type_names: Mapping[str, str]) -> Pair:
+    def agreed(field: str, values: Sequence[str]) -> str:
+        given = [(row, value) for row, value in zip(rows, values, strict=True) if value]
+        for row, value in given:
+            if value != given[0][1]:
+                raise UserError(
+                    f"{row.place} puts a pair in the {field} {value!r}, and {given[0][0].place} in "
+                    f"{given[0][1]!r}. Choose one."
+                )
+        return given[0][1] if given else ""
+
+    for row in (row for row in rows if set(row.type) & set(",;|")):
+        raise UserError(f"{row.place} has several types, {row.type!r}. Give its main one.")
+    return Pair(
+        place=rows[0].place,
+        paths=rows[0].paths,
+        captions=tuple(caption for row in rows for caption in row.captions),
+        types=tuple(type_names.get(row.type, "") for row in rows for _ in row.captions),
+        split=agreed("split", [_split_name(row) for row in rows]),
+        group=agreed("group", [row.group.casefold() for row in rows]),
+    )
+
+
+def _split_name(row: Entry) -> str:
+    if row.split and row.split.lower() not in _SPLIT_NAMES:
+        raise UserError(f"{row.place}: the split {row.split!r} is not train, validation or test.")
+    return _SPLIT_NAMES.get(row.split.lower(), "")
+
+
+def _split(pairs: Mapping[str, Pair], seed: int) -> tuple[dict[str, Pair], list[str]]:
+    """Keeps the given splits, and takes those that are not given out of the training pairs."""
+    if any(pair.split for pair in pairs.values()):
+        for pair in (pair for pair in pairs.values() if not pair.split):
+            raise UserError(f"{pair.place} has no split, but other rows do. Give all one, or none.")
+    complete = {id: pair for id, pair in pairs.items() if pair.is_complete}
+    if not complete:
+        first = next(iter(pairs.values()))
+        absent = [str(path) for path in first.paths if not path.is_file()]
+        raise UserError(
+            f"No pair has two images and a caption. {first.place} lacks "
+            f"{' and '.join(absent) or 'a caption'}. Paths are relative to the manifest."
+        )
+    image = image_identities(p for pair in complete.values() for p in pair.paths)
+    splits = {id: pair.split or "train" for id, pair in pairs.items()}
+    given = {splits[id] for id in complete}
+    if "train" in given and (wanted := [s for s in ("test", "validation") if s not in given]):
+        ties: dict[str, Sequence[Hashable]] = {
+            id: [pair.group] if pair.group else [image[path] for path in pair.paths]
+            for id, pair in complete.items()
+            if splits[id] == "train"
+        }
+        splits |= hold_out(connect(ties), wanted, seed)
+
+    sides = collections.defaultdict(set)
+    for id, pair in complete.items():
+        for path in pair.paths:
+            sides[image[path]].add(splits[id])
+    shared = sorted({path.name for path, key in image.items() if len(sides[key]) > 1})
+    warning = f"Images appear in more than one split, which flatters the scores: {abridge(shared)}."
+    placed = {id: dataclasses.replace(pair, split=splits[id]) for id, pair in pairs.items()}
+    return placed, [warning] if shared else []

@@ -1,0 +1,42 @@
+"""Settings that suit the amount of data. They fill the placeholders of `configs/custom.py`."""
+
+from typing import Any
+
+from medic_jax.config.settings import DataSettings
+from medic_jax.datasets.custom.pairs import read_collection
+from medic_jax.datasets.custom.type_names import UNTYPED
+from medic_jax.text import split_words
+
+EPOCHS = 120
+STEPS = (400, 30_000)
+VALIDATIONS = 15
+MAX_LENGTH = 128
+
+# From so many training pairs on: the width, layers, heads, expert slots and learning rate.
+_SIZES = ((0, 96, 1, 2, 16, 1.5e-3), (5_000, 256, 2, 4, 50, 5e-4), (20_000, 512, 2, 8, 100, 2e-4))
+
+
+def size_to_data(settings: DataSettings, devices: int) -> dict[str, Any]:
+    """By dotted key."""
+    collection = read_collection(settings)
+    pairs = collection.training_pairs()
+    _, width, layers, heads, slots, rate = max(size for size in _SIZES if size[0] <= len(pairs))
+    batch = min(32, max(len(pairs), 2))
+    batch += -batch % devices
+    steps = round(min(max(EPOCHS * len(pairs) // batch, STEPS[0]), STEPS[1]), -2)
+    words = max((len(split_words(text)) for pair in pairs for text in pair.captions), default=1)
+    return {
+        "data.max_length": min(max(words, 1) + 2, MAX_LENGTH),
+        "model.use_medic": collection.typing.taxonomy is not UNTYPED,
+        "model.width": width,
+        "model.heads": heads,
+        "model.encoder_layers": layers,
+        "model.decoder_layers": layers,
+        "model.word_width": min(width, 300),
+        "model.medic.slots": slots,
+        "model.medic.router_width": width if len(pairs) >= _SIZES[1][0] else 32,
+        "optimizer.learning_rate": rate,
+        "train.steps": steps,
+        "train.batch_size": batch,
+        "train.checkpoint_every": max(100, round(steps // VALIDATIONS, -2)),
+    }

@@ -1,0 +1,80 @@
+"""Splits a user's pairs so that no image is both trained on and scored."""
+
+import collections
+import hashlib
+import random
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from medic_jax.errors import UserError
+
+HELD_OUT_SHARE = 0.1
+MAX_HELD_OUT_SHARE = 0.34
+
+
+def image_identities(paths: Iterable[Path]) -> dict[Path, Hashable]:
+    """Equal for copies of one image. Only files that share their size with another are read."""
+    by_size = collections.defaultdict(list)
+    for path in set(paths):
+        by_size[path.stat().st_size].append(path)
+    return {
+        path: size if len(alike) == 1 else _digest(path)
+        for size, alike in by_size.items()
+        for path in alike
+    }
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def connect(ties: Mapping[str, Sequence[Hashable]]) -> list[list[str]]:
+    """The groups of ids that are linked, through any chain, by having a tie in common."""
+    holders = collections.defaultdict(list)
+    for pair, keys in ties.items():
+        for key in keys:
+            holders[key].append(pair)
+    groups, seen = [], set()
+    for first in sorted(ties):
+        if first in seen:
+            continue
+        seen.add(first)
+        groups.append(group := [first])
+        for pair in group:  # The group grows as it is walked.
+            for other in (other for key in ties[pair] for other in holders.pop(key, ())):
+                if other not in seen:
+                    seen.add(other)
+                    group.append(other)
+    return groups
+
+
+def hold_out(groups: Sequence[Sequence[str]], splits: Sequence[str], seed: int) -> dict[str, str]:
+    """Gives about a tenth of the ids to each of `splits`, in whole groups. The rest is to train."""
+    total, left = sum(map(len, groups)), list(groups)
+    random.Random(seed).shuffle(left)
+    target, chosen = max(1, round(HELD_OUT_SHARE * total)), {}
+    for split in splits:
+        size, passed_over = 0, []
+        for group in left:
+            if size < target and size + len(group) <= MAX_HELD_OUT_SHARE * total:
+                chosen.update(dict.fromkeys(group, split))
+                size += len(group)
+            else:
+                passed_over.append(group)
+        if not size:
+            raise UserError(_why_not(groups, split))
+        left = passed_over
+    return {pair: chosen.get(pair, "train") for group in groups for pair in group}
+
+
+def _why_not(groups: Sequence[Sequence[str]], split: str) -> str:
+    total, largest = sum(map(len, groups)), max(groups, key=len)
+    if len(largest) == 1:
+        return f"{total} training pairs are too few to spare one for {split}. Add more pairs."
+    return (
+        f"No {split} split can be made: {len(largest):,} of {total:,} pairs, {largest[0]!r} among "
+        "them, are linked by shared images or by one group, and so must stay on one side. Add a "
+        "`group` column that says which pairs belong together (each site or day, say), with at "
+        "least three groups of similar size, or give the `split` column yourself."
+    )

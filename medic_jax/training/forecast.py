@@ -1,0 +1,54 @@
+"""How long a run will take, from a few timed steps on this machine."""
+
+import functools
+import time
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from medic_jax import devices
+from medic_jax.config.settings import Settings
+from medic_jax.model_spec import ModelSpec
+from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective
+from medic_jax.training.optimizer import build_optimizer
+from medic_jax.training.step import init_state, train_step
+
+
+def seconds_per_call(function: Callable[[], object]) -> float:
+    """Calls `function` once to compile it, and then for about a second."""
+    function()
+    start, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < 1 or not calls:
+        function()
+        calls += 1
+    return elapsed / calls
+
+
+def seconds_per_step(model: ChangeCaptioner, spec: ModelSpec, settings: Settings) -> float:
+    """Times the train step on zeros. Training then reuses what this compiles."""
+    objective = Objective.build(settings.model.backbone, settings.loss)
+    optimizer = build_optimizer(settings.optimizer, settings.train.steps)
+    size, key = settings.train.batch_size, jax.random.key(0)
+    shapes = jax.eval_shape(functools.partial(init_state, model, spec, optimizer), key)
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+    state = jax.device_put(zeros, devices.replicated())
+    features = np.zeros((size, *spec.feature_shape), np.float16)
+    tokens = np.zeros((size, spec.max_length), np.int32)
+    labels = np.zeros((size, len(spec.taxonomy.names)), bool)
+    batch = Batch(*jax.device_put((features, features, tokens, labels), devices.by_batch()))
+
+    def step() -> None:
+        nonlocal state
+        state, metrics = train_step(
+            state, {}, batch, key, model=model, objective=objective, optimizer=optimizer
+        )
+        jax.block_until_ready(metrics)
+
+    return seconds_per_call(step)
+
+
+def in_words(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
