@@ -1,10 +1,14 @@
 """Measures that know the type of change: scores per type (table S.2) and accuracy (table S.16)."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 from medic_jax.errors import abridge
-from medic_jax.evaluation.metrics import check_same_ids, score_captions
+from medic_jax.evaluation.metrics import METRICS, WITHOUT_JAVA, measure
+from medic_jax.evaluation.spice import SpiceSetup
+from medic_jax.evaluation.tally import Tally
+from medic_jax.labeling.rules import Labeller
 from medic_jax.taxonomy import NO_CHANGE
 
 
@@ -21,40 +25,70 @@ class Accuracies:
     type: float | None
 
 
+def score_with_types(
+    predictions: Mapping[str, str],
+    references: Mapping[str, Sequence[str]],
+    types: Mapping[str, str],
+    order: Sequence[str] = (),
+    metrics: Collection[str] = METRICS,
+    spice_setup: SpiceSetup | None = None,
+) -> dict[str, Any]:
+    """The `count`, `scores`, `skipped` and `per_type` of a result, with METEOR if there is Java.
+
+    `per_type` has the count and the scores of each type that has pairs. Each type is scored as a
+    corpus of its own, as in the paper. CIDEr then weighs words by their rarity within the type,
+    so these scores do not average to the overall one.
+    """
+    [whole] = measure([predictions], references, metrics, spice_setup)
+    per_type = {
+        name: {"count": len(ids), **whole.subset(ids).scores().scores}
+        for name, ids in group_by_type(references, types, order).items()
+    }
+    return {"count": len(references), **vars(whole.scores()), "per_type": per_type}
+
+
 def score_per_type(
     predictions: Mapping[str, str],
     references: Mapping[str, Sequence[str]],
     types: Mapping[str, str],
     order: Sequence[str] = (),
 ) -> dict[str, dict[str, float | None]]:
-    """The `count` and the scores of each type that has pairs: those in `order`, then by name.
+    """The `per_type` of `score_with_types`, without Java."""
+    return score_with_types(predictions, references, types, order, WITHOUT_JAVA)["per_type"]
 
-    Each type is scored as a corpus of its own, as in the paper. CIDEr then weighs words by their
-    rarity within the type, so these scores do not average to the overall one. Pairs that `types`
-    does not list are left out.
-    """
-    check_same_ids(predictions, references)
+
+def group_by_type(
+    ids: Iterable[str], types: Mapping[str, str], order: Sequence[str] = ()
+) -> dict[str, list[str]]:
+    """The ids of each type that has any: those in `order`, then by name. Others are left out."""
     members: dict[str, list[str]] = {}
-    for key in references:
+    for key in ids:
         if key in types:
             members.setdefault(types[key], []).append(key)
-    per_type: dict[str, dict[str, float | None]] = {}
-    for name in dict.fromkeys([*order, *sorted(members)]):
-        if keys := members.get(name):
-            result = score_captions(
-                {key: predictions[key] for key in keys}, {key: references[key] for key in keys}
-            )
-            per_type[name] = {"count": len(keys), **result.scores}
-    return per_type
+    return {name: members[name] for name in [*order, *sorted(members)] if name in members}
+
+
+def stated_types(captions: Mapping[str, str], labeller: Labeller) -> dict[str, str | None]:
+    """The first type that each caption states, or None if it matches no rule."""
+    return {key: next(iter(labeller(text)), None) for key, text in captions.items()}
+
+
+def accuracy_tallies(
+    predicted: Mapping[str, str | None], truth: Mapping[str, str]
+) -> tuple[Tally, Tally]:
+    """Change accuracy and type accuracy, pair by pair in the order of `truth`."""
+    if missing := [key for key in truth if key not in predicted]:
+        raise ValueError(f"No type was predicted for {abridge(missing)}.")
+    answers = [(predicted[key], name) for key, name in truth.items()]
+    right_change = [
+        guess is not None and (guess == NO_CHANGE) == (name == NO_CHANGE) for guess, name in answers
+    ]
+    return Tally.mean_of(right_change), Tally.mean_of([guess == name for guess, name in answers])
 
 
 def accuracies(predicted: Mapping[str, str | None], truth: Mapping[str, str]) -> Accuracies:
     """How often `predicted` is right about the ids in `truth`. A None is wrong on both counts."""
-    if missing := [key for key in truth if key not in predicted]:
-        raise ValueError(f"No type was predicted for {abridge(missing)}.")
     if not truth:
         return Accuracies(change=None, type=None)
-    answers = [(predicted[key], name) for key, name in truth.items() if predicted[key] is not None]
-    right_change = sum((guess == NO_CHANGE) == (name == NO_CHANGE) for guess, name in answers)
-    right_type = sum(guess == name for guess, name in answers)
-    return Accuracies(change=100 * right_change / len(truth), type=100 * right_type / len(truth))
+    change, kind = accuracy_tallies(predicted, truth)
+    return Accuracies(change=change.score(), type=kind.score())

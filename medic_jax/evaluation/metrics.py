@@ -1,23 +1,27 @@
-"""The COCO caption metrics, computed by pycocoevalcap's scorers and put on the paper's scale."""
+"""The COCO caption metrics, on the paper's scale. CIDEr is CIDEr-D, as in pycocoevalcap."""
 
 import dataclasses
-import statistics
-from collections.abc import Mapping, Sequence
-
-from pycocoevalcap.bleu.bleu import Bleu
-from pycocoevalcap.cider.cider import Cider
-from pycocoevalcap.rouge.rouge import Rouge
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from medic_jax.errors import UserError, abridge
+from medic_jax.evaluation.java import MetricUnavailable
+from medic_jax.evaluation.meteor import meteor
+from medic_jax.evaluation.overlap import Corpus, bleu, cider_d, rouge_l
+from medic_jax.evaluation.spice import SpiceSetup, spice
+from medic_jax.evaluation.tally import Tally
 from medic_jax.evaluation.tokenizer import tokenize
 
-_BLEU = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4")
-METRICS = (*_BLEU, "METEOR", "ROUGE-L", "CIDEr", "SPICE")
+METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
 
-_SCALE = 100
+_IN_PYTHON: dict[str, Callable[[Corpus], Tally]] = {
+    **{f"BLEU-{order}": functools.partial(bleu, order=order) for order in (1, 2, 3, 4)},
+    "ROUGE-L": rouge_l,
+    "CIDEr": cider_d,
+}
+WITHOUT_JAVA = tuple(_IN_PYTHON)
 
-# Tokenised captions by id, as the scorers take them. A prediction is a list of one.
-_Corpus = dict[str, list[str]]
+_FEW_PAIRS = 50
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,32 +37,101 @@ class Scores:
     skipped: dict[str, str]
 
 
+@dataclasses.dataclass(frozen=True)
+class Measurement:
+    """One system's metrics, pair by pair in the order of `ids`."""
+
+    ids: Sequence[str]
+    corpus: Corpus
+    tallies: dict[str, Tally]
+    skipped: dict[str, str]
+
+    def scores(self) -> Scores:
+        computed = {name: tally.score() for name, tally in self.tallies.items()}
+        return Scores({name: computed.get(name) for name in METRICS}, self.skipped)
+
+    def subset(self, ids: Collection[str]) -> "Measurement":
+        """What measuring these pairs alone would give, without starting Java again."""
+        wanted = set(ids)
+        pairs = [index for index, key in enumerate(self.ids) if key in wanted]
+        kept, corpus = [self.ids[index] for index in pairs], self.corpus.take(pairs)
+        if skipped := _nothing_to_match(corpus.truths):
+            return Measurement(kept, corpus, {}, skipped)
+        tallies = {name: tally.take(pairs) for name, tally in self.tallies.items()}
+        if "CIDEr" in tallies:  # It weighs each word by its rarity in the corpus.
+            tallies["CIDEr"] = cider_d(corpus)
+        return Measurement(kept, corpus, tallies, self.skipped)
+
+
+def measure(
+    systems: Sequence[Mapping[str, str]],
+    references: Mapping[str, Sequence[str]],
+    metrics: Collection[str] = WITHOUT_JAVA,
+    spice_setup: SpiceSetup | None = None,
+) -> list[Measurement]:
+    """Measures each system's captions, one per id, against that id's references.
+
+    METEOR and SPICE start Java once each, however many systems there are. If one of them cannot
+    run, it is skipped with the reason and the other metrics stand.
+    """
+    ids, tokens = list(references), functools.cache(tokenize)
+    for predictions in systems:
+        check_same_ids(predictions, references)
+    truths = [[tokens(text) for text in references[key]] or [""] for key in ids]
+    corpora = [Corpus([tokens(system[key]) for key in ids], truths) for system in systems]
+    if skipped := _nothing_to_match(truths):
+        return [Measurement(ids, corpus, {}, skipped) for corpus in corpora]
+
+    tallies: dict[str, list[Tally]] = {}
+    for name in METRICS:
+        if name not in metrics:
+            skipped[name] = "It was not asked for."
+        elif name in _IN_PYTHON:
+            tallies[name] = [_IN_PYTHON[name](corpus) for corpus in corpora]
+        else:
+            try:
+                tallies[name] = _in_java(name, corpora, spice_setup or SpiceSetup())
+            except MetricUnavailable as error:
+                skipped[name] = str(error)
+    return [
+        Measurement(ids, corpus, {name: each[index] for name, each in tallies.items()}, skipped)
+        for index, corpus in enumerate(corpora)
+    ]
+
+
 def score_captions(
-    predictions: Mapping[str, str], references: Mapping[str, Sequence[str]]
+    predictions: Mapping[str, str],
+    references: Mapping[str, Sequence[str]],
+    metrics: Collection[str] = WITHOUT_JAVA,
 ) -> Scores:
-    """Scores one predicted caption per id against that id's references. CIDEr is CIDEr-D."""
-    guesses, truths = _tokenized(predictions, references)
-    if not _has_words(truths):
-        reason = "Every reference is empty." if truths else "There are no captions to score."
-        return Scores(dict.fromkeys(METRICS), dict.fromkeys(METRICS, reason))
-    bleu, _ = Bleu(len(_BLEU)).compute_score(truths, guesses, verbose=0)
-    computed = {name: _SCALE * float(value) for name, value in zip(_BLEU, bleu, strict=True)}
-    computed["ROUGE-L"] = _rouge(guesses, truths)
-    computed["CIDEr"] = _cider(guesses, truths)
-    return Scores(
-        scores={name: computed.get(name) for name in METRICS},
-        skipped={
-            name: f"This version does not compute {name}."
-            for name in METRICS
-            if name not in computed
-        },
-    )
+    """Scores one predicted caption per id. With `metrics=METRICS`, it uses Java if there is one."""
+    return measure([predictions], references, metrics)[0].scores()
 
 
 def cider(predictions: Mapping[str, str], references: Mapping[str, Sequence[str]]) -> float:
     """CIDEr alone, for choosing checkpoints. Always finite: 0 if there is nothing to match."""
-    guesses, truths = _tokenized(predictions, references)
-    return _cider(guesses, truths) if _has_words(truths) else 0.0
+    return score_captions(predictions, references, ["CIDEr"]).scores["CIDEr"] or 0.0
+
+
+def cider_per_item(
+    predictions: Mapping[str, str], references: Mapping[str, Sequence[str]]
+) -> dict[str, float]:
+    """Each id's CIDEr within this corpus. Their mean is `cider`."""
+    tally = measure([predictions], references, ["CIDEr"])[0].tallies.get("CIDEr")
+    if tally is None:
+        return dict.fromkeys(references, 0.0)
+    return dict(zip(references, tally.per_pair().tolist(), strict=True))
+
+
+def small_corpus_warnings(counts: Mapping[str, int]) -> list[str]:
+    """A warning, if any of these named sets of pairs is too small for CIDEr."""
+    small = [f"{name} ({count})" for name, count in counts.items() if count < _FEW_PAIRS]
+    if not small:
+        return []
+    return [
+        f"CIDEr is unreliable on under {_FEW_PAIRS} pairs, and always 0 on one, since it learns "
+        f"its word weights from the references. Too few pairs: {abridge(small, limit=8)}."
+    ]
 
 
 def check_same_ids(predictions: Mapping[str, object], references: Mapping[str, object]) -> None:
@@ -74,28 +147,19 @@ def check_same_ids(predictions: Mapping[str, object], references: Mapping[str, o
         )
 
 
-def _tokenized(
-    predictions: Mapping[str, str], references: Mapping[str, Sequence[str]]
-) -> tuple[_Corpus, _Corpus]:
-    check_same_ids(predictions, references)
-    guesses = {key: [tokenize(predictions[key])] for key in references}
-    truths = {key: [tokenize(text) for text in texts] or [""] for key, texts in references.items()}
-    return guesses, truths
+def _nothing_to_match(truths: Sequence[Sequence[str]]) -> dict[str, str]:
+    """The reason for skipping each metric if no reference has a word, and otherwise nothing."""
+    if any(map(any, truths)):
+        return {}
+    reason = "Every reference is empty." if truths else "There are no captions to score."
+    return dict.fromkeys(METRICS, reason)
 
 
-def _has_words(corpus: _Corpus) -> bool:
-    return any(any(texts) for texts in corpus.values())
-
-
-def _rouge(guesses: _Corpus, truths: _Corpus) -> float:
-    # Left to itself, the scorer gives an empty prediction full marks against an empty reference.
-    scorer = Rouge()
-    return _SCALE * statistics.fmean(
-        scorer.calc_score(guess, truths[key]) if any(guess) else 0.0
-        for key, guess in guesses.items()
+def _in_java(name: str, corpora: Sequence[Corpus], spice_setup: SpiceSetup) -> list[Tally]:
+    joined = Corpus(
+        [guess for corpus in corpora for guess in corpus.guesses],
+        [truths for corpus in corpora for truths in corpus.truths],
     )
-
-
-def _cider(guesses: _Corpus, truths: _Corpus) -> float:
-    score, _ = Cider().compute_score(truths, guesses)
-    return _SCALE * float(score)
+    tally = meteor(joined) if name == "METEOR" else spice(joined, spice_setup)
+    size = len(corpora[0].guesses)
+    return [tally.take(range(start, start + size)) for start in range(0, len(tally.rows), size)]

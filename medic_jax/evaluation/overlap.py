@@ -1,0 +1,147 @@
+"""BLEU, ROUGE-L and CIDEr-D. They equal pycocoevalcap's, and count a whole corpus in arrays."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from medic_jax.evaluation.tally import Tally, ratio
+
+_ORDERS = 4
+_ROUGE_BETA = 1.2
+_CIDER_SIGMA = 6
+_CIDER_FACTOR = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class _Counts:
+    """The n-grams of one order, with an entry for each distinct n-gram of each sentence."""
+
+    sentence: np.ndarray
+    count: np.ndarray
+    in_guess: np.ndarray  # Its count in the pair's prediction.
+    in_truth: np.ndarray  # Its highest count in one of the pair's references.
+    rarity: np.ndarray  # The log of the inverse share of pairs whose references have it.
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    """Tokenised captions: for each pair, one prediction and at least one reference."""
+
+    guesses: Sequence[str]
+    truths: Sequence[Sequence[str]]
+
+    def take(self, pairs: Sequence[int]) -> "Corpus":
+        return Corpus([self.guesses[i] for i in pairs], [self.truths[i] for i in pairs])
+
+    # Sentences are numbered with the predictions first, so pair i's prediction is sentence i.
+    @functools.cached_property
+    def words(self) -> list[list[str]]:
+        return [text.split() for text in itertools.chain(self.guesses, *self.truths)]
+
+    @functools.cached_property
+    def lengths(self) -> np.ndarray:
+        return np.array([len(words) for words in self.words])
+
+    @functools.cached_property
+    def pair_of(self) -> np.ndarray:
+        pairs = np.arange(len(self.guesses))
+        return np.concatenate([pairs, np.repeat(pairs, [len(texts) for texts in self.truths])])
+
+    @functools.cached_property
+    def ngrams(self) -> list[_Counts]:
+        return [_count(self, sentence, gram) for sentence, gram in _numbered_ngrams(self)]
+
+
+def bleu(corpus: Corpus, order: int) -> Tally:
+    pairs = len(corpus.guesses)
+    length = corpus.lengths[:pairs]
+    matched = [
+        np.bincount(grams.sentence, np.minimum(grams.count, grams.in_truth), pairs)[:pairs]
+        for grams in corpus.ngrams[:order]
+    ]
+    possible = [np.maximum(length - n, 0) for n in range(order)]
+    # The reference nearest in length sets the brevity penalty; the shorter one on a tie.
+    owner, lengths = corpus.pair_of[pairs:], corpus.lengths[pairs:]
+    ranked = np.lexsort((lengths, np.abs(lengths - length[owner]), owner))
+    nearest = lengths[ranked[np.searchsorted(owner, np.arange(pairs))]]
+    return Tally(np.stack([*matched, *possible, length, nearest], axis=1), _bleu_formula)
+
+
+def _bleu_formula(totals: np.ndarray) -> np.ndarray:
+    tiny, small = 1e-15, 1e-9  # The reference scorer's guards against 0 / 0.
+    matched, possible = np.split(totals[..., :-2], 2, axis=-1)
+    log_precision = np.log((matched + tiny) / (possible + small)).mean(axis=-1)
+    log_brevity = np.minimum(0, 1 - (totals[..., -1] + small) / (totals[..., -2] + tiny))
+    return 100 * np.exp(log_precision + log_brevity)
+
+
+def cider_d(corpus: Corpus) -> Tally:
+    pairs, sentences = len(corpus.guesses), len(corpus.lengths)
+    similarity = np.zeros(sentences)
+    for grams in corpus.ngrams:
+        weight = grams.count * grams.rarity
+        clipped = np.minimum(grams.count, grams.in_guess) * grams.rarity
+        norm = np.sqrt(np.bincount(grams.sentence, weight**2, sentences))
+        product = np.bincount(grams.sentence, clipped * weight, sentences)
+        similarity += ratio(product, norm * norm[corpus.pair_of]) / _ORDERS
+    gap = corpus.lengths - corpus.lengths[corpus.pair_of]
+    similarity *= _CIDER_FACTOR * np.exp(-(gap**2) / (2 * _CIDER_SIGMA**2))
+    owner = corpus.pair_of[pairs:]
+    return Tally.mean_of(np.bincount(owner, similarity[pairs:]) / np.bincount(owner))
+
+
+def rouge_l(corpus: Corpus) -> Tally:
+    return Tally.mean_of(list(map(_rouge_l, corpus.guesses, corpus.truths)))
+
+
+def _rouge_l(guess: str, truths: Sequence[str]) -> float:
+    if not guess:
+        return 0.0  # The reference scorer would give it full marks against an empty reference.
+    words = guess.split(" ")
+    places: dict[str, int] = {}
+    for index, word in enumerate(words):
+        places[word] = places.get(word, 0) | 1 << index
+    precision = recall = 0.0
+    for truth in truths:
+        # The longest common subsequence, with a row of its table in the bits of one integer.
+        others, row = truth.split(" "), -1
+        for word in others:
+            matches = row & places.get(word, 0)
+            row = (row + matches) | (row - matches)
+        common = (~row).bit_count()
+        precision, recall = max(precision, common / len(words)), max(recall, common / len(others))
+    if not precision:
+        return 0.0
+    return (1 + _ROUGE_BETA**2) * precision * recall / (recall + _ROUGE_BETA**2 * precision)
+
+
+def _numbered_ngrams(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each order, the sentence of every n-gram and a number that equal n-grams share."""
+    flat = list(itertools.chain.from_iterable(corpus.words))
+    numbers = {word: number for number, word in enumerate(dict.fromkeys(flat))}
+    word = np.fromiter(map(numbers.__getitem__, flat), np.int64)
+    sentence = np.repeat(np.arange(len(corpus.lengths)), corpus.lengths)
+    end = np.cumsum(corpus.lengths)[sentence]
+    start, gram = np.arange(len(word)), np.zeros_like(word)
+    for n in range(_ORDERS):
+        fits = start + n < end[start]
+        start = start[fits]
+        _, gram = np.unique(gram[fits] * len(numbers) + word[start + n], return_inverse=True)
+        yield sentence[start], gram
+
+
+def _count(corpus: Corpus, sentence: np.ndarray, gram: np.ndarray) -> _Counts:
+    pairs, kinds = len(corpus.guesses), gram.max(initial=0) + 1
+    entries, count = np.unique(sentence * kinds + gram, return_counts=True)
+    sentence, gram = np.divmod(entries, kinds)
+    # A slot is one n-gram of one pair.
+    slots, slot = np.unique(corpus.pair_of[sentence] * kinds + gram, return_inverse=True)
+    in_guess, in_truth = np.zeros((2, len(slots)), np.int64)
+    guessed = sentence < pairs
+    in_guess[slot[guessed]] = count[guessed]
+    np.maximum.at(in_truth, slot[~guessed], count[~guessed])
+    rarity = np.log(pairs / np.maximum(1, np.bincount(slots % kinds, in_truth > 0)))
+    return _Counts(sentence, count, in_guess[slot], in_truth[slot], rarity[gram])
