@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 from hypothesis import given
@@ -73,6 +74,7 @@ SAVED = {
     ),
     "windows.csv": table(changed(before=lambda i, _: f".\\Before\\P{i}.PNG")).encode(),
     "spelled.csv": table(ROWS).replace("no_change", "No Change").replace(",add", ",ADD").encode(),
+    "decomposed.csv": table(ROWS).replace("é", "e\u0301").encode(),
     "reversed.csv": table(ROWS[::-1]).encode(),
     "pairs.json": json.dumps(SHOUTED, indent=1).encode("utf-8-sig"),
     "wrapped.json": json.dumps(
@@ -118,7 +120,7 @@ def test_any_caption_survives_every_format(tmp_path_factory, captions):
     for text in (table(rows), table(rows, "\t"), json.dumps(rows), lines):
         path.write_text(text, "utf-8")
         read = [entry.captions for entry in read_manifest(path, needs_captions=True)]
-        assert read == [(" ".join(row["caption"].split()),) for row in rows]
+        assert read == [(" ".join(normalize("NFC", row["caption"]).split()),) for row in rows]
 
 
 def test_several_rows_give_several_captions(folder):

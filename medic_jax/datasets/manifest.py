@@ -5,7 +5,7 @@ import functools
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -126,7 +126,8 @@ def _entry(
         raise UserError(f"{place}: the caption must be text, or a list of texts.")
     if any(len(text or "") > MAX_CAPTION_CHARACTERS for text in texts):
         raise UserError(f"{place}: a caption is over {MAX_CAPTION_CHARACTERS:,} characters long.")
-    captions = tuple(" ".join(text.split()) for text in texts if text and text.strip())
+    tidy = (" ".join(unicodedata.normalize("NFC", text or "").split()) for text in texts)
+    captions = tuple(text for text in tidy if text)
     rest = {name: _text(row, name, place) for name in ("id", "type", "split", "group")}
     return Entry(place, names, paths, captions, **rest)
 
@@ -139,8 +140,8 @@ def _text(row: Mapping[str, Any], field: str, place: str) -> str:
 
 
 def _rows(path: Path, required: Sequence[str]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    text = read_text(path).strip()
-    if not text.startswith(("{", "[")) or path.suffix.lower() in (".csv", ".tsv"):
+    suffix, start = path.suffix.lower(), read_text(path).lstrip()[:1]
+    if suffix in (".csv", ".tsv") or (suffix not in _SUFFIXES and start not in ("{", "[")):
         optional = [field for field in _FIELDS if field not in required]
         for row in read_table(path, required, optional, _ALIASES):
             yield f"{path}, row {row.number}", row.cells
@@ -175,7 +176,7 @@ def _json_values(path: Path, by_id: bool) -> Iterator[tuple[str, Any]]:
                 yield f"{path}, key {key!r}", {"id": key, "caption": captions}
             return
         content = tables[0] if tables else [content]
-    for number, value in enumerate(content, 1):
+    for number, value in enumerate(content if isinstance(content, list) else [content], 1):
         yield f"{path}, item {number}", value
 
 
@@ -202,7 +203,7 @@ def _listing(folder: Path) -> dict[str, list[Path]]:
     return entries
 
 
-def _locate(folder: Path, name: str, listing: Any) -> Path:
+def _locate(folder: Path, name: str, listing: Callable[[Path], dict[str, list[Path]]]) -> Path:
     """Follows a path that may have been typed on another system, to a file if there is one."""
     if "\0" in name or len(name) > 1024:
         raise UserError(f"{name[:60]!r} is not a file name. Check the manifest's columns.")

@@ -170,8 +170,8 @@ def _type(text: str) -> str | None:
             if name == "add" and _view_of(found, text) == _BEFORE and not _NEGATIVE.search(text):
                 return "drop"  # "The first picture has an extra car."
             return name
-    if name := _compare_counts(text):
-        return name
+    if counted := _compare_counts(text):
+        return counted
     if (found := _NEGATIVE.search(text)) and (text.count(" ") > 1 or _NAMES_A_THING.search(text)):
         return "add" if _view_of(found, text) == _BEFORE else "drop"
     if _DISPLACED.search(text) and not _NEWCOMER.search(text):
