@@ -1,5 +1,7 @@
 """Reading captions by id, from the files that datasets, tools and people keep them in."""
 
+import ast
+import contextlib
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -15,7 +17,9 @@ MAX_CAPTION_CHARACTERS = 5_000
 # In order of precedence: beside `image_id`, a COCO record's `id` numbers the caption.
 _ID_FIELDS = ("image_id", "img_id", "uid", "pair_id", "id", "filename")
 _CAPTION_FIELDS = ("caption", "captions", "sentences", "sents", "sentence")
-_COLUMN_ALIASES = dict.fromkeys(_ID_FIELDS, "id") | dict.fromkeys(_CAPTION_FIELDS, "caption")
+# One file may hold both sides.
+_REFERENCE_FIELDS = (*_CAPTION_FIELDS, "reference", "references")
+_PREDICTION_FIELDS = ("prediction", "hypothesis", *_CAPTION_FIELDS)
 _JSON_SHAPES = 'Write {id: [caption, ...]}, {id: caption} or [{"id": ..., "caption": ...}, ...].'
 _JSON_START = re.compile(r"\s*(?:\{|\[\s*[{\]])")
 
@@ -39,32 +43,75 @@ def read_captions(*paths: Path) -> dict[str, list[str]]:
     captions: dict[str, list[str]] = {}
     for path in paths:
         count = 0
-        for place, raw_id, raw_captions in _entries(path):
-            try:
+        for place, raw_id, raw_captions in _entries(path, _REFERENCE_FIELDS):
+            with _at(path, place):
                 texts = _captions(raw_captions)
                 captions.setdefault(_id(raw_id), []).extend(texts)
-            except UserError as error:
-                raise UserError(f"{path}, {place}: {error}") from error
             count += len(texts)
         if not count:
             raise UserError(f"{path} holds no captions. Check that it is the right file.")
     return captions
 
 
-def _entries(path: Path) -> Iterator[_Entry]:
+def read_predictions(path: Path) -> list[tuple[str, str]]:
+    """Every id and caption in a file that `read_captions` could read, repeats included.
+
+    What is no caption, such as null, NaN or runaway text, is read as an empty one, so that a
+    system's failure on one pair costs it that pair alone.
+    """
+    predictions, readable = [], False
+    for place, raw_id, raw_captions in _entries(path, _PREDICTION_FIELDS):
+        texts = [""]
+        with contextlib.suppress(UserError):
+            texts, readable = _captions(raw_captions) or texts, True
+        with _at(path, place):
+            predictions += [(_id(raw_id), text) for text in texts]
+    if not readable:
+        raise UserError(f"{path} holds no captions. {_JSON_SHAPES}")
+    return predictions
+
+
+def read_image_types(path: Path) -> dict[str, str]:
+    """The `type` of each image that has one in a COCO annotation file. Other files have none."""
+    try:
+        images = json.loads(read_text(path))["images"]
+        return {_id(i["id"]): i["type"] for i in images if isinstance(i.get("type"), str)}
+    except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        return {}
+
+
+@contextlib.contextmanager
+def _at(path: Path, place: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{path}, {place}: {error}") from error
+
+
+def _entries(path: Path, fields: Sequence[str]) -> Iterator[_Entry]:
+    """`fields` are the names that the captions may go by, in order of precedence."""
     text, suffix = read_text(path), path.suffix.lower()
     lines = [(n, line) for n, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
     named_as_lines = suffix in (".jsonl", ".ndjson") and not text.lstrip().startswith("[")
     if named_as_lines or (len(lines) > 1 and _is_json_object(lines[0][1])):
-        return (_record(path, f"line {n}", _parse_line(path, n, line)) for n, line in lines)
+        return (_record(path, f"line {n}", _parse_line(path, n, line), fields) for n, line in lines)
     if suffix == ".json" or _JSON_START.match(text):
-        return _json_entries(path, read_json(path))
-    rows = read_table(path, required=("id", "caption"), aliases=_COLUMN_ALIASES)
+        return _json_entries(path, read_json(path), fields)
+    aliases = dict.fromkeys(_ID_FIELDS, "id") | dict.fromkeys(fields, fields[0])
+    rows = read_table(path, required=("id", fields[0]), aliases=aliases)
     return (
-        (f"row {row.number}", row.cells["id"], row.cells["caption"])
+        (f"row {row.number}", row.cells["id"], _listed(row.cells[fields[0]]))
         for row in rows
         if row.cells["id"] != "```"  # It closes a table that was copied from Markdown.
     )
+
+
+def _listed(cell: str) -> list[str]:
+    """The captions in a cell: its text, or the list that a data frame wrote there."""
+    if cell.startswith(("['", '["')):
+        with contextlib.suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            return list(ast.literal_eval(cell))
+    return [cell]
 
 
 def _is_json_object(line: str) -> bool:
@@ -83,28 +130,30 @@ def _parse_line(path: Path, number: int, line: str) -> Any:
         ) from error
 
 
-def _json_entries(path: Path, content: Any) -> Iterator[_Entry]:
+def _json_entries(path: Path, content: Any, fields: Sequence[str]) -> Iterator[_Entry]:
     if isinstance(content, dict):
         nested = (content.get(key) for key in ("annotations", "images"))
         if (records := next(filter(_is_record_list, nested), None)) is not None:
             content = records
-        elif _field(content, _ID_FIELDS) and _field(content, _CAPTION_FIELDS):
+        elif _field(content, _ID_FIELDS) and _field(content, fields):
             content = [content]  # JSON Lines with a single line.
         else:
             return ((f"key {key!r}", key, value) for key, value in content.items())
     if not isinstance(content, list):
         raise UserError(f"{path} is neither a JSON object nor a list. {_JSON_SHAPES}")
-    return (_record(path, f"record {n}", record) for n, record in enumerate(content, start=1))
+    return (_record(path, f"record {n}", record, fields) for n, record in enumerate(content, 1))
 
 
 def _is_record_list(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
-def _record(path: Path, place: str, record: Any) -> _Entry:
+def _record(path: Path, place: str, record: Any, fields: Sequence[str]) -> _Entry:
     if not isinstance(record, dict):
         raise UserError(f"{path}, {place}: {record!r:.60} is not a record. {_JSON_SHAPES}")
-    id_field, caption_field = _field(record, _ID_FIELDS), _field(record, _CAPTION_FIELDS)
+    id_field, caption_field = _field(record, _ID_FIELDS), _field(record, fields)
+    if id_field and not caption_field and "error" in record:
+        return place, record[id_field], None  # A pair that its system could not caption.
     if id_field is None or caption_field is None:
         raise UserError(
             f"{path}, {place} has no field {'id' if id_field is None else 'caption'!r}, only: "

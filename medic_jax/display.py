@@ -1,6 +1,25 @@
-"""Tables for the terminal."""
+"""Tables for the terminal, Markdown, LaTeX and spreadsheets, in which text stays text."""
 
+import csv
+import io
+import re
 from collections.abc import Sequence
+
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#!]")
+_LATEX_SPELLINGS = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        # Unbraced, these would be read as an option of the line break before them.
+        **{character: f"{{{character}}}" for character in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+    }
+)
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -10,6 +29,58 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells
     )
+
+
+def format_markdown(
+    header: Sequence[str], rows: Sequence[Sequence[str]], notes: Sequence[str] = ()
+) -> str:
+    """A pipe table, with a paragraph below it for each note."""
+
+    def escaped(text: str) -> str:
+        return _one_line(_MARKDOWN_SPECIAL.sub(r"\\\g<0>", text), indent="&emsp;")
+
+    top, *body = [f"| {' | '.join(map(escaped, row))} |" for row in (header, *rows)]
+    lines = [top, "|---|" + "--:|" * (len(header) - 1), *body]
+    return "\n\n".join(["\n".join(lines), *map(escaped, notes)])
+
+
+def format_latex(
+    header: Sequence[str], rows: Sequence[Sequence[str]], notes: Sequence[str] = ()
+) -> str:
+    """A table for the booktabs package, with the notes as its caption."""
+
+    def escaped(text: str) -> str:
+        return _one_line(text.translate(_LATEX_SPELLINGS), indent=r"\quad ")
+
+    top, *body = [" & ".join(map(escaped, row)) + r" \\" for row in (header, *rows)]
+    lines = [
+        r"\begin{table*}",
+        r"\centering",
+        rf"\caption{{{escaped(' '.join(notes))}}}",
+        rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
+        *(r"\toprule", top, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{table*}",
+    ]
+    return "\n".join(lines)
+
+
+def format_csv(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    output = io.StringIO()
+    csv.writer(output, lineterminator="\n").writerows(map(_inert, row) for row in (header, *rows))
+    return output.getvalue().removesuffix("\n")
+
+
+def _inert(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    text = _one_line(value, indent="")
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def _one_line(text: str, indent: str) -> str:
+    return indent * text.startswith(" ") + " ".join(text.split())
 
 
 def _cell(value: object) -> str:

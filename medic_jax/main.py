@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from medic_jax import __version__
-from medic_jax.commands import caption, evaluate, label, prepare, train
+from medic_jax.commands import caption, compare, evaluate, label, prepare, score, train
 from medic_jax.errors import UserError
 from medic_jax.progress import log_to_stderr
 
@@ -15,6 +15,8 @@ COMMANDS = {
     "eval": evaluate,
     "caption": caption,
     "label": label,
+    "score": score,
+    "compare": compare,
 }
 
 

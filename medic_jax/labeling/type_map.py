@@ -5,7 +5,7 @@ import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,9 @@ _COLUMN_ALIASES = {
 _IMAGE_EXTENSION = re.compile(r"(?<=.)\.(?i:png|jpe?g|gif|bmp|tiff?|webp|hei[cf])(?=(?:_n)?\Z)")
 # A spreadsheet or data frame may have turned 7 into 7.0.
 _NUMBER = re.compile(r"(?:CLEVR_default_)?([0-9]+)(?:\.0+)?(_n)?")
+
+
+_Lists = dict[str, list[str]]
 
 
 class _Entry(NamedTuple):
@@ -48,9 +51,30 @@ def read_type_map(path: Path, taxonomy: Taxonomy) -> dict[str, tuple[str, ...]]:
     The file is JSON of the form `{type: [id, ...]}`, `{id: type}` or `{id: [type, ...]}`, or a
     table with the columns `id` and `type`. An id that is given no type is left out.
     """
+    entries = _entries(path, lambda lists: _keys_are_types(path, lists, taxonomy))
+    return _collect(path, entries, functools.cache(taxonomy.canonical))
+
+
+def read_free_type_map(path: Path, ids: Collection[str]) -> dict[str, tuple[str, ...]]:
+    """As `read_type_map`, for types of any name. The side that holds `ids` is the ids' side."""
+    known = set(map(id_key, ids))
+
+    def keys_are_types(lists: _Lists) -> bool:
+        in_keys = known.intersection(map(id_key, lists))
+        in_values = known.intersection(map(id_key, itertools.chain(*lists.values())))
+        return len(in_values) > len(in_keys)
+
+    return _collect(path, _entries(path, keys_are_types), str.strip)
+
+
+def _entries(path: Path, keys_are_types: Callable[[_Lists], bool]) -> Iterator[_Entry]:
     is_json = path.suffix.lower() == ".json" or read_text(path).lstrip().startswith("{")
-    entries = _json_entries(path, taxonomy) if is_json else _table_entries(path)
-    canonical = functools.cache(taxonomy.canonical)
+    return _json_entries(path, keys_are_types) if is_json else _table_entries(path)
+
+
+def _collect(
+    path: Path, entries: Iterable[_Entry], canonical: Callable[[str], str]
+) -> dict[str, tuple[str, ...]]:
     spellings: dict[str, str] = {}
     types: dict[str, tuple[str, ...]] = {}
     for entry in entries:
@@ -90,12 +114,12 @@ def _table_entries(path: Path) -> Iterator[_Entry]:
                 yield _Entry(f"row {row.number}", row.cells["id"], name.strip())
 
 
-def _json_entries(path: Path, taxonomy: Taxonomy) -> Iterator[_Entry]:
+def _json_entries(path: Path, keys_are_types: Callable[[_Lists], bool]) -> Iterator[_Entry]:
     content = read_json(path)
     if not isinstance(content, dict):
         raise UserError(f"{path} is not a JSON object. {_JSON_SHAPES}")
     lists = {key: _strings(path, key, value) for key, value in content.items()}
-    types_first = _keys_are_types(path, lists, taxonomy)
+    types_first = keys_are_types(lists)
     for key, values in lists.items():
         place = f"key {key!r}"
         for value in values:
@@ -115,7 +139,7 @@ def _strings(path: Path, key: str, value: Any) -> list[str]:
     return [str(item) for item in items]
 
 
-def _keys_are_types(path: Path, lists: dict[str, list[str]], taxonomy: Taxonomy) -> bool:
+def _keys_are_types(path: Path, lists: _Lists, taxonomy: Taxonomy) -> bool:
     """Which way the map runs, judged by the side on which the types make up the greater share."""
     values = list(itertools.chain.from_iterable(lists.values()))
     if not values:

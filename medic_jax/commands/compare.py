@@ -1,0 +1,59 @@
+"""Compare runs or prediction files, with the spread over seeds and significance tests."""
+
+import argparse
+import dataclasses
+import json
+import logging
+
+from medic_jax.commands import scoring_arguments
+from medic_jax.errors import UserError
+from medic_jax.evaluation.published import COLUMNS, PUBLISHED
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        metavar="[NAME=]PATH",
+        help="a run or a predictions file; the first is the baseline. Runs that differ only in "
+        "seed are one system, and so are paths with one NAME",
+    )
+    parser.add_argument(
+        "--format", choices=("terminal", "markdown", "latex", "csv"), default="terminal"
+    )
+    parser.add_argument("--split", default="test", help="the runs' predictions (default: test)")
+    parser.add_argument("--per_type", action="store_true", help="add CIDEr for each type")
+    parser.add_argument(
+        "--dataset", choices=PUBLISHED, help="show the paper's rows for it (default: the runs')"
+    )
+    scoring_arguments.add_arguments(parser, needs_references=False)
+
+
+def run(args: argparse.Namespace) -> int:
+    from medic_jax.evaluation.comparison import compare
+    from medic_jax.evaluation.comparison_table import format_comparison
+    from medic_jax.evaluation.spice import SpiceSetup
+    from medic_jax.evaluation.systems import line_up, locate
+
+    default = [name for name in COLUMNS if name != "SPICE" or args.spice_jars]
+    metrics = scoring_arguments.chosen_metrics(args.metrics, default)
+    sources = [locate(argument, args.split) for argument in args.sources]
+    lineup = line_up(sources, args.references, args.types, args.taxonomy, args.unmatched)
+    if args.per_type and not lineup.key.types:
+        raise UserError("--per_type needs the pairs' types. Add --types or --taxonomy.")
+    for warning in lineup.warnings:
+        logger.warning("%s", warning)
+
+    spice = SpiceSetup(args.spice_jars, args.spice_java)
+    comparison = compare(
+        lineup, metrics, per_type=args.per_type, dataset=args.dataset, spice_setup=spice
+    )
+    for name, reason in comparison.skipped.items():
+        logger.warning("No %s: %s", name, reason)
+    if args.json:
+        print(json.dumps(dataclasses.asdict(comparison)))
+    else:
+        print(format_comparison(comparison, args.format))
+    return 0

@@ -1,0 +1,82 @@
+"""Score any system's captions against references."""
+
+import argparse
+import json
+import logging
+from typing import Any
+
+from medic_jax.commands import scoring_arguments
+from medic_jax.commands.scoring_arguments import chosen_metrics, path
+from medic_jax.display import format_table
+
+logger = logging.getLogger(__name__)
+
+_NO_RULES = "No rules read these types from the references. To insist on some, add --taxonomy."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--predictions",
+        type=path,
+        required=True,
+        metavar="FILE",
+        help="COCO results, {id: caption}, JSON Lines, or a CSV with id and caption",
+    )
+    scoring_arguments.add_arguments(parser, needs_references=True)
+
+
+def run(args: argparse.Namespace) -> int:
+    from medic_jax.evaluation.answer_key import read_answer_key
+    from medic_jax.evaluation.change_aware import score_with_types
+    from medic_jax.evaluation.matching import match_predictions
+    from medic_jax.evaluation.metrics import METRICS, small_corpus_warnings
+    from medic_jax.evaluation.spice import SpiceSetup
+
+    metrics = chosen_metrics(args.metrics, default=METRICS)
+    key = read_answer_key(args.references, args.types, args.taxonomy)
+    matched = match_predictions(args.predictions, key.references, args.unmatched)
+    key = key.only(matched.captions)
+
+    spice = SpiceSetup(args.spice_jars, args.spice_java)
+    result = score_with_types(
+        matched.captions, key.references, key.types, key.type_order, metrics, spice
+    )
+    judged = key.judge(matched.captions)
+    result |= {"change_accuracy": judged.change, "type_accuracy": judged.type}
+    if judged.type is None:
+        reason = _NO_RULES if key.types else "The pairs have no types. Add --types or --taxonomy."
+        result["skipped"] |= dict.fromkeys(("change_accuracy", "type_accuracy"), reason)
+
+    warnings = [*matched.warnings, *key.warnings()]
+    if "CIDEr" in metrics:
+        warnings += small_corpus_warnings({name: row["count"] for name, row in _rows(result)})
+    result |= {"taxonomy": key.taxonomy, "ids": matched.problems, "warnings": warnings}
+    for warning in warnings:
+        logger.warning("%s", warning)
+    if args.json:
+        print(json.dumps(result))
+    else:
+        _print(result, metrics)
+    return 0
+
+
+def _rows(result: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    return [("all", {"count": result["count"], **result["scores"]}), *result["per_type"].items()]
+
+
+def _print(result: dict[str, Any], asked: list[str]) -> None:
+    columns = [name for name, value in result["scores"].items() if value is not None]
+    rows = [[name, row["count"], *map(row.get, columns)] for name, row in _rows(result)]
+    print(format_table(["", "pairs", *columns], rows), end="\n\n")
+    if result["type_accuracy"] is not None:
+        print(
+            f"Change accuracy {result['change_accuracy']:.1f}%, type accuracy "
+            f"{result['type_accuracy']:.1f}%, by the {result['taxonomy']} rules."
+        )
+    elif result["per_type"]:
+        print(f"No accuracies: {_NO_RULES}")
+    if "CIDEr" in columns:
+        print("CIDEr is CIDEr-D.")
+    for name, reason in result["skipped"].items():
+        if name in asked:
+            print(f"No {name}: {reason}")

@@ -1,0 +1,143 @@
+"""Several systems' scores on one test set, with their spread and the tests of each lead."""
+
+import dataclasses
+import statistics
+from collections.abc import Collection, Mapping, Sequence
+
+from medic_jax.evaluation import published
+from medic_jax.evaluation.answer_key import AnswerKey
+from medic_jax.evaluation.change_aware import accuracy_tallies, group_by_type, stated_types
+from medic_jax.evaluation.metrics import Measurement, measure, small_corpus_warnings
+from medic_jax.evaluation.significance import Difference, difference
+from medic_jax.evaluation.spice import SpiceSetup
+from medic_jax.evaluation.systems import Lineup, System
+from medic_jax.evaluation.tally import Tally
+from medic_jax.labeling.rules import get_labeller
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """A mean over runs, their sample standard deviation, and the lead over the baseline."""
+
+    mean: float
+    std: float | None = None
+    versus_baseline: Difference | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """One of our systems, or with `published` one of the paper's, which has no `runs`."""
+
+    name: str
+    published: bool
+    runs: list[str]
+    scores: dict[str, Cell]
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """The whole table. The first row is the baseline.
+
+    Attributes:
+        count: The number of test pairs.
+        skipped: Why a metric that was asked for has no column.
+        caveats: What a reader of the table must be told.
+    """
+
+    count: int
+    columns: list[str]
+    rows: list[Row]
+    skipped: dict[str, str]
+    caveats: list[str]
+
+
+def compare(
+    lineup: Lineup,
+    metrics: Collection[str] = published.COLUMNS,
+    *,
+    per_type: bool = False,
+    dataset: str | None = None,
+    spice_setup: SpiceSetup | None = None,
+) -> Comparison:
+    """Scores every run afresh, and tests each system against the first.
+
+    Args:
+        per_type: Adds a column of CIDEr for each type.
+        dataset: Whose published rows to add; by default, the runs' own dataset.
+    """
+    key, count = lineup.key, len(lineup.key.references)
+    captions = [run for system in lineup.systems for run in system.captions]
+    measured = measure(captions, key.references, {*metrics, *["CIDEr"] * per_type}, spice_setup)
+    groups = group_by_type(key.references, key.types, key.type_order) if per_type else {}
+    runs = (_columns(*run, key, groups) for run in zip(measured, captions, strict=True))
+    tallies = [[next(runs) for _ in system.captions] for system in lineup.systems]
+    columns = list(tallies[0][0])
+    rows = [
+        _row(system, own, lineup.systems[0], tallies[0])
+        for system, own in zip(lineup.systems, tallies, strict=True)
+    ]
+
+    sizes = {"all": count, **{name: len(ids) for name, ids in groups.items()}}
+    caveats = small_corpus_warnings(sizes) if "CIDEr" in columns else []
+    settings = [s.settings for system in lineup.systems for s in system.sources if s.settings]
+    dataset = dataset or (settings[0]["data.name"] if settings else "")
+    if paper := published.PUBLISHED.get(dataset):
+        backbones = [each["model.backbone"] for each in settings] or ["dirl"]
+        rows += _published_rows(paper, backbones, columns)
+        if count != paper.test_pairs:
+            caveats.append(
+                f"Not the official test set: ours has {count:,} pairs, and the published rows "
+                f"are for all {paper.test_pairs:,} of {dataset}. The two are not comparable."
+            )
+    skipped = {name: why for name, why in measured[0].skipped.items() if name in metrics}
+    return Comparison(count, columns, rows, skipped, caveats)
+
+
+def _columns(
+    measured: Measurement,
+    captions: Mapping[str, str],
+    key: AnswerKey,
+    groups: Mapping[str, Sequence[str]],
+) -> dict[str, Tally]:
+    """One run's tally under each heading of the table."""
+    columns = dict(measured.tallies)
+    if key.taxonomy and key.types:
+        said = stated_types(captions, get_labeller(key.taxonomy))
+        columns.update(zip(published.ACCURACIES, accuracy_tallies(said, key.types), strict=True))
+    for name, ids in groups.items():
+        if tally := measured.subset(ids).tallies.get("CIDEr"):
+            columns[published.type_column(name)] = tally
+    return columns
+
+
+def _row(
+    system: System,
+    runs: Sequence[Mapping[str, Tally]],
+    baseline: System,
+    baseline_runs: Sequence[Mapping[str, Tally]],
+) -> Row:
+    seeds = [source.seed for source in system.sources]
+    same_seeds = None not in seeds and seeds == [source.seed for source in baseline.sources]
+    cells = {}
+    for column in runs[0]:
+        ours, theirs = ([run[column] for run in side] for side in (runs, baseline_runs))
+        scores = [tally.score() for tally in ours]
+        cells[column] = Cell(
+            mean=statistics.fmean(scores),
+            std=statistics.stdev(scores) if len(scores) > 1 else None,
+            versus_baseline=None if system is baseline else difference(ours, theirs, same_seeds),
+        )
+    return Row(system.name, False, [str(source.path) for source in system.sources], cells)
+
+
+def _published_rows(
+    paper: published.Published, backbones: Sequence[str], columns: Collection[str]
+) -> list[Row]:
+    rows = []
+    for backbone in dict.fromkeys(backbones):
+        for use_medic in (False, True):
+            method = published.method_name(backbone, use_medic)
+            scores = paper.scores(method)
+            if cells := {column: Cell(scores[column]) for column in columns if column in scores}:
+                rows.append(Row(method, True, [], cells))
+    return rows

@@ -1,0 +1,85 @@
+"""Pairing a system's captions with the references, and saying what does not pair up."""
+
+import collections
+import dataclasses
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from medic_jax.caption_files import read_predictions
+from medic_jax.errors import UserError, abridge
+from medic_jax.labeling.type_map import id_key
+
+_REMEDY = (
+    "Check that both come from the same split. To go on, --unmatched=zero scores a missing "
+    "prediction as 0, and --unmatched=skip scores only the ids that both have."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Matched:
+    """One system's captions under the references' ids, in the references' order.
+
+    Attributes:
+        problems: The ids that are `missing`, `extra`, `repeated` or `empty`, where there are any.
+        warnings: The same in words, with what was done about each.
+    """
+
+    captions: dict[str, str]
+    problems: dict[str, list[str]]
+    warnings: list[str]
+
+
+def match_predictions(path: Path, ids: Collection[str], unmatched: str = "error") -> Matched:
+    """Reads predictions for `ids`. An id matches its own spelling, or else by `id_key`.
+
+    Args:
+        unmatched: With "error", an id on one side only is refused. With "zero" a missing
+            prediction counts as empty, and with "skip" its pair is left out.
+    """
+    spellings = collections.defaultdict(list)
+    for key in ids:
+        spellings[id_key(key)].append(key)
+    found: dict[str, list[str]] = {}
+    for key, caption in read_predictions(path):
+        alike = spellings.get(id_key(key), [])
+        found.setdefault(alike[0] if len(alike) == 1 else key, []).append(caption)
+
+    if rivals := [key for key, captions in found.items() if len(set(captions)) > 1]:
+        raise UserError(
+            f"{path} has repeated ids with different captions: {abridge(rivals)}. Keep one "
+            "caption for each, or check that the predictions and references are not swapped."
+        )
+    if not any(key in found for key in ids):
+        raise UserError(
+            f"{path} and the references share no id: it has {abridge(list(found), 3)}, and they "
+            f"have {abridge(list(ids), 3)}. Check that both come from the same split."
+        )
+    missing = [key for key in ids if key not in found]
+    extra = [key for key in found if key not in ids]
+    repeated = [key for key, captions in found.items() if len(captions) > 1]
+    empty = [key for key in ids if key in found and not found[key][0]]
+    fate = "scored as 0" if unmatched == "zero" else "left out"
+    findings = {
+        "missing": (missing, "no prediction for", fate),
+        "extra": (extra, "no reference for", "left out"),
+        "repeated": (repeated, "the same caption repeated for", "scored once"),
+        "empty": (empty, "an empty or unreadable caption for", "scored as 0"),
+    }
+    if unmatched == "error" and (missing or extra):
+        sides = [_tell(findings[kind][1], findings[kind][0]) for kind in ("missing", "extra")]
+        raise UserError(f"{path} has {', and '.join(filter(None, sides))}. {_REMEDY}")
+    return Matched(
+        captions={
+            key: found.get(key, [""])[0] for key in ids if key in found or unmatched == "zero"
+        },
+        problems={kind: keys for kind, (keys, _, _) in findings.items() if keys},
+        warnings=[
+            f"{path} has {_tell(what, keys)}: {done}."
+            for keys, what, done in findings.values()
+            if keys
+        ],
+    )
+
+
+def _tell(what: str, ids: Sequence[str]) -> str:
+    return f"{what} {len(ids):,} id{'s' * (len(ids) > 1)} ({abridge(ids)})" if ids else ""

@@ -1,0 +1,163 @@
+"""Gathering runs and prediction files into the systems of one comparison."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from medic_jax.caption_files import read_captions
+from medic_jax.config.checks import flatten
+from medic_jax.errors import UserError, abridge
+from medic_jax.evaluation.answer_key import AnswerKey, read_answer_key
+from medic_jax.evaluation.matching import match_predictions
+from medic_jax.evaluation.published import method_name
+from medic_jax.evaluation.tokenizer import tokenize
+from medic_jax.labeling.type_map import id_key
+from medic_jax.training.run_folder import RunFolder
+
+# Runs that differ in no other setting are repeats of one system.
+_INCIDENTAL = ("seed", "data.source", "train.log_every", "features.batch_size", "eval.batch_size")
+_IN_METHOD_NAME = ("model.backbone", "model.use_medic")
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A run or a file of predictions.
+
+    Attributes:
+        name: The system that the user put it in, or "".
+        settings: A run's settings by dotted key; empty for a file.
+    """
+
+    path: Path
+    name: str
+    predictions: Path
+    references: Path | None
+    settings: Mapping[str, Any]
+
+    @property
+    def seed(self) -> int | None:
+        return self.settings.get("seed")
+
+    @property
+    def method(self) -> str:
+        return method_name(*(self.settings[key] for key in _IN_METHOD_NAME))
+
+
+@dataclasses.dataclass(frozen=True)
+class System:
+    """Repeats of one system in order of seed, with the captions of each."""
+
+    name: str
+    sources: Sequence[Source]
+    captions: Sequence[Mapping[str, str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Lineup:
+    """Systems on one test set. The first is the baseline."""
+
+    systems: Sequence[System]
+    key: AnswerKey
+    warnings: Sequence[str]
+
+
+def locate(argument: str, split: str = "test") -> Source:
+    """The source that `PATH` or `NAME=PATH` means."""
+    name, _, text = argument.partition("=")
+    if not text or Path(argument).expanduser().exists():
+        name, text = "", argument
+    path = Path(text).expanduser()
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Name a run's folder or a file of predictions.")
+    if not path.is_dir():
+        return Source(path, name, path, None, {})
+    run = RunFolder(path)
+    settings, predictions = flatten(run.read_settings()), run.predictions(split)
+    if not predictions.is_file():
+        raise UserError(
+            f"{path} has no predictions for {split!r}. Finish its training, or run `medic eval`."
+        )
+    references = run.references(split.partition("_")[0])  # Also for `test_beam3`.
+    return Source(path, name, predictions, references if references.is_file() else None, settings)
+
+
+def line_up(
+    sources: Sequence[Source],
+    references: Sequence[Path] = (),
+    type_map: Path | None = None,
+    taxonomy: str | None = None,
+    unmatched: str = "error",
+) -> Lineup:
+    """Reads every source's captions, and refuses sources whose test sets differ."""
+    own = [source.references for source in sources if source.references]
+    if not references and not own:
+        raise UserError("There are no references to score against. Add --references=FILE.")
+    key = read_answer_key(references or own[:1], type_map, taxonomy)
+    _check_same_test_set(sources)
+    matched = {
+        source.predictions: match_predictions(source.predictions, key.references, unmatched)
+        for source in sources
+    }
+    first = matched[sources[0].predictions].captions
+    for path, match in matched.items():
+        if odd := sorted(first.keys() ^ match.captions.keys()):
+            raise _different(sources[0].predictions, path, f"only one has {abridge(odd)}")
+    key = key.only(first)
+    systems = [
+        System(name, group, [matched[source.predictions].captions for source in group])
+        for name, group in _group(sources).items()
+    ]
+    warnings = [warning for match in matched.values() for warning in match.warnings]
+    return Lineup(systems, key, [*warnings, *key.warnings()])
+
+
+def _check_same_test_set(sources: Sequence[Source]) -> None:
+    test_sets = {s.path: _test_set(s.references) for s in sources if s.references}
+    for path, ours in list(test_sets.items())[1:]:
+        first, theirs = next(iter(test_sets.items()))
+        if odd := sorted(ours.keys() ^ theirs.keys()):
+            raise _different(first, path, f"only one has {abridge(odd)}")
+        if odd := [key for key in ours if ours[key] != theirs[key]]:
+            raise _different(first, path, f"their references differ for {abridge(odd)}")
+
+
+def _test_set(path: Path) -> dict[str, list[str]]:
+    references = read_captions(path)
+    return {id_key(key): sorted(map(tokenize, texts)) for key, texts in references.items()}
+
+
+def _different(first: Path, second: Path, how: str) -> UserError:
+    return UserError(
+        f"{first} and {second} are on different test sets: {how}. "
+        "Compare only systems that were tested on the same pairs."
+    )
+
+
+def _group(sources: Sequence[Source]) -> dict[str, list[Source]]:
+    """The sources by the name of their system."""
+    groups: dict[str, list[Source]] = {}
+    taken: collections.Counter[tuple[str, int | None]] = collections.Counter()
+    for source in sources:
+        name = source.name or _describe(source, sources)
+        if not source.name:  # A second file of this name, or run of this seed, is no new sample.
+            taken[name, source.seed] += 1
+            if (count := taken[name, source.seed]) > 1:
+                name = f"{name} ({count})"
+        groups.setdefault(name, []).append(source)
+    return {name: sorted(group, key=lambda s: s.seed or 0) for name, group in groups.items()}
+
+
+def _describe(source: Source, everyone: Sequence[Source]) -> str:
+    """The file's name or the run's method, and what tells it from the others of that name."""
+    if not source.settings:
+        namesakes = {other.path for other in everyone if other.path.stem == source.path.stem}
+        return source.path.stem if len(namesakes) == 1 else str(source.path)
+    alike = [other for other in everyone if other.settings and other.method == source.method]
+    details = [
+        f"{key}={value}"
+        for key, value in source.settings.items()
+        if key not in _INCIDENTAL and any(other.settings[key] != value for other in alike)
+    ]
+    return ", ".join([source.method, *details])
