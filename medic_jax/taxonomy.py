@@ -64,3 +64,4 @@ IMAGE_EDITING_REQUEST = Taxonomy(
     asymmetric=("add", "drop"),
     has_no_change=False,
 )
+LEVIR_CC = Taxonomy(changes=("change",))

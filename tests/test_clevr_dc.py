@@ -117,7 +117,7 @@ def test_a_type_file_for_another_dataset_is_refused(source, tmp_path):
 def test_a_partial_download_is_reported_and_used(source, caplog):
     (source / "aft" / "2.png").unlink()
     assert [r.id for r in records(source)["train"][:2]] == ["000000.png", "000010.png"]
-    assert "1 pairs lack an image or a caption: 000002.png" in caplog.text
+    assert "1 with no after image: 000002.png" in caplog.text
 
 
 def test_the_official_split_file(source, real_data):
@@ -152,7 +152,7 @@ def test_a_failed_preparation_leaves_nothing_that_passes_for_complete(source):
         ("split.json", '{"train": [1], "test": [0]}', "no complete training pair"),
         ("split.json", '{"train": [-1]}', "names a pair -1"),
         ("split.json", '{"dev": [0]}', "check 'dev'"),
-        ("captions.json", '{"0": [7]}', "list of strings"),
+        ("captions.json", '{"0": [7]}', "7 is not a caption"),
         ("bef/00.png", "", "both image 0"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import dataclasses
 import json
 
 from medic_jax.commands import arguments
@@ -15,17 +16,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     settings = arguments.read_settings(args)
 
+    from medic_jax.datasets.builder import describe_skipped
     from medic_jax.datasets.loading import get_builder, load_dataset
+    from medic_jax.inputs.stored_features import StoredFeatures
+    from medic_jax.text import split_words
 
-    dataset = load_dataset(get_builder(settings.data))
+    builder = get_builder(settings.data)
+    if sample := builder.sample_feature_file():
+        StoredFeatures(settings.features).read(sample)
+    dataset = load_dataset(builder)
+
+    skipped = collections.Counter(pair.split for pair in builder.skipped)
     names, splits, rows = dataset.taxonomy.names, {}, []
     for name, split in dataset.splits.items():
         counts = collections.Counter(record.type for record in split.records)
         types = {type_name: counts[type_name] for type_name in names}
         splits[name] = {"pairs": len(split.records), "types": types, "untyped": counts[None]}
-        rows.append([name, len(split.records), *types.values(), counts[None]])
+        rows.append([name, len(split.records), *types.values(), counts[None], skipped[name]])
+    room = settings.data.max_length - 2
+    captions = [text for record in dataset.splits["train"].records for text in record.captions]
+    cut = sum(len(split_words(text)) > room for text in captions)
+
     if args.json:
-        print(json.dumps({"splits": splits}))
-    else:
-        print(format_table(["split", "pairs", *names, "unknown"], rows))
+        left_out = [dataclasses.asdict(pair) for pair in builder.skipped]
+        print(json.dumps({"splits": splits, "skipped": left_out, "truncated_captions": cut}))
+        return 0
+    print(format_table(["split", "pairs", *names, "unknown", "skipped"], rows))
+    if builder.skipped:
+        print(f"\nSkipped:\n{describe_skipped(builder.skipped)}")
+    if cut:
+        print(
+            f"\n{cut:,} of {len(captions):,} training captions are cut to {room} words. "
+            "Raise data.max_length to keep them whole."
+        )
     return 0

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import hashlib
 import itertools
 import shutil
@@ -15,6 +16,7 @@ import tensorflow_datasets as tfds
 from medic_jax import files
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.records import SPLITS, Record, Split
+from medic_jax.errors import abridge
 from medic_jax.progress import progress_bar
 from medic_jax.taxonomy import Taxonomy
 
@@ -24,13 +26,30 @@ PAIRS_PER_SHARD = 512
 
 @dataclasses.dataclass(frozen=True)
 class Example:
-    """A pair on its way into the dataset. Each side is a checked image file, or a `file_reference`."""
+    """A pair on its way into the dataset. Each side is a checked image or a `file_reference`."""
 
     id: str
     before: bytes
     after: bytes
     captions: tuple[str, ...]
     types: tuple[str, ...] = ()  # Only those that the dataset itself states.
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Skipped:
+    """A pair that the source lists, but that is left out."""
+
+    id: str
+    split: str
+    reason: str
+
+
+def describe_skipped(skipped: Sequence[Skipped]) -> str:
+    """A line for each reason, with its count and its first ids."""
+    ids: dict[str, list[str]] = {}
+    for pair in skipped:
+        ids.setdefault(pair.reason, []).append(pair.id)
+    return "\n".join(f"  {len(ids[why]):,} with {why}: {abridge(ids[why])}" for why in ids)
 
 
 class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
@@ -43,12 +62,14 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         VERSION: The format. Raise it when the same source would give other examples.
         labeller: The rules that infer types from this dataset's captions.
         max_unmatched_share: The share of captions that may match no rule.
+        skipped: What `inspect_source` left out.
     """
 
     VERSION = tfds.core.Version("1.0.0")
     taxonomy: Taxonomy
     labeller: str
     max_unmatched_share = 1.0
+    skipped: Sequence[Skipped] = ()
 
     def __init__(self, settings: DataSettings) -> None:
         self.settings = settings
@@ -155,9 +176,13 @@ class _Images(Mapping[str, bytes]):
 
     def __init__(self, source: Sequence[Mapping[str, Any]], records: Sequence[Record]) -> None:
         self._source = source
-        self._places = {
+        self._records = records
+
+    @functools.cached_property
+    def _places(self) -> dict[str, tuple[int, str]]:
+        return {
             getattr(record, side): (position, side)
-            for position, record in enumerate(records)
+            for position, record in enumerate(self._records)
             for side in ("before", "after")
         }
 

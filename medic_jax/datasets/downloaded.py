@@ -1,24 +1,27 @@
-"""What the builders of downloaded datasets share: pairs of image files on disk."""
+"""What the builders of downloaded datasets share: pairs of image or feature files on disk."""
 
 import abc
 import dataclasses
+import hashlib
+import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from medic_jax.datasets.builder import Example, PairBuilder
+from medic_jax.datasets.archives import file_stamp
+from medic_jax.datasets.builder import Example, PairBuilder, Skipped, describe_skipped
 from medic_jax.datasets.records import SPLITS, file_reference
-from medic_jax.errors import UserError, abridge
+from medic_jax.errors import UserError
 from medic_jax.images import read_image_bytes
 from medic_jax.prefetch import prefetch
 
 logger = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class SourcePair:
-    """A pair as the annotations list it. An image that the download lacks is None."""
+    """A pair as the annotations list it. A file that the download lacks is None."""
 
     id: str
     split: str
@@ -38,30 +41,30 @@ class DownloadedBuilder(PairBuilder):
     def inspect_source(self) -> Any:
         source = Path(self.settings.source)
         self._pairs: dict[str, list[SourcePair]] = {split: [] for split in SPLITS}
-        incomplete = []
+        skipped = []
         for pair in self.list_pairs(source):
-            if pair.before and pair.after and pair.captions:
-                self._pairs[pair.split].append(pair)
+            if reason := _lack(pair):
+                skipped.append(Skipped(pair.id, pair.split, reason))
             else:
-                incomplete.append(pair.id)
-        lacking = f"{len(incomplete):,} pairs lack an image or a caption: {abridge(incomplete)}"
-        if not self._pairs["train"]:
-            cause = f" {lacking}. Check the download." if incomplete else ""
-            raise UserError(f"{source} has no complete training pair.{cause}")
-        if incomplete:
-            logger.warning("%s. They are left out.", lacking)
-        return [
-            (pair.id, pair.split, pair.captions, pair.types, [_stamp(f) for f in _files(pair)])
-            for pairs in self._pairs.values()
-            for pair in pairs
-        ]
+                self._pairs[pair.split].append(pair)
+        self.skipped = skipped
+        self._check_completeness(source)
+        self._check_one_kind_of_file(source)
+        state = hashlib.sha256()
+        for pair in self._all_pairs():
+            stamps = [_stamp(file) for file in _files(pair)]
+            state.update(ascii((pair.id, pair.split, pair.captions, pair.types, stamps)).encode())
+        return state.hexdigest()
 
     def count(self, split: str) -> int:
         return len(self._pairs[split])
 
     def expected_bytes(self) -> int:
-        pairs = (pair for split in self._pairs.values() for pair in split)
-        return sum(file.stat().st_size for pair in pairs for file in _files(pair))
+        return sum(file.stat().st_size for file in self._all_files() if not _holds_features(file))
+
+    def sample_feature_file(self) -> Path | None:
+        first = next(self._all_files())
+        return first if _holds_features(first) else None
 
     def examples(self, split: str) -> Iterator[Example]:
         def read(pair: SourcePair) -> Example:
@@ -70,15 +73,59 @@ class DownloadedBuilder(PairBuilder):
 
         return prefetch(read, self._pairs[split], ahead=32)
 
+    def _all_pairs(self) -> Iterator[SourcePair]:
+        return itertools.chain.from_iterable(self._pairs.values())
+
+    def _all_files(self) -> Iterator[Path]:
+        return (file for pair in self._all_pairs() for file in _files(pair))
+
+    def _check_completeness(self, source: Path) -> None:
+        listing = describe_skipped(self.skipped)
+        total = len(self.skipped) + sum(map(self.count, SPLITS))
+        report = f"Incomplete pairs, {len(self.skipped):,} of {total:,}:\n{listing}\n"
+        if not self._pairs["train"]:
+            raise UserError(
+                f"{source} has no complete training pair. {report if listing else ''}"
+                "Check that its annotations and images belong together."
+            )
+        if listing and self.settings.strict:
+            raise UserError(
+                f"{report}data.strict allows none. Complete {source}, or go on without them "
+                "with --config.data.strict=False."
+            )
+        if listing:
+            logger.warning("%sThey are left out; `medic prepare --json` lists them all.", report)
+
+    def _check_one_kind_of_file(self, source: Path) -> None:
+        samples = {_holds_features(file): file for file in self._all_files()}
+        if len(samples) > 1:
+            raise UserError(
+                f"{source} mixes images ({samples[False]}) and features ({samples[True]}). "
+                "Use one kind for all pairs."
+            )
+
+
+def _lack(pair: SourcePair) -> str:
+    """Why `pair` cannot be used, if it cannot."""
+    if not pair.before:
+        return "no before image" if pair.after else "no images"
+    if not pair.after:
+        return "no after image"
+    return "" if pair.captions else "no caption"
+
 
 def _files(pair: SourcePair) -> list[Path]:
     return [file for file in (pair.before, pair.after) if file]
 
 
+def _holds_features(file: Path) -> bool:
+    return file.suffix.lower() == ".npy"
+
+
 def _contents(file: Path) -> bytes:
-    return file_reference(file) if file.suffix.lower() == ".npy" else read_image_bytes(file)
+    return file_reference(file) if _holds_features(file) else read_image_bytes(file)
 
 
-def _stamp(file: Path) -> tuple[int, int]:
-    status = file.stat()
-    return status.st_size, status.st_mtime_ns
+def _stamp(file: Path) -> object:
+    """Images are copied, so their folder may move. Features are read from where they lie."""
+    return file_reference(file) if _holds_features(file) else (file.name, file_stamp(file))

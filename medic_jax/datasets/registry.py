@@ -1,7 +1,20 @@
 """The datasets, by the name that `data.name` gives."""
 
 from medic_jax.datasets.builder import PairBuilder
+from medic_jax.datasets.clevr_change import ClevrChange
 from medic_jax.datasets.clevr_dc import ClevrDc
+from medic_jax.datasets.image_editing_request import ImageEditingRequest
+from medic_jax.datasets.levir_cc import LevirCc
+from medic_jax.datasets.spot_the_diff import SpotTheDiff
+from medic_jax.datasets.spot_the_diff_multi import SpotTheDiffMulti
 from medic_jax.datasets.synthetic.builder import Synthetic
 
-BUILDERS: dict[str, type[PairBuilder]] = {"synthetic": Synthetic, "clevr_dc": ClevrDc}
+BUILDERS: dict[str, type[PairBuilder]] = {
+    "synthetic": Synthetic,
+    "clevr_dc": ClevrDc,
+    "clevr_change": ClevrChange,
+    "spot_the_diff": SpotTheDiff,
+    "spot_the_diff_multi": SpotTheDiffMulti,
+    "image_editing_request": ImageEditingRequest,
+    "levir_cc": LevirCc,
+}

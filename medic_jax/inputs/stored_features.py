@@ -8,6 +8,7 @@ import numpy as np
 from medic_jax.config.settings import FeatureSettings
 from medic_jax.datasets.records import referenced_file
 from medic_jax.errors import UserError
+from medic_jax.files import looks_like_html
 from medic_jax.vision import resnet
 
 
@@ -23,8 +24,13 @@ class StoredFeatures:
     def read(self, path: Path) -> np.ndarray:
         """One file's features [H, W, C] in float16. The releases store them as [C, H, W]."""
         try:
-            array = np.load(path, mmap_mode="r", allow_pickle=False)
+            array = np.lib.format.open_memmap(path, mode="r")
         except (ValueError, EOFError) as error:
+            with path.open("rb") as file:
+                if looks_like_html(file.read(512)):
+                    raise UserError(
+                        f"{path} is a web page, not an array. Its download failed; fetch it again."
+                    ) from error
             raise UserError(f"{path} is not a whole .npy array ({error}). Replace it.") from error
         height, width, channels = self.feature_shape
         shape = array.shape[1:] if array.shape[:-3] == (1,) else array.shape
@@ -40,7 +46,9 @@ class StoredFeatures:
         if shape == (channels, height, width):
             grid = grid.transpose(1, 2, 0)
         if not np.abs(grid).max() <= np.finfo(np.float16).max:
-            raise UserError(f"{path} holds values that are NaN or too large for float16.")
+            raise UserError(
+                f"{path} holds values that are NaN or over float16's range. Replace it."
+            )
         return grid.astype(np.float16)
 
     def load(self, reference: bytes) -> np.ndarray:

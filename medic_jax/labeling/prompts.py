@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from medic_jax.labeling.sentences import merge_types
-from medic_jax.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, SPOT_THE_DIFF, Taxonomy
+from medic_jax.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, LEVIR_CC, SPOT_THE_DIFF, Taxonomy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,6 +132,18 @@ PROMPTS: Mapping[Taxonomy, Prompt] = {
             "Give the whole shot a faded postcard look": ("style",),
             "Level the pier Erase the seagull and warm up the colours": ("resize", "drop", "style"),
             "thanks in advance": (),
+        },
+    ),
+    LEVIR_CC: Prompt(
+        setting="A caption compares two satellite images of one place, taken years apart.",
+        definitions={
+            "change": "a building, road or other feature appeared, vanished or was altered",
+            "no_change": "the place is as it was",
+        },
+        examples={
+            "a row of villas now lines the lake": ("change",),
+            "both images show the same fields": ("no_change",),
+            "the woods gave way to a car park": ("change",),
         },
     ),
 }

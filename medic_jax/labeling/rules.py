@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 from medic_jax.errors import unknown_choice
-from medic_jax.labeling import clevr, image_editing_request, spot_the_diff
-from medic_jax.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, SPOT_THE_DIFF, Taxonomy
+from medic_jax.labeling import clevr, image_editing_request, levir_cc, spot_the_diff
+from medic_jax.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, LEVIR_CC, SPOT_THE_DIFF, Taxonomy
 
 Labeller = Callable[[str], tuple[str, ...]]
 """Gives the types of change that one caption states, the first stated first; possibly none."""
@@ -15,6 +15,7 @@ _RULES: dict[str, tuple[Taxonomy, Labeller]] = {
     "clevr": (CLEVR, clevr.label),
     "spot_the_diff": (SPOT_THE_DIFF, spot_the_diff.label),
     "image_editing_request": (IMAGE_EDITING_REQUEST, image_editing_request.label),
+    "levir_cc": (LEVIR_CC, levir_cc.label),
 }
 NAMES = tuple(_RULES)
 

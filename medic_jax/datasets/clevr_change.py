@@ -1,0 +1,54 @@
+"""CLEVR-Change (Park et al., ICCV 2019): a changed and an unchanged pair for each scene."""
+
+from medic_jax.datasets.annotations import (
+    read_captions_by,
+    read_index,
+    read_split_lists,
+    without_empty,
+)
+from medic_jax.datasets.downloaded import SourcePair
+from medic_jax.datasets.layout import Download
+from medic_jax.datasets.published import PublishedBuilder
+from medic_jax.labeling.type_map import id_key, read_type_map
+from medic_jax.taxonomy import CLEVR, NO_CHANGE
+
+
+class ClevrChange(PublishedBuilder):
+    """39,803 CLEVR scenes, each seen again with one object changed and with none."""
+
+    taxonomy = CLEVR
+    labeller = "clevr"
+    max_unmatched_share = 0.02
+    title = "CLEVR-Change"
+    how_to_get_it = """\
+Get clevr_change.tar.gz from its authors, at https://github.com/Seth-Park/RobustChangeCaptioning.
+It should hold
+
+    images/CLEVR_default_000007.png          splits.json
+    sc_images/CLEVR_semantic_000007.png      change_captions.json
+    nsc_images/CLEVR_nonsemantic_000007.png  no_change_captions.json"""
+
+    def read_download(self, download: Download) -> list[SourcePair]:
+        sides = download.sides()
+        near, features = sides[1].path, sides[1].features
+        split_file, *caption_files = (
+            download.require_file(name, near=near)
+            for name in ("splits.json", "change_captions.json", "no_change_captions.json")
+        )
+        type_file = download.file("type_mapping.json", near=near)
+        types = read_type_map(type_file, CLEVR) if type_file else {}
+        changes, no_changes = (read_captions_by(path, read_index) for path in caption_files)
+        before, changed = (side.files_by(read_index) for side in sides)
+        third_name = "nsc_features" if features else "nsc_images"
+        third = download.folder(third_name, features=features, near=near)
+        unchanged = third.files_by(read_index) if third else {}
+
+        pairs = []
+        for i, split in sorted(read_split_lists(split_file, read_index).items()):
+            for id, after, captions, stated in (
+                (f"{i:06d}.png", changed, changes, types.get(id_key(i), ())),
+                (f"{i:06d}.png_n", unchanged, no_changes, (NO_CHANGE,)),
+            ):
+                texts = without_empty(captions.get(i, ()))
+                pairs.append(SourcePair(id, split, before.get(i), after.get(i), texts, stated))
+        return pairs

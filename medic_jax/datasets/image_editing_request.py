@@ -1,0 +1,74 @@
+"""Image Editing Request (Tan et al., ACL 2019): photographs, their edits and what was asked."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from medic_jax.datasets.annotations import (
+    find_split_files,
+    read_captions_by,
+    read_fields,
+    read_split_files,
+    read_split_lists,
+    without_empty,
+)
+from medic_jax.datasets.downloaded import SourcePair
+from medic_jax.datasets.layout import Download, MissingError
+from medic_jax.datasets.published import PublishedBuilder
+from medic_jax.taxonomy import IMAGE_EDITING_REQUEST
+
+# The names hold other dots, as in Reddit.com_4wfxf2_4wfxf2.jpg.
+_EXTENSION = re.compile(r"\.(png|jpe?g|gif)\Z", re.IGNORECASE)
+
+
+class ImageEditingRequest(PublishedBuilder):
+    """3,939 edits by Reddit and Zhopped users. Pairs of images repeat, so the id is the `uid`."""
+
+    taxonomy = IMAGE_EDITING_REQUEST
+    labeller = "image_editing_request"
+    title = "Image Editing Request"
+    how_to_get_it = """\
+Get the annotations and the images that its authors link, at
+https://github.com/airsplay/VisualRelationships. With train.json, valid.json and test.json, it
+should hold one folder of the images that they name, or images/UID.jpg and sc_images/UID.jpg."""
+
+    def read_download(self, download: Download) -> list[SourcePair]:
+        names: dict[str, list[str]] = {}
+        # The authors' repository keeps this dataset in dataset/adobe/.
+        if official := find_split_files(download, download.file("adobe/train.json", near=None)):
+            splits, captions = read_split_files(official, _stem)
+            for path in official.values():
+                records = read_fields(path, ("uid", "img0", "img1"))
+                names.update({_stem(uid): images for uid, *images in records})
+        else:
+            split_file = download.file("updated_splits.json", "splits.json", near=None)
+            caption_file = download.file("change_captions.json", near=split_file)
+            if not (split_file and caption_file):
+                raise MissingError("has no train.json, nor splits.json with change_captions.json")
+            splits = read_split_lists(split_file, _stem)
+            captions = read_captions_by(caption_file, _stem)
+        before, after = _find_images(download, names)
+        return [
+            SourcePair(
+                uid, split, before.get(uid), after.get(uid), without_empty(captions.get(uid, ()))
+            )
+            for uid, split in sorted(splits.items())
+        ]
+
+
+def _find_images(download: Download, names: Mapping[str, list[str]]) -> list[dict[str, Path]]:
+    """The before files and the after files by `uid`, which they may or may not be named after."""
+    try:
+        sides = [side.files_by(str) for side in download.sides()]
+    except MissingError:
+        wanted = {name for pair in names.values() for name in pair}
+        sides = [download.fullest_folder(wanted.__contains__).files_by(str)] * 2
+    return [
+        {_stem(name): path for name, path in sorted(files.items())}
+        | {uid: files[pair[side]] for uid, pair in names.items() if pair[side] in files}
+        for side, files in enumerate(sides)
+    ]
+
+
+def _stem(name: str) -> str:
+    return _EXTENSION.sub("", name)

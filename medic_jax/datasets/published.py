@@ -1,0 +1,47 @@
+"""The base of the builders for published datasets, which come in many wrappings."""
+
+import abc
+from collections.abc import Sequence
+from pathlib import Path
+
+from medic_jax.datasets.downloaded import DownloadedBuilder, SourcePair
+from medic_jax.datasets.layout import Download, MissingError
+from medic_jax.errors import UserError
+
+
+class PublishedBuilder(DownloadedBuilder):
+    """Reads an archive, a folder, or a folder that holds archives.
+
+    Attributes:
+        title: The dataset's name for people.
+        how_to_get_it: Where it comes from and what it should hold.
+    """
+
+    title: str
+    how_to_get_it: str
+
+    @abc.abstractmethod
+    def read_download(self, download: Download) -> Sequence[SourcePair]:
+        """As `list_pairs`. Raises `MissingError` if a part of the dataset is not there."""
+
+    def list_pairs(self, source: Path) -> Sequence[SourcePair]:
+        try:
+            return self._read_or_unpack(Download(source))
+        except MissingError as lack:
+            raise UserError(
+                f"{self.title} is not there: {source} {lack}.\n\n{self.how_to_get_it}\n\n"
+                "Name the archive, or the folder that holds it all, with --config.data.source=PATH."
+                "\nThe demo needs no dataset: make demo, or --config=configs/demo.py."
+            ) from lack
+
+    def _read_or_unpack(self, download: Download) -> Sequence[SourcePair]:
+        """Archives are opened only while something is missing."""
+        while True:
+            try:
+                pairs = self.read_download(download)
+            except MissingError:
+                if download.unpack_archives():
+                    continue
+                raise
+            if any(pair.before and pair.after for pair in pairs) or not download.unpack_archives():
+                return pairs

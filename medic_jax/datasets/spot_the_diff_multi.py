@@ -1,0 +1,18 @@
+"""Spot-the-Diff by the multi-change protocol of CARD (Tu et al., ACL 2024)."""
+
+from collections.abc import Sequence
+
+from medic_jax.datasets.spot_the_diff import SpotTheDiff
+
+MAX_WORDS = 60
+
+
+class SpotTheDiffMulti(SpotTheDiff):
+    """The pairs of Spot-the-Diff, each with all its sentences as one caption."""
+
+    id_format = "{:06d}.png"
+    caption_files = ("change_multi_captions.json", "change_captions.json")
+
+    def make_captions(self, sentences: Sequence[str]) -> tuple[str, ...]:
+        """As CARD does, it joins the empty sentences too, and may cut in mid-sentence."""
+        return (" ".join(". ".join(sentences).split(" ")[:MAX_WORDS]),)
