@@ -30,4 +30,5 @@ def get_config() -> ConfigDict:
     config.train.batch_size = 8
     config.train.log_every = 5
     config.train.checkpoint_every = 10
+    config.eval.meteor = False
     return config

@@ -12,10 +12,12 @@ from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
 from medic_jax.errors import UserError
 from medic_jax.evaluation.baseline import nearest_records
+from medic_jax.evaluation.metrics import WITHOUT_JAVA
 from medic_jax.evaluation.splits import CaptionedSplit, caption_split, copy_captions
 from medic_jax.inputs.feature_cache import FeatureCache
 from medic_jax.inputs.stored_features import StoredFeatures
 from medic_jax.models.captioner import count_parameters
+from medic_jax.report import ScoredRun
 from medic_jax.training.run_folder import RunFolder
 from medic_jax.training.trained_model import TrainedModel
 
@@ -36,30 +38,29 @@ class Trial:
     router_noise: float = 0.0
 
 
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    """One scored split of a run.
-
-    Attributes:
-        name: Its key in `results`, such as `test` or `test_beam3`.
-        results: All that `results.json` now holds.
-    """
-
-    name: str
-    captioned: CaptionedSplit
-    results: dict[str, Any]
-
-
-def evaluate_run(workdir: Path, trial: Trial, source: str | None = None) -> Outcome:
+def evaluate_run(workdir: Path, trial: Trial, source: str | None = None) -> ScoredRun:
     """Scores a run's best checkpoint. `source` is where its dataset now lies, if it has moved."""
     run, trained = RunFolder(workdir), TrainedModel.load(workdir)
     if trial.router_noise and trained.model.medic is None:
         raise UserError(f"{workdir} has no MEDIC, and so no router to add noise to.")
     with run.claim():
-        return assess(run, trained, *open_data(trained, trial.split, source), trial)
+        return assess(run, trained, *_open_data(trained, trial.split, source), trial)
 
 
-def open_data(
+def reopen_run(workdir: Path, split: str = "test", source: str | None = None) -> ScoredRun:
+    """A run with its captions of `split`, which is scored only if it never has been."""
+    run, trained = RunFolder(workdir), TrainedModel.load(workdir)
+    dataset, features = _open_data(trained, split, source)
+    results = _read_results(run)
+    if split not in results:
+        with run.claim():
+            return assess(run, trained, dataset, features, Trial(split))
+    captioned = _caption(trained, dataset, features, Trial(split))
+    images = dataset.splits[split].images
+    return ScoredRun(run, trained, captioned, images, features, results, split)
+
+
+def _open_data(
     trained: TrainedModel, split: str, source: str | None = None
 ) -> tuple[Dataset, FeatureCache]:
     """A run's dataset, with the features that scoring `split` takes."""
@@ -86,35 +87,47 @@ def stored_features(builder: PairBuilder, settings: FeatureSettings) -> StoredFe
 
 def assess(
     run: RunFolder, trained: TrainedModel, dataset: Dataset, features: FeatureCache, trial: Trial
-) -> Outcome:
-    settings, records = trained.settings, dataset.splits[trial.split].records
-    beam_size = trial.beam_size or settings.eval.beam_size
+) -> ScoredRun:
+    settings, split = trained.settings, dataset.splits[trial.split]
     name = trial.split
-    name += f"_beam{beam_size}" if beam_size != settings.eval.beam_size else ""
-    name += f"_noise{trial.router_noise:g}" if trial.router_noise else ""
+    if trial.beam_size not in (None, settings.eval.beam_size):
+        name += f"_beam{trial.beam_size}"
+    if trial.router_noise:
+        name += f"_noise{trial.router_noise:g}"
 
-    logger.info("Captioning %d pairs with the checkpoint of step %d.", len(records), trained.step)
-    captioned = caption_split(
-        trained.model.with_router_noise(trial.router_noise),
-        trained.params,
-        trained.spec,
-        records,
-        features,
-        batch_size=settings.eval.batch_size,
-        beam_size=beam_size,
-    )
+    captioned = _caption(trained, dataset, features, trial)
     files.write_json(run.predictions(name), captioned.to_json())
     files.write_json(run.references(trial.split), captioned.references_json())
-    scored = captioned.results()
+    scored = captioned.results((*WITHOUT_JAVA, "METEOR") if settings.eval.meteor else WITHOUT_JAVA)
     if settings.eval.baseline and trial.split != "train":
-        nearest = nearest_records(records, dataset.splits["train"].records, features)
-        scored["baseline"] = copy_captions(trained.spec, records, nearest).overall()
+        nearest = nearest_records(split.records, dataset.splits["train"].records, features)
+        scored["baseline"] = copy_captions(trained.spec, split.records, nearest).overall()
     results = {
-        **(files.read_json(run.results) if run.results.exists() else {}),
+        **_read_results(run),
         "parameters": count_parameters(trained.params),
         "vocabulary_size": len(trained.spec.vocabulary),
         "step": trained.step,
         name: scored,
     }
     files.write_json(run.results, results)
-    return Outcome(name, captioned, results)
+    return ScoredRun(run, trained, captioned, split.images, features, results, name)
+
+
+def _caption(
+    trained: TrainedModel, dataset: Dataset, features: FeatureCache, trial: Trial
+) -> CaptionedSplit:
+    records = dataset.splits[trial.split].records
+    logger.info("Captioning %d pairs with the checkpoint of step %d.", len(records), trained.step)
+    return caption_split(
+        trained.model.with_router_noise(trial.router_noise),
+        trained.params,
+        trained.spec,
+        records,
+        features,
+        batch_size=trained.settings.eval.batch_size,
+        beam_size=trial.beam_size or trained.settings.eval.beam_size,
+    )
+
+
+def _read_results(run: RunFolder) -> dict[str, Any]:
+    return files.read_json(run.results) if run.results.exists() else {}

@@ -1,4 +1,4 @@
-"""A whole run: prepare, extract, train, validate and test."""
+"""A whole run: prepare, extract, train, validate, test and report."""
 
 import logging
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from medic_jax import devices, files
-from medic_jax.assessment import Outcome, Trial, assess, stored_features
+from medic_jax.assessment import Trial, assess, stored_features
 from medic_jax.config.settings import Settings
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
@@ -18,6 +18,7 @@ from medic_jax.inputs.batches import training_batches
 from medic_jax.inputs.feature_cache import FeatureCache, FeatureSource
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch, ChangeCaptioner, build_model
+from medic_jax.report import ScoredRun, write_report
 from medic_jax.text import Vocabulary, split_words
 from medic_jax.training import forecast
 from medic_jax.training.loop import train
@@ -31,7 +32,7 @@ logger = logging.getLogger(__name__)
 FORECAST_FROM_STEPS = 100
 
 
-def run_experiment(settings: Settings, workdir: Path) -> Outcome:
+def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
     """Does whatever of the run in `workdir` is still to do, and scores it on the test split."""
     # Whatever can fail quickly comes before the long work.
     run = RunFolder(workdir)
@@ -59,7 +60,9 @@ def run_experiment(settings: Settings, workdir: Path) -> Outcome:
         for name, split in dataset.splits.items():
             features.add(split.images, wanted.batch_size, name)
         _train(model, spec, settings, run, dataset, features)
-        return assess(run, TrainedModel.load(workdir), dataset, features, Trial())
+        scored = assess(run, TrainedModel.load(workdir), dataset, features, Trial())
+        write_report(scored)
+        return scored
 
 
 def _specify(dataset: Dataset, extractor: FeatureSource, max_length: int) -> ModelSpec:

@@ -18,6 +18,7 @@ CUSTOM = f"--config={Path(__file__).parents[1] / 'configs' / 'custom.py'}"
 TINY = (
     "features.weights=random",
     "features.image_size=(32, 48)",
+    "eval.meteor=False",
     "model.width=16",
     "model.dropout=0",
     "optimizer.learning_rate=5e-3",

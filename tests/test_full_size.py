@@ -35,7 +35,13 @@ def test_the_full_model_trains_scores_and_captions(real_data, tmp_path, capsys):
     source, run = write_clevr_dc(tmp_path / "data", pairs, splits), tmp_path / "run"
 
     arguments = [CONFIG, "--config.features.extractor=resnet50", f"--config.data.source={source}"]
-    small = ["train.steps=4", "train.batch_size=4", "train.log_every=1", "features.batch_size=4"]
+    small = [
+        "train.steps=4",
+        "eval.meteor=False",
+        "train.batch_size=4",
+        "train.log_every=1",
+        "features.batch_size=4",
+    ]
     assert main([*arguments, f"--workdir={run}", "--json", *(f"--config.{s}" for s in small)]) == 0
     results = json.loads(capsys.readouterr().out)
     # Each word has an embedding of 300, and 512 weights and a bias in the output layer.

@@ -158,6 +158,21 @@ def test_divergence_stops_the_run_and_keeps_its_checkpoints(copy, monkeypatch, c
     assert sorted((copy / "checkpoints").iterdir()) == kept
 
 
+def test_the_report_is_written_by_the_run_and_again_on_request(copy, smoke):
+    page = (smoke / "report.html").read_text()
+    assert read(smoke / "predictions" / "test.json")[0]["caption"] in page
+    (copy / "report.html").unlink()
+    assert medic("report", f"--workdir={copy}") == {"report": str(copy / "report.html")}
+    assert len((copy / "report.html").read_text()) == pytest.approx(len(page), rel=0.01)
+
+
+def test_score_agrees_with_the_run(smoke):
+    files = [f"--{name}={smoke / name / 'test.json'}" for name in ("predictions", "references")]
+    scored = medic("score", *files, "--metrics=CIDEr,ROUGE-L")
+    for name in ("CIDEr", "ROUGE-L"):
+        assert scored["scores"][name] == read(smoke / "results.json")["test"]["scores"][name]
+
+
 def test_eval_adds_to_the_results(copy, smoke):
     medic("eval", f"--workdir={copy}", "--split=validation")
     medic("eval", f"--workdir={copy}", "--beam_size=2")

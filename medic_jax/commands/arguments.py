@@ -1,8 +1,10 @@
 """Flags that several commands share."""
 
 import argparse
+from pathlib import Path
 
 from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
+from medic_jax.datasets.records import SPLITS
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +25,12 @@ def read_settings(args: argparse.Namespace) -> Settings:
     from medic_jax.resolve import resolve
 
     return resolve(config)
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--workdir", type=Path, required=True, metavar="DIR", help="the run")
+    parser.add_argument("--split", choices=SPLITS, default="test", help="(default: test)")
+    parser.add_argument("--source", metavar="DIR", help="where the dataset is, if it has moved")
 
 
 def add_beam_size(parser: argparse.ArgumentParser) -> None:

@@ -2,17 +2,13 @@
 
 import argparse
 import contextlib
-from pathlib import Path
 
 from medic_jax.commands import arguments
 from medic_jax.commands.summary import print_outcome
-from medic_jax.datasets.records import SPLITS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--workdir", type=Path, required=True, metavar="DIR", help="the run")
-    parser.add_argument("--split", choices=SPLITS, default="test", help="(default: test)")
-    parser.add_argument("--source", metavar="DIR", help="where the dataset is, if it has moved")
+    arguments.add_run(parser)
     arguments.add_beam_size(parser)
     parser.add_argument(
         "--router_noise",
@@ -37,5 +33,5 @@ def run(args: argparse.Namespace) -> int:
     outcome = evaluate_run(
         workdir, Trial(args.split, args.beam_size, args.router_noise), args.source
     )
-    print_outcome(outcome, workdir, as_json=args.json)
+    print_outcome(outcome, as_json=args.json)
     return 0

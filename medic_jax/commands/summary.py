@@ -1,22 +1,21 @@
 """How a scored split is printed."""
 
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from medic_jax.display import format_table
 
 if TYPE_CHECKING:
-    from medic_jax.assessment import Outcome
+    from medic_jax.report import ScoredRun
 
-_COLUMNS = ("BLEU-4", "ROUGE-L", "CIDEr")
+_COLUMNS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
 
 
-def print_outcome(outcome: "Outcome", workdir: Path, *, as_json: bool) -> None:
+def print_outcome(outcome: "ScoredRun", *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(outcome.results))
         return
-    captioned, scored = outcome.captioned, outcome.results[outcome.name]
+    captioned, scored = outcome.captioned, outcome.split_results
 
     print("\nThe first pair of each type:")
     seen: set[str | None] = set()
@@ -29,8 +28,9 @@ def print_outcome(outcome: "Outcome", workdir: Path, *, as_json: bool) -> None:
     groups = {"all": {"count": scored["count"], **scored["scores"]}, **scored["per_type"]}
     if baseline := scored.get("baseline"):
         groups["baseline: nearest training pair"] = {"count": scored["count"], **baseline["scores"]}
-    rows = [[name, row["count"], *(row[c] for c in _COLUMNS)] for name, row in groups.items()]
-    print(f"\n{format_table([outcome.name, 'pairs', *_COLUMNS], rows)}")
+    columns = [name for name in _COLUMNS if scored["scores"][name] is not None]
+    rows = [[name, row["count"], *(row[c] for c in columns)] for name, row in groups.items()]
+    print(f"\n{format_table([outcome.name, 'pairs', *columns], rows)}")
 
     rows = [
         [judge, scored[f"{prefix}change_accuracy"], scored[f"{prefix}type_accuracy"]]
@@ -40,5 +40,5 @@ def print_outcome(outcome: "Outcome", workdir: Path, *, as_json: bool) -> None:
         rows.append(["baseline", baseline["change_accuracy"], baseline["type_accuracy"]])
     if rows := [row for row in rows if row[1] is not None]:
         print(f"\n{format_table(['accuracy, %', 'change', 'type'], rows)}")
-    print(f"\nScores:    {workdir / 'results.json'} (step {outcome.results['step']:,})")
-    print(f"Captions:  {workdir / 'predictions' / outcome.name}.json")
+    print(f"\nScores:    {outcome.run.results} (step {outcome.results['step']:,})")
+    print(f"Captions:  {outcome.run.predictions(outcome.name)}")

@@ -1,7 +1,9 @@
-"""Prepare, extract features, train, validate and test. Run it again to resume."""
+"""Prepare, extract features, train, validate, test and report. Run it again to resume."""
 
 import argparse
 import shlex
+import shutil
+import sys
 from pathlib import Path
 
 from medic_jax.commands import arguments
@@ -21,7 +23,16 @@ def run(args: argparse.Namespace) -> int:
     from medic_jax.experiment import run_experiment
 
     workdir = (args.workdir or Path("runs", Path(args.config.partition(":")[0]).stem)).expanduser()
-    print_outcome(run_experiment(settings, workdir), workdir, as_json=args.json)
+    scored = run_experiment(settings, workdir)
+    print_outcome(scored, as_json=args.json)
     if not args.json:
-        print(f"Next:      medic caption BEFORE AFTER --model={shlex.quote(str(workdir))}")
+        print(f"Report:    {scored.run.report}")
+        print(f"Next:      {_program()} caption BEFORE AFTER --model={shlex.quote(str(workdir))}")
     return 0
+
+
+def _program() -> str:
+    """How to call us from this shell, in which `make` has activated no environment."""
+    if shutil.which("medic"):
+        return "medic"
+    return f"{shlex.quote(sys.executable)} -m medic_jax.main"

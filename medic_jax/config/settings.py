@@ -128,6 +128,7 @@ class EvalSettings:
     batch_size: Count = 128
     beam_size: Annotated[int, _between(1, MAX_BEAM_SIZE)] = 1
     baseline: bool = False
+    meteor: bool = True
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -2,13 +2,13 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from medic_jax import devices
 from medic_jax.datasets.records import Record
 from medic_jax.decoding.predictions import Prediction, predict
-from medic_jax.evaluation.change_aware import accuracies, score_per_type
+from medic_jax.evaluation.change_aware import accuracies, score_with_types
 from medic_jax.evaluation.metrics import cider, score_captions
 from medic_jax.evaluation.routing import routing_measures
 from medic_jax.inputs.batches import feature_batches
@@ -48,7 +48,7 @@ class CaptionedSplit:
         scored = score_captions(self._captions, self._references)
         return {"scores": scored.scores, "skipped": scored.skipped, **self._caption_accuracies()}
 
-    def results(self) -> dict[str, Any]:
+    def results(self, metrics: Collection[str]) -> dict[str, Any]:
         """This split's entry in `results.json`."""
         taxonomy = self.spec.taxonomy
         routed = {
@@ -57,11 +57,10 @@ class CaptionedSplit:
         routers = accuracies(routed, self._types if routed else {})
         truth = [record.type for record in self.records]
         return {
-            "count": len(self.records),
-            **self.overall(),
-            "per_type": score_per_type(
-                self._captions, self._references, self._types, taxonomy.names
+            **score_with_types(
+                self._captions, self._references, self._types, taxonomy.names, metrics
             ),
+            **self._caption_accuracies(),
             "router_change_accuracy": routers.change,
             "router_type_accuracy": routers.type,
             "routing": routing_measures(self.predictions, truth, taxonomy),

@@ -26,6 +26,8 @@ _MAY_CHANGE = (
     "train.patience",
     "features.batch_size",
     "eval.batch_size",
+    "eval.baseline",
+    "eval.meteor",
 )
 _ELSEWHERE = "Start a new run with --workdir=ANOTHER_FOLDER"
 
@@ -38,6 +40,7 @@ class RunFolder:
         self.metrics = path / "metrics.jsonl"
         self.checkpoints = path / "checkpoints"
         self.results = path / "results.json"
+        self.report = path / "report.html"
 
     def predictions(self, name: str) -> Path:
         return self.path / "predictions" / f"{name}.json"
@@ -65,7 +68,8 @@ class RunFolder:
         """Refuses a folder that holds something else, or a run with other settings."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file. {_ELSEWHERE}.")
-        ours = (self.model, self.metrics, self.checkpoints, self.results, self.path / "predictions")
+        ours = [self.model, self.metrics, self.checkpoints, self.results, self.report]
+        ours += [self.predictions("test").parent, self.references("test").parent]
         if not self.config.exists():
             if taken := [path.name for path in ours if path.exists()]:
                 raise UserError(f"{self.path} is not a run, but has a {taken[0]}. {_ELSEWHERE}.")
