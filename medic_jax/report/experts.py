@@ -2,14 +2,15 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
+import threadpoolctl
 
 from medic_jax.report.charts import Axis
 
 MIN_TSNE_PAIRS = 20
 MIN_SLOT_PAIRS = 5
+MAX_SLOTS_SHOWN = 2_000  # Of all experts together.
 
 # A slot is active if it is read this many times more than an even share would give it.
 ACTIVE_FACTOR = 1.25
@@ -23,11 +24,13 @@ class Slot:
     """How much one slot is read, in percent of its expert's attention.
 
     Attributes:
+        kind: `type-specific`, `input-specific` or `quiet`.
         low, median, high: The 10th, 50th and 90th percentiles over pairs of the expert's type.
         elsewhere: The median over pairs of the other types, if there are any.
     """
 
-    kind: Literal["type-specific", "input-specific", "quiet"]
+    number: int
+    kind: str
     low: float
     median: float
     high: float
@@ -49,7 +52,9 @@ def tsne(embedding: np.ndarray) -> list[list[float]]:
     from sklearn.manifold import TSNE  # Takes a second, which a tiny run need not pay.
 
     perplexity = min(30, (len(embedding) - 1) / 3)
-    places = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(embedding)
+    # On a busy machine, its threads spend far longer waiting for each other than working.
+    with threadpoolctl.threadpool_limits(1):
+        places = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(embedding)
     places -= (places.min(0) + places.max(0)) / 2
     return (0.5 + places / (2 * np.abs(places).max())).tolist()
 
@@ -63,19 +68,19 @@ def slot_use(
         own = 100 * addresses[[kind == name for kind in truth], index]
         others = 100 * addresses[[kind not in (name, None) for kind in truth], index]
         if len(own) >= MIN_SLOT_PAIRS:
-            even = 100 / addresses.shape[-1]
-            slots = [_slot(a, b, even) for a, b in zip(own.T, others.T, strict=True)]
+            busiest = np.argsort(-own.mean(0))[: MAX_SLOTS_SHOWN // len(names)]
+            slots = [_slot(own, others, slot) for slot in sorted(busiest.tolist())]
             axis = Axis.covering([max(slot.high, slot.elsewhere or 0) for slot in slots])
             experts.append(ExpertSlots(name, len(own), slots, axis))
     return experts
 
 
-def _slot(own: np.ndarray, others: np.ndarray, even: float) -> Slot:
-    low, median, high = np.percentile(own, [10, 50, 90]).tolist()
-    elsewhere = float(np.median(others)) if len(others) else None
-    active = np.mean(own > ACTIVE_FACTOR * even)
+def _slot(own: np.ndarray, others: np.ndarray, slot: int) -> Slot:
+    low, median, high = np.percentile(own[:, slot], [10, 50, 90]).tolist()
+    elsewhere = float(np.median(others[:, slot])) if len(others) else None
+    active = np.mean(own[:, slot] > ACTIVE_FACTOR * 100 / own.shape[1])
     if active >= TYPE_SPECIFIC_SHARE:
-        return Slot("type-specific", low, median, high, elsewhere)
-    if active >= INPUT_SPECIFIC_SHARE:
-        return Slot("input-specific", low, median, high, elsewhere)
-    return Slot("quiet", low, median, high, elsewhere)
+        kind = "type-specific"
+    else:
+        kind = "input-specific" if active >= INPUT_SPECIFIC_SHARE else "quiet"
+    return Slot(slot + 1, kind, low, median, high, elsewhere)

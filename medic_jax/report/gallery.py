@@ -3,7 +3,7 @@
 import base64
 import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from medic_jax.images import load_image
 from medic_jax.report.study import Study
 from medic_jax.report.verdicts import Verdict
 
-TEXT_BYTES = 4_500_000
-PICTURE_BYTES = 4_500_000
+# With the charts, these keep a page under 10 MB.
+TEXT_BYTES = 4_200_000
+PICTURE_BYTES = 4_400_000
 SOURCE_BYTES = 100_000_000  # Of image files read: decoding large photographs is the slow part.
 THUMBNAIL_SIDE = 320
 BRIEF_REFERENCES = 2  # Shown for a pair that was not inspected.
@@ -68,7 +69,7 @@ def _answer(verdict: Verdict) -> dict[str, Any]:
 
 def _pictures(studies: Sequence[Study], rows: Iterable[int]) -> dict[int, dict[str, Any]]:
     first = studies[0]
-    images: Mapping[str, bytes] = first.scored.images
+    images = first.scored.images
     is_stored = first.scored.trained.spec.extractor.get("stored")
     places = {row: place for place, row in enumerate(first.selection.inspected)}
     heat = [_heat_maps(study) for study in studies]
@@ -96,7 +97,8 @@ def _heat_maps(study: Study) -> dict[str, np.ndarray]:
         strong = np.percentile(odds.max((1, 2)), 75)
         maps["router"] = np.clip(odds / max(strong, 1), 0, 1)
     if (attention := study.inspection.attention_map) is not None:
-        maps["decoder"] = attention / attention.max((1, 2), keepdims=True)
+        excess = np.maximum(attention - attention.mean((1, 2), keepdims=True), 0)
+        maps["decoder"] = excess / np.maximum(excess.max((1, 2), keepdims=True), 1e-6)
     return maps
 
 

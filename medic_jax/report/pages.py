@@ -50,7 +50,8 @@ def write_comparison(path: Path, first: ScoredRun, second: ScoredRun) -> Path:
 def _in_order_of(first: ScoredRun, second: ScoredRun) -> ScoredRun:
     captioned = second.captioned
     rows = {record.id: row for row, record in enumerate(captioned.records)}
-    if rows.keys() != {record.id for record in first.captioned.records}:
+    ours, theirs = ({r.id: r.captions for r in run.captioned.records} for run in (first, second))
+    if ours != theirs:
         raise UserError(
             f"{first.title} and {second.title} were scored on different pairs. Compare runs on "
             "the same split of one dataset."

@@ -4,13 +4,10 @@ import dataclasses
 import statistics
 from collections.abc import Sequence
 
-from pycocoevalcap.cider.cider import Cider
-
 from medic_jax.datasets.records import Record
 from medic_jax.decoding.predictions import Prediction
+from medic_jax.evaluation.metrics import cider_per_item
 from medic_jax.evaluation.splits import CaptionedSplit
-from medic_jax.evaluation.tokenizer import tokenize
-from medic_jax.labeling.rules import get_labeller
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,16 +34,25 @@ class Tally:
 
 
 def judge(captioned: CaptionedSplit) -> list[Verdict]:
-    labeller = get_labeller(captioned.spec.labeller) if captioned.spec.labeller else None
+    spec, pairs = captioned.spec, list(zip(captioned.records, captioned.predictions, strict=True))
+    ciders = cider_per_item(
+        {record.id: prediction.caption for record, prediction in pairs},
+        {record.id: record.captions for record in captioned.records},
+    )
     verdicts = []
-    for record, prediction, cider in zip(
-        captioned.records, captioned.predictions, _ciders(captioned), strict=True
-    ):
-        truth, routed = record.type, prediction.type_probabilities is not None
-        stated = next(iter(labeller(prediction.caption)), None) if labeller else None
-        caption_right = stated == truth if truth and labeller else None
-        router_right = prediction.change_type == truth if truth and routed else None
-        verdicts.append(Verdict(record, prediction, cider, stated, caption_right, router_right))
+    for record, prediction in pairs:
+        truth, stated = record.type, spec.type_said(prediction.caption)
+        routed = prediction.type_probabilities is not None
+        verdicts.append(
+            Verdict(
+                record,
+                prediction,
+                ciders[record.id],
+                stated,
+                caption_right=stated == truth if truth and spec.labeller else None,
+                router_right=prediction.change_type == truth if truth and routed else None,
+            )
+        )
     return verdicts
 
 
@@ -60,13 +66,3 @@ def tally(verdicts: Sequence[Verdict], router: bool, caption: bool | None) -> Ta
     """One cell of the table that crosses the router's being right with the caption's (0.I)."""
     ciders = [v.cider for v in verdicts if (v.router_right, v.caption_right) == (router, caption)]
     return Tally(len(ciders), statistics.fmean(ciders) if ciders else None)
-
-
-def _ciders(captioned: CaptionedSplit) -> list[float]:
-    """Each pair's CIDEr. Their mean is the split's."""
-    truths = [[tokenize(text) for text in record.captions] or [""] for record in captioned.records]
-    if not any(map(any, truths)):
-        return [0.0] * len(truths)
-    guesses = [[tokenize(prediction.caption)] for prediction in captioned.predictions]
-    _, scores = Cider().compute_score(dict(enumerate(truths)), dict(enumerate(guesses)))
-    return (100 * scores).tolist()

@@ -5,6 +5,7 @@ const form = document.getElementById("filters");
 const list = document.getElementById("pairs");
 const more = document.getElementById("more");
 const PAGE = 8;
+const OPEN_REFERENCES = 3;
 const compared = runs.length > 1;
 let matches = [];
 
@@ -37,17 +38,17 @@ function heatMap({ width, levels }) {
   return canvas;
 }
 
-function tile(title, source, map) {
-  const image = source && Object.assign(element("img"), { src: source, alt: title });
-  const picture = element("div", map ? "picture heat" : "picture", image, map && heatMap(map));
+function tile(title, sources, map) {
+  const images = sources.map((src) => Object.assign(element("img"), { src, alt: map ? "" : title }));
+  const picture = element("div", map ? "picture heat" : "picture", ...images, map && heatMap(map));
   return element("figure", "", picture, element("figcaption", "", title));
 }
 
 function tiles({ images, maps }) {
-  const shown = images.map((source, side) => tile(side ? "After" : "Before", source));
+  const shown = images.map((source, side) => tile(side ? "After" : "Before", [source]));
   maps.forEach(({ router, decoder }, run) => {
-    if (router && !compared) shown.push(tile("Change router", images[1], router));
-    if (decoder) shown.push(tile(compared ? `Decoder of ${runs[run].title}` : "Decoder", images[1], decoder));
+    if (router && !compared) shown.push(tile("Change router", images, router));
+    if (decoder) shown.push(tile(compared ? `Decoder of ${runs[run].title}` : "Decoder", images, decoder));
   });
   return element("div", "tiles", ...shown);
 }
@@ -90,9 +91,16 @@ function router(pair, answer, run) {
 }
 
 function references(pair) {
-  const items = pair.references.map((text) => element("li", "", text));
-  if (pair.omitted) items.push(element("li", "", element("i", "", `and ${pair.omitted} more`)));
-  return element("div", "", element("h4", "", "References"), element("ul", "references", ...items));
+  const listed = (texts) => element("ul", "", ...texts.map((text) => element("li", "", text)));
+  const rest = pair.references.slice(OPEN_REFERENCES);
+  return element(
+    "div",
+    "references",
+    element("h4", "", "References"),
+    listed(pair.references.slice(0, OPEN_REFERENCES)),
+    rest.length && element("details", "", element("summary", "", `${rest.length} more`), listed(rest)),
+    pair.omitted && element("i", "", `and ${pair.omitted} more`),
+  );
 }
 
 function card(pair) {
