@@ -11,6 +11,7 @@ import tiny
 from medic_jax.config import base
 from medic_jax.datasets.records import Record
 from medic_jax.decoding.predictions import Prediction
+from medic_jax.evaluation.metrics import WITHOUT_JAVA
 from medic_jax.evaluation.splits import CaptionedSplit
 from medic_jax.images import encode_png
 from medic_jax.models.captioner import build_model
@@ -69,7 +70,7 @@ def scored_run(folder, count=24, *, use_medic=True, taxonomy=CLEVR, image_size=(
     captioned = CaptionedSplit(spec, records, predictions)
     results = {
         "parameters": 1234,
-        "test": CaptionedSplit(spec, records[:48], predictions[:48]).results(),
+        "test": CaptionedSplit(spec, records[:48], predictions[:48]).results(WITHOUT_JAVA),
     }
     return ScoredRun(RunFolder(folder), trained, captioned, images, Features(), results, "test")
 

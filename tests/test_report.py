@@ -103,7 +103,7 @@ def test_pairs_of_unknown_type_without_references_or_scores(scored):
         for record in scored.captioned.records
     ]
     scored = with_pairs(scored, records)
-    scored.results["test"] = scored.captioned.results()
+    scored.results["test"] = scored.captioned.results(["CIDEr"])
     path = write_report(scored)
     assert "the routers cannot be judged" in text_of(path)
     assert "Every reference is empty" in text_of(path)

@@ -111,6 +111,15 @@ def test_worst_first_and_show_more(visit):
     assert ciders == sorted(ciders[:6]) + sorted(ciders[6:])
 
 
+def test_the_routers_bars(visit):
+    page = visit("report")
+    page.get_by_label("Search").fill("pair-15")  # A drop that was routed to move.
+    bars = page.locator(".bars li").all_text_contents()
+    assert bars == ["color5%", "texture5%", "add5%", "drop5%", "move75%", "no change5%"]
+    assert page.locator(".bars .true").text_content() == "drop5%"
+    expect(page.get_by_text("✗ chose move")).to_be_visible()
+
+
 def test_images_keep_their_shape_and_heat_maps_cover_them(visit):
     card = visit("report").locator("article").first
     expect(card.get_by_alt_text("Before")).to_have_js_property("naturalWidth", 20)

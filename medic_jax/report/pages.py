@@ -27,15 +27,14 @@ def write_report(scored: ScoredRun) -> Path:
     """Writes `report.html` in the run's folder, and returns its path."""
     (study,) = study_runs([scored])
     truth = [record.type for record in scored.captioned.records]
-    path = scored.run.path / "report.html"
     page = _render(
         "report.html",
         [study],
         curves=charts.read_curves(scored.run.metrics),
         routing=routing_measures(scored.captioned.predictions, truth, scored.trained.spec.taxonomy),
     )
-    files.write_text(path, page)
-    return path
+    files.write_text(scored.run.report, page)
+    return scored.run.report
 
 
 def write_comparison(path: Path, first: ScoredRun, second: ScoredRun) -> Path:

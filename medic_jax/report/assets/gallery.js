@@ -53,8 +53,8 @@ function tiles({ images, maps }) {
   return element("div", "tiles", ...shown);
 }
 
-function bars(pair, answer, types) {
-  const rows = types.map((type, index) => {
+function bars(pair, answer) {
+  const rows = runs[0].types.map((type, index) => {
     const fill = element("i");
     fill.style.width = `${answer.percents[index]}%`;
     const row = element(
@@ -74,20 +74,23 @@ function badge(right, text) {
   return element("span", `badge ${verdict(right)}`, mark + text);
 }
 
-function caption(answer, title) {
+const route = (pair, answer, verb) => badge(routerRight(pair, answer), `${verb} ${spaced(answer.routed)}`);
+
+function caption(pair, answer, title) {
   const stated = answer.stated ? `states ${spaced(answer.stated)}` : "states no type";
-  return element(
-    "div",
+  const heading = element(
+    "h4",
     "",
-    element("h4", "", title, answer.right !== null && badge(answer.right, stated), badge(null, `CIDEr ${answer.cider.toFixed(1)}`)),
-    element("p", "caption", answer.caption || element("i", "", "(empty)")),
+    title,
+    answer.right !== null && badge(answer.right, stated),
+    compared && answer.routed && route(pair, answer, "routed to"),
+    badge(null, `CIDEr ${answer.cider.toFixed(1)}`),
   );
+  return element("div", "", heading, element("p", "caption", answer.caption || element("i", "", "(empty)")));
 }
 
-function router(pair, answer, run) {
-  if (!answer.percents) return null;
-  const chose = badge(routerRight(pair, answer), `chose ${spaced(answer.routed)}`);
-  return element("div", "", element("h4", "", "Router", chose), bars(pair, answer, runs[run].types));
+function router(pair, answer) {
+  return element("div", "", element("h4", "", "Router", route(pair, answer, "chose")), bars(pair, answer));
 }
 
 function references(pair) {
@@ -107,8 +110,8 @@ function card(pair) {
   const type = coloured(element("span", pair.type ? "type" : "type unknown", spaced(pair.type ?? "unknown type")), pair.type);
   const [first] = pair.answers;
   const columns = compared
-    ? pair.answers.map((answer, run) => element("div", "", caption(answer, runs[run].title), router(pair, answer, run)))
-    : [element("div", "", caption(first, "Caption"), references(pair)), router(pair, first, 0)];
+    ? pair.answers.map((answer, run) => caption(pair, answer, runs[run].title))
+    : [element("div", "", caption(pair, first, "Caption"), references(pair)), first.routed && router(pair, first)];
   return element(
     "article",
     "",
