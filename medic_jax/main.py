@@ -1,6 +1,7 @@
 """Change captioning with MEDIC. With no command, it trains: medic --config=configs/demo.py"""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -54,6 +55,8 @@ def main(argv: Sequence[str]) -> int:
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may not know every character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(main(sys.argv[1:]))
 
 

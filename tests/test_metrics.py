@@ -4,9 +4,12 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
 
 from medic_jax.errors import UserError
-from medic_jax.evaluation.metrics import METRICS, cider, score_captions
+from medic_jax.evaluation.metrics import METRICS, cider, cider_per_item, measure, score_captions
 
 CAPTIONS = {"a": "the red cube has moved", "b": "one small ball is missing"}
 REFERENCES = {key: [caption] for key, caption in CAPTIONS.items()}
@@ -66,3 +69,26 @@ def test_every_metric_is_a_finite_number_or_has_a_reason(corpus):
     for name, value in result.scores.items():
         assert (value is None) == (name in result.skipped)
         assert value is None or (math.isfinite(value) and value >= 0)
+
+
+SENTENCES = st.lists(st.sampled_from(["red", "cube", "the"]), min_size=1, max_size=9).map(" ".join)
+PAIRS = st.lists(st.tuples(SENTENCES, st.lists(SENTENCES, min_size=1, max_size=3)), min_size=1)
+
+
+@given(PAIRS, st.booleans())
+def test_equals_pycocoevalcap_overall_and_pair_by_pair(pairs, one_is_silent):
+    if one_is_silent:
+        pairs = [*pairs, ("", ["red cube"]), ("red", [""])]
+    predictions = {str(i): guess for i, (guess, _) in enumerate(pairs)}
+    references = {str(i): truths for i, (_, truths) in enumerate(pairs)}
+    theirs = references, {key: [guess] for key, guess in predictions.items()}
+    bleu = zip(*Bleu(4).compute_score(*theirs, verbose=0), strict=True)
+    expected = dict(zip(METRICS[:4], bleu, strict=True))
+    expected |= {"ROUGE-L": Rouge().compute_score(*theirs), "CIDEr": Cider().compute_score(*theirs)}
+
+    [measured] = measure([predictions], references)
+    for name, (overall, each) in expected.items():
+        assert measured.tallies[name].score() / 100 == pytest.approx(overall)
+        assert measured.tallies[name].per_pair() / 100 == pytest.approx(list(each))
+    per_item = cider_per_item(predictions, references)
+    assert [per_item[key] / 100 for key in references] == pytest.approx(list(expected["CIDEr"][1]))

@@ -3,11 +3,14 @@
 import argparse
 import json
 import logging
+import statistics
+from pathlib import Path
 from typing import Any
 
 from medic_jax.commands import scoring_arguments
 from medic_jax.commands.scoring_arguments import chosen_metrics, path
 from medic_jax.display import format_table
+from medic_jax.errors import UserError
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="COCO results, {id: caption}, JSON Lines, or a CSV with id and caption",
     )
     scoring_arguments.add_arguments(parser, needs_references=True)
+    group = parser.add_argument_group("CLIPScore, which needs the clip extra")
+    group.add_argument("--clip", metavar="MODEL", help="a CLIP's folder or Hugging Face name")
+    group.add_argument("--pairs", type=path, metavar="FILE", help="a manifest: id, before, after")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,15 +38,19 @@ def run(args: argparse.Namespace) -> int:
     from medic_jax.evaluation.metrics import METRICS, small_corpus_warnings
     from medic_jax.evaluation.spice import SpiceSetup
 
+    if bool(args.clip) != bool(args.pairs):
+        raise UserError("CLIPScore needs both --clip=MODEL and --pairs=FILE. Add the other.")
     metrics = chosen_metrics(args.metrics, default=METRICS)
     key = read_answer_key(args.references, args.types, args.taxonomy)
     matched = match_predictions(args.predictions, key.references, args.unmatched)
     key = key.only(matched.captions)
+    clip_score = _clip_score(args.clip, args.pairs, matched.captions) if args.clip else {}
 
     spice = SpiceSetup(args.spice_jars, args.spice_java)
     result = score_with_types(
         matched.captions, key.references, key.types, key.type_order, metrics, spice
     )
+    result["scores"] |= clip_score
     judged = key.judge(matched.captions)
     result |= {"change_accuracy": judged.change, "type_accuracy": judged.type}
     if judged.type is None:
@@ -58,6 +68,13 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print(result, metrics)
     return 0
+
+
+def _clip_score(model: str, manifest: Path, captions: dict[str, str]) -> dict[str, float]:
+    from medic_jax.evaluation.clip_score import after_images, clip_scores
+
+    scores = clip_scores(model, captions, after_images(manifest, captions))
+    return {"CLIPScore": statistics.fmean(scores.values())}
 
 
 def _rows(result: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:

@@ -55,6 +55,6 @@ def run_java(java: str, arguments: Sequence[str], *, seconds: float, stdin: str 
         cause = next((line for line in lines if "Error" in line or "Exception" in line), lines[-1])
         raise MetricUnavailable(
             f"Java ended with status {done.returncode} ({cause:.200}). "
-            f"Check that `{java} -version` works, and that there is free memory."
+            f"Check that `{java} -version` works, the jars are whole and there is free memory."
         )
     return done.stdout + done.stderr

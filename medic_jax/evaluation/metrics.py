@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from medic_jax.errors import UserError, abridge
@@ -74,7 +75,8 @@ def measure(
     METEOR and SPICE start Java once each, however many systems there are. If one of them cannot
     run, it is skipped with the reason and the other metrics stand.
     """
-    ids, tokens = list(references), functools.cache(tokenize)
+    ids = list(references)
+    tokens = functools.cache(lambda text: tokenize(unicodedata.normalize("NFC", text)))
     for predictions in systems:
         check_same_ids(predictions, references)
     truths = [[tokens(text) for text in references[key]] or [""] for key in ids]

@@ -64,7 +64,11 @@ def read_free_type_map(path: Path, ids: Collection[str]) -> dict[str, tuple[str,
         in_values = known.intersection(map(id_key, itertools.chain(*lists.values())))
         return len(in_values) > len(in_keys)
 
-    return _collect(path, _entries(path, keys_are_types), str.strip)
+    return _collect(path, _entries(path, keys_are_types), _tidy)
+
+
+def _tidy(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def _entries(path: Path, keys_are_types: Callable[[_Lists], bool]) -> Iterator[_Entry]:

@@ -1,0 +1,129 @@
+"""CLIPScore: 100 times the cosine of a caption and its pair's after image, and at least 0."""
+
+import functools
+import math
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors.flax
+from PIL import Image
+
+from medic_jax.datasets.manifest import read_manifest
+from medic_jax.errors import UserError, abridge
+from medic_jax.evaluation.clip import ACTIVATIONS, Tower, Weights, embed_images, embed_texts
+from medic_jax.files import read_json
+from medic_jax.images import load_image
+from medic_jax.labeling.type_map import id_key
+from medic_jax.progress import progress_bar
+
+_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+_REMEDY = f"Give --clip a CLIP model's folder or Hugging Face name, with {', '.join(_FILES)}."
+_MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)
+_STD = np.array([0.26862954, 0.26130258, 0.27577711], np.float32)
+_BATCH_SIZE = 32
+
+
+def after_images(manifest: Path, ids: Collection[str]) -> dict[str, Path]:
+    """Each id's after image, from a manifest with the columns id, before and after."""
+    entries = read_manifest(manifest, needs_captions=False)
+    listed = {id_key(entry.id): entry.paths[1] for entry in entries}
+    listed |= {entry.id: entry.paths[1] for entry in entries}
+    if missing := [key for key in ids if key not in listed and id_key(key) not in listed]:
+        raise UserError(f"{manifest} has no row with the id {abridge(missing)}. Add each pair's.")
+    return {key: listed.get(key) or listed[id_key(key)] for key in ids}
+
+
+def clip_scores(
+    model: str, captions: Mapping[str, str], images: Mapping[str, Path]
+) -> dict[str, float]:
+    """Each id's CLIPScore, by the CLIP in a folder or on the Hub. An empty caption scores 0."""
+    clip, ids, scores = _Clip(model), list(captions), {}
+    with progress_bar("CLIPScore", len(ids), "pair") as bar:
+        for start in range(0, len(ids), _BATCH_SIZE):
+            batch = ids[start : start + _BATCH_SIZE]
+            cosines = clip.cosines([captions[key] for key in batch], [images[key] for key in batch])
+            for key, cosine in zip(batch, cosines, strict=True):
+                scores[key] = 100 * max(cosine, 0.0) if captions[key] else 0.0
+            bar.update(len(batch))
+    return scores
+
+
+class _Clip:
+    def __init__(self, model: str) -> None:
+        try:
+            import tokenizers
+        except ImportError as error:
+            raise UserError("CLIPScore needs an extra: pip install 'medic-jax[clip]'.") from error
+        config_file, tokenizer_file, weights_file = (_find(model, name) for name in _FILES)
+        config = read_json(config_file)
+        if not isinstance(config, dict) or config.get("model_type") != "clip":
+            raise UserError(f"{model} is not a CLIP model. {_REMEDY}")
+        self._towers = _tower(config, "text", heads=8), _tower(config, "vision", heads=12)
+        try:
+            tokenizer: Any = tokenizers.Tokenizer.from_file(str(tokenizer_file))
+            tokenizer_is_ready = hasattr(tokenizer, "encode")  # It is before version 1.
+            self._tokenizer = tokenizer if tokenizer_is_ready else tokenizer.compile()
+            stored = safetensors.flax.load_file(weights_file)
+            self._length = len(stored["text_model.embeddings.position_embedding.weight"])
+            patches = len(stored["vision_model.embeddings.position_embedding.weight"]) - 1
+            patch_size = stored["vision_model.embeddings.patch_embedding.weight"].shape[-1]
+        except Exception as error:  # The tokenizers package raises nothing narrower.
+            raise UserError(f"Cannot load {model}: {error}. {_REMEDY}") from error
+        self._size = math.isqrt(patches) * patch_size
+        self._weights = {name: array.astype(jnp.float32) for name, array in stored.items()}
+
+    def cosines(self, captions: Sequence[str], images: Sequence[Path]) -> list[float]:
+        # Attention is causal, so the padding after an end mark is never seen.
+        tokens, ends = np.zeros((len(captions), self._length), np.int32), []
+        for row, caption in zip(tokens, captions, strict=True):
+            *words, end = self._tokenizer.encode(caption.encode(errors="replace").decode()).ids
+            ends.append(min(len(words), self._length - 1))
+            row[: ends[-1] + 1] = [*words[: ends[-1]], end]
+        pixels = np.stack([self._pixels(path) for path in images])
+        return _cosines(self._weights, self._towers, tokens, np.array(ends), pixels).tolist()
+
+    def _pixels(self, path: Path) -> np.ndarray:
+        """The middle square, once the shorter side has CLIP's size."""
+        image = load_image(path)
+        width, height = (side * self._size // min(image.size) for side in image.size)
+        left, top = (width - self._size) // 2, (height - self._size) // 2
+        scaled = image.resize((width, height), Image.Resampling.BICUBIC)
+        square = scaled.crop((left, top, left + self._size, top + self._size))
+        return (np.asarray(square, np.float32) / 255 - _MEAN) / _STD
+
+
+@functools.partial(jax.jit, static_argnames="towers")
+def _cosines(
+    weights: Weights,
+    towers: tuple[Tower, Tower],
+    tokens: jax.Array,
+    ends: jax.Array,
+    pixels: jax.Array,
+) -> jax.Array:
+    texts = embed_texts(weights, towers[0], tokens, ends)
+    return jnp.sum(texts * embed_images(weights, towers[1], pixels), axis=-1)
+
+
+def _tower(config: Mapping[str, Any], name: str, heads: int) -> Tower:
+    """A config leaves out the values that are Transformers' defaults."""
+    stated = config.get(f"{name}_config") or {}
+    activation = stated.get("hidden_act", "quick_gelu")
+    if activation not in ACTIVATIONS:
+        raise UserError(f"This CLIP uses {activation}. Choose one with {' or '.join(ACTIVATIONS)}.")
+    return Tower(stated.get("num_attention_heads", heads), activation)
+
+
+def _find(model: str, name: str) -> Path:
+    if (folder := Path(model).expanduser()).exists():
+        if not (folder / name).is_file():
+            raise UserError(f"{folder} has no {name}. {_REMEDY}")
+        return folder / name
+    try:
+        return Path(huggingface_hub.hf_hub_download(model, name))
+    except Exception as error:  # The client passes on the errors of its HTTP and Xet libraries.
+        raise UserError(f"{model} is no folder, and the Hub gave no {name}. {_REMEDY}") from error
