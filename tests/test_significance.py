@@ -10,7 +10,7 @@ from medic_jax.evaluation.significance import Difference, difference
 from medic_jax.evaluation.tally import Tally
 
 WORDS = np.array(["the", "red", "blue", "small", "cube", "ball", "moved", "left", "is", "gone"])
-PAIRS, TRIALS = 100, 300
+PAIRS, POOL = 100, 50
 
 
 @pytest.fixture(scope="module")
@@ -25,19 +25,21 @@ def samples():
         return " ".join(said[rng.integers(3) :])
 
     references = {str(i): [" ".join(words)] for i, words in enumerate(truths)}
-    systems = [
-        dict(zip(references, map(caption, truths, noise), strict=True)) for _ in range(TRIALS)
-    ]
+    systems = [dict(zip(references, map(caption, truths, noise), strict=True)) for _ in range(POOL)]
     return [each.tallies for each in measure(systems, references, ["BLEU-4", "CIDEr"])]
 
 
 @pytest.mark.parametrize("metric", ["BLEU-4", "CIDEr"])
 def test_two_samples_of_one_system_differ_one_time_in_twenty(samples, monkeypatch, metric):
-    monkeypatch.setattr(significance, "RESAMPLES", 300)
-    tallies = [sample[metric] for sample in samples]
-    results = [
-        difference([tallies[i]], [tallies[i - gap]]) for i in range(TRIALS) for gap in (1, 2, 3)
-    ]
+    monkeypatch.setattr(significance, "RESAMPLES", 400)
+    rng, pool = np.random.default_rng(0), np.stack([sample[metric].rows for sample in samples])
+
+    def run():
+        """A fresh sample: for each pair, any one of its scored captions."""
+        rows = pool[rng.integers(POOL, size=PAIRS), np.arange(PAIRS)]
+        return Tally(rows, samples[0][metric].formula)
+
+    results = [difference([run()], [run()]) for _ in range(1_000)]
     t_test = np.mean([result.p_pairs < 0.05 for result in results])
     bootstrap = np.mean([not result.low <= 0 <= result.high for result in results])
     assert (t_test, bootstrap) == pytest.approx((0.05, 0.05), abs=0.03)
@@ -51,7 +53,7 @@ def test_only_the_test_over_seeds_allows_for_lucky_seeds(monkeypatch, same_seeds
     def runs():
         return [Tally.mean_of(rng.normal(rng.normal(), 1, 30)) for _ in range(3)]
 
-    results = [difference(runs(), runs(), same_seeds) for _ in range(TRIALS)]
+    results = [difference(runs(), runs(), same_seeds) for _ in range(300)]
     assert np.mean([result.p_seeds < 0.05 for result in results]) == pytest.approx(0.05, abs=0.03)
     assert np.mean([result.p_pairs < 0.05 for result in results]) > 0.5
 
