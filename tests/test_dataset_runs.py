@@ -2,8 +2,8 @@
 
 import json
 import math
+import re
 
-import jax
 import pytest
 from stand_ins import as_features, pack, write_files
 from test_published_datasets import CONFIGS, DOWNLOADS, TEST_IDS
@@ -31,17 +31,11 @@ TINY = {
 }
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _quick_compilation():
-    """Two steps never repay the compiler's optimisations."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
 def run(name, source, workdir, **changes):
     """The test split's results and the ids of its predictions."""
     settings = TINY | {"data.source": source} | changes
+    # Compiling MEDIC is slow, so it is kept for the taxonomies that leave out a part of it.
+    settings["model.use_medic"] = name in ("image_editing_request", "levir_cc")
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
     assert main([f"--config={CONFIGS / name}.py", *flags, f"--workdir={workdir}"]) == 0
     last = json.loads((workdir / "metrics.jsonl").read_text().splitlines()[-1])
@@ -71,7 +65,8 @@ def test_from_an_archive(tmp_path, name, types):
 
 def test_clevr_dc_from_features_with_no_images_and_no_weights(tmp_path):
     # With CLEVR-Change's words and types, the model that was compiled for it serves again.
-    contents = {name: v for name, v in DOWNLOADS["clevr_change"].items() if "nsc_" not in name}
+    originals = DOWNLOADS["clevr_change"].items()
+    contents = {re.sub("CLEVR_[a-z]+_", "", name): v for name, v in originals if "nsc_" not in name}
     captions = dict(contents["change_captions.json"])
     first = next(iter(captions))
     captions[first] = contents.pop("no_change_captions.json")[first]
