@@ -19,6 +19,8 @@ def get_config() -> ConfigDict:
     config.features.batch_size = 16
 
     config.model.use_medic = placeholder(bool)
+    config.model.feature_dropout = placeholder(float)
+    config.model.subtract_common = placeholder(float)
     config.model.medic.slots = placeholder(int)
     config.model.medic.router_width = placeholder(int)
 

@@ -53,6 +53,31 @@ def test_bfloat16_computes_in_16_bits_and_keeps_losses_in_32():
         assert value == pytest.approx(float(full.losses[name]), rel=0.05, abs=0.02), name
 
 
+def test_subtracting_all_that_is_common_leaves_only_the_change():
+    model, (before, after, *_) = tiny.model(subtract_common=1.0), tiny.batch([0, 1])
+    variables = {"params": tiny.params(model)}
+    look = jax.jit(lambda *pair: model.apply(variables, *pair, method="look")[0])
+    scenery = np.random.default_rng(1).normal(size=before.shape)
+    np.testing.assert_allclose(
+        look(before + scenery, after + scenery), look(before, after), atol=1e-4
+    )
+    assert not np.allclose(look(before + scenery, after), look(before, after), atol=1e-2)
+
+
+def test_feature_dropout_treats_both_images_alike_and_only_in_training():
+    model, image = tiny.model(feature_dropout=0.5), tiny.batch([0, 1]).before
+    variables, rngs = {"params": tiny.params(model)}, {"dropout": jax.random.key(0)}
+
+    @jax.jit(static_argnums=(0, 1))
+    def encode(model, train):
+        return model.apply(variables, image, image, train=train, method="encode", rngs=rngs)
+
+    dropped, whole = encode(model, True), encode(model, False)
+    np.testing.assert_allclose(dropped.before, dropped.after, atol=1e-6)
+    assert not np.allclose(dropped.before, whole.before, atol=1e-2)
+    np.testing.assert_array_equal(whole.before, encode(tiny.model(), False).before)
+
+
 def test_decorrelation_is_finite_when_a_channel_is_constant():
     x = np.random.default_rng(0).normal(size=(10, 4)).astype(np.float32)
     x[:, 0] = 3

@@ -93,6 +93,8 @@ class ModelSettings:
     decoder_layers: Count
     word_width: Count
     dropout: Rate
+    feature_dropout: Rate = 0.0
+    subtract_common: Share = 0.0
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     medic: MedicSettings = MedicSettings()
 

@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 from medic_jax.config.settings import LossSettings, ModelSettings
 from medic_jax.errors import unknown_choice
 from medic_jax.models.backbones import Backbone, Decoding, Encoding, get_backbone
+from medic_jax.models.dropout import Dropout
 from medic_jax.models.medic import Medic, MedicOutput, Routing
 from medic_jax.models.ops import Losses, caption_loss
 from medic_jax.taxonomy import Taxonomy
@@ -39,9 +40,26 @@ class ChangeCaptioner(nn.Module):
     backbone: Backbone
     medic: Medic | None
 
+    def setup(self) -> None:
+        self.drop_channels = Dropout(self.backbone.settings.feature_dropout)
+
+    def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
+        """The backbone's encoding, after two aids for small datasets that the paper lacks.
+
+        Both make scenes harder to memorise: one fades what the two images have in common, and
+        the other hides the same random channels of both.
+        """
+        if share := self.backbone.settings.subtract_common:
+            common = share / 2 * (before.astype(jnp.float32) + after)
+            before, after = before - common, after - common
+        if train and self.drop_channels.rate:
+            kept = self.drop_channels(jnp.ones((len(before), 1, 1, before.shape[-1])), train=True)
+            before, after = before * kept, after * kept
+        return self.backbone.encode(before, after, train=train)
+
     def __call__(self, batch: Batch, *, train: bool) -> TrainingPass:
         """Teacher forcing, with every loss term. `train` turns dropout on."""
-        encoding = self.backbone.encode(batch.before, batch.after, train=train)
+        encoding = self.encode(batch.before, batch.after, train=train)
         medic, medic_losses = None, Losses()
         if self.medic is not None:
             medic, medic_losses = self.medic.supervise(
@@ -64,7 +82,7 @@ class ChangeCaptioner(nn.Module):
 
     def look(self, before: jax.Array, after: jax.Array) -> tuple[jax.Array, MedicOutput | None]:
         """The decoder's memory for a batch of pairs, and MEDIC's part in it."""
-        encoding = self.backbone.encode(before, after, train=False)
+        encoding = self.encode(before, after, train=False)
         medic = None if self.medic is None else self.medic(encoding.before, encoding.after)
         return self.backbone.memory(encoding, medic.feature if medic else None, train=False), medic
 

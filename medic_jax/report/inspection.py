@@ -66,7 +66,7 @@ def _look_inside(
 ) -> Inspection:
     memory, medic = model.look(before, after)
     if medic is None:
-        encoding = model.backbone.encode(before, after, train=False)
+        encoding = model.encode(before, after, train=False)
         feature, addresses = jnp.concatenate([encoding.before, encoding.after], -1), None
     else:
         feature, addresses = medic.feature, medic.readout.addresses.mean(2).swapaxes(0, 1)

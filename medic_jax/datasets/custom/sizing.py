@@ -21,6 +21,7 @@ def size_to_data(settings: DataSettings, devices: int) -> dict[str, Any]:
     collection = read_collection(settings)
     pairs = collection.training_pairs()
     _, width, layers, heads, slots, rate = max(size for size in _SIZES if size[0] <= len(pairs))
+    is_small = len(pairs) < _SIZES[1][0]
     batch = min(32, max(len(pairs), 2))
     batch += -batch % devices
     steps = round(min(max(EPOCHS * len(pairs) // batch, STEPS[0]), STEPS[1]), -2)
@@ -34,7 +35,9 @@ def size_to_data(settings: DataSettings, devices: int) -> dict[str, Any]:
         "model.decoder_layers": layers,
         "model.word_width": min(width, 300),
         "model.medic.slots": slots,
-        "model.medic.router_width": width if len(pairs) >= _SIZES[1][0] else 32,
+        "model.medic.router_width": 32 if is_small else width,
+        "model.feature_dropout": 0.3 if is_small else 0.0,
+        "model.subtract_common": 0.8 if is_small else 0.0,
         "optimizer.learning_rate": rate,
         "train.steps": steps,
         "train.batch_size": batch,
