@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from medic_jax import devices, files
-from medic_jax.config.settings import FeatureSettings
-from medic_jax.datasets.builder import PairBuilder
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
 from medic_jax.errors import UserError
@@ -15,7 +13,7 @@ from medic_jax.evaluation.baseline import nearest_records
 from medic_jax.evaluation.metrics import WITHOUT_JAVA
 from medic_jax.evaluation.splits import CaptionedSplit, caption_split, copy_captions
 from medic_jax.inputs.feature_cache import FeatureCache
-from medic_jax.inputs.stored_features import StoredFeatures
+from medic_jax.inputs.stored_features import open_stored
 from medic_jax.models.captioner import count_parameters
 from medic_jax.report import ScoredRun
 from medic_jax.training.run_folder import RunFolder
@@ -69,20 +67,17 @@ def _open_data(
     builder = get_builder(dataclasses.replace(settings.data, source=source or settings.data.source))
     if not builder.count(split):
         raise UserError(f"The {split} split has no pairs. Choose another with --split.")
-    features = FeatureCache(stored_features(builder, settings.features) or trained.load_extractor())
+    stored = open_stored(builder.sample_feature_file(), settings.features)
+    if stored and not trained.spec.extractor.get("stored"):
+        raise UserError(
+            f"{builder.settings.source} holds .npy features, but the run was trained on images, "
+            "whose features need not be the same. Give the images with --source."
+        )
+    features = FeatureCache(stored or trained.load_extractor())
     dataset = load_dataset(builder)
     for name in (split, "train") if settings.eval.baseline else (split,):
         features.add(dataset.splits[name].images, settings.features.batch_size, name)
     return dataset, features
-
-
-def stored_features(builder: PairBuilder, settings: FeatureSettings) -> StoredFeatures | None:
-    """What stands in for the extractor, if the source holds features in place of images."""
-    if (sample := builder.sample_feature_file()) is None:
-        return None
-    stored = StoredFeatures(settings)
-    stored.read(sample)  # A shape that does not fit fails here, before the long work.
-    return stored
 
 
 def assess(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from medic_jax import devices, files
-from medic_jax.assessment import Trial, assess, stored_features
+from medic_jax.assessment import Trial, assess
 from medic_jax.config.settings import Settings
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
@@ -16,10 +16,11 @@ from medic_jax.errors import UserError
 from medic_jax.evaluation.splits import caption_split
 from medic_jax.inputs.batches import training_batches
 from medic_jax.inputs.feature_cache import FeatureCache, FeatureSource
+from medic_jax.inputs.stored_features import open_stored
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch, ChangeCaptioner, build_model
 from medic_jax.report import ScoredRun, write_report
-from medic_jax.text import Vocabulary, split_words
+from medic_jax.text import Vocabulary, count_cut
 from medic_jax.training import forecast
 from medic_jax.training.loop import train
 from medic_jax.training.run_folder import RunFolder
@@ -43,7 +44,7 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
     if not builder.count("test"):
         raise UserError(f"{settings.data.source} has no complete test pair to score a run on.")
     wanted = settings.features
-    extractor = stored_features(builder, wanted) or Extractor(
+    extractor = open_stored(builder.sample_feature_file(), wanted) or Extractor(
         wanted.extractor, wanted.weights, wanted.image_size
     )
 
@@ -67,7 +68,7 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
 
 def _specify(dataset: Dataset, extractor: FeatureSource, max_length: int) -> ModelSpec:
     captions = [text for record in dataset.splits["train"].records for text in record.captions]
-    if cut := sum(len(split_words(text)) > max_length - 2 for text in captions):
+    if cut := count_cut(captions, max_length):
         message = (
             "%d of %d training captions are cut to %d words. Raise data.max_length to keep them."
         )

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from medic_jax import __version__
-from medic_jax.commands import caption, compare, evaluate, label, prepare, score, train
+from medic_jax.commands import caption, compare, evaluate, label, prepare, report, score, train
 from medic_jax.errors import UserError
 from medic_jax.progress import log_to_stderr
 
@@ -18,6 +18,7 @@ COMMANDS = {
     "label": label,
     "score": score,
     "compare": compare,
+    "report": report,
 }
 
 

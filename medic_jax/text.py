@@ -33,6 +33,11 @@ def split_words(caption: str) -> list[str]:
     return _WORD.findall(space_out(_STOP.sub(" ", text)))
 
 
+def count_cut(captions: Iterable[str], length: int) -> int:
+    """How many captions do not fit in `length` ids, of which the start and the end take two."""
+    return sum(len(split_words(caption)) > length - 2 for caption in captions)
+
+
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
     """The words that a model knows. Their ids follow the four special ones."""

@@ -1,8 +1,8 @@
 import pytest
 
 from medic_jax.errors import UserError
-from medic_jax.evaluation.change_aware import Accuracies, accuracies, score_per_type
-from medic_jax.evaluation.metrics import score_captions
+from medic_jax.evaluation.change_aware import Accuracies, accuracies, score_with_types
+from medic_jax.evaluation.metrics import WITHOUT_JAVA, score_captions
 
 REFERENCES = {
     "1": ["the red cube moved"],
@@ -13,6 +13,10 @@ REFERENCES = {
 }
 PREDICTIONS = {key: texts[0] for key, texts in REFERENCES.items()} | {"2": "the small ball moved"}
 TYPES = {"1": "move", "2": "move", "3": "add", "4": "no_change", "from another split": "color"}
+
+
+def score_per_type(*arguments, **keywords):
+    return score_with_types(*arguments, **keywords, metrics=WITHOUT_JAVA)["per_type"]
 
 
 def test_each_type_is_scored_as_its_own_corpus():

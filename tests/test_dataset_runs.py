@@ -28,6 +28,7 @@ TINY = {
     "train.batch_size": 4,
     "train.log_every": 1,
     "eval.batch_size": 1,
+    "eval.meteor": False,
 }
 
 

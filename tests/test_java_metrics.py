@@ -6,8 +6,8 @@ import pytest
 
 from medic_jax.caption_files import read_captions, read_predictions
 from medic_jax.evaluation import meteor
-from medic_jax.evaluation.change_aware import score_per_type, score_with_types
-from medic_jax.evaluation.metrics import METRICS, cider, measure, score_captions
+from medic_jax.evaluation.change_aware import score_with_types
+from medic_jax.evaluation.metrics import METRICS, WITHOUT_JAVA, cider, measure, score_captions
 from medic_jax.evaluation.spice import CORENLP_JARS, SpiceSetup
 
 CAPTIONS = {"a": "The red cube moved.", "b": "a ball\r\nis ||| gone\u2028"}
@@ -82,7 +82,7 @@ def test_one_java_serves_the_total_and_every_type_with_a_line_for_each_pair(fake
 def test_java_is_started_only_on_request(fake_java):
     logged = fake_java(METEOR_JAR)
     score_captions(CAPTIONS, REFERENCES)
-    score_per_type(CAPTIONS, REFERENCES, TYPES)
+    score_with_types(CAPTIONS, REFERENCES, TYPES, metrics=WITHOUT_JAVA)
     cider(CAPTIONS, REFERENCES)
     assert logged() == []
 

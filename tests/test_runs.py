@@ -166,6 +166,16 @@ def test_the_report_is_written_by_the_run_and_again_on_request(copy, smoke):
     assert len((copy / "report.html").read_text()) == pytest.approx(len(page), rel=0.01)
 
 
+def test_compare_sets_two_runs_side_by_side(copy, smoke, tmp_path, capsys):
+    page = tmp_path / "both.html"
+    assert (
+        main(["compare", f"one={smoke}", f"other={copy}", "--metrics=CIDEr", f"--html={page}"]) == 0
+    )
+    assert "other" in capsys.readouterr().out
+    assert read(smoke / "predictions" / "test.json")[0]["caption"] in page.read_text()
+    assert "two runs" in refusal(capsys, "compare", smoke, f"--html={page}")
+
+
 def test_score_agrees_with_the_run(smoke):
     files = [f"--{name}={smoke / name / 'test.json'}" for name in ("predictions", "references")]
     scored = medic("score", *files, "--metrics=CIDEr,ROUGE-L")

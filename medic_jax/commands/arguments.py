@@ -7,6 +7,10 @@ from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
 from medic_jax.datasets.records import SPLITS
 
 
+def path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
 def add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config",
@@ -28,7 +32,7 @@ def read_settings(args: argparse.Namespace) -> Settings:
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--workdir", type=Path, required=True, metavar="DIR", help="the run")
+    parser.add_argument("--workdir", type=path, required=True, metavar="DIR", help="the run")
     parser.add_argument("--split", choices=SPLITS, default="test", help="(default: test)")
     parser.add_argument("--source", metavar="DIR", help="where the dataset is, if it has moved")
 

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-from pathlib import Path
 
 from medic_jax.commands import arguments
 from medic_jax.errors import UserError
@@ -11,7 +10,9 @@ from medic_jax.errors import UserError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", nargs="?", metavar="BEFORE", help="the earlier image")
     parser.add_argument("after", nargs="?", metavar="AFTER", help="the later image")
-    parser.add_argument("--pairs", type=Path, metavar="FILE", help="a manifest; prints JSON Lines")
+    parser.add_argument(
+        "--pairs", type=arguments.path, metavar="FILE", help="a manifest; prints JSON Lines"
+    )
     parser.add_argument("--model", required=True, metavar="DIR", help="a run, such as runs/demo")
     arguments.add_beam_size(parser)
 

@@ -5,7 +5,8 @@ import dataclasses
 import json
 import logging
 
-from medic_jax.commands import scoring_arguments
+from medic_jax.commands import arguments, scoring_arguments
+from medic_jax.datasets.records import SPLITS
 from medic_jax.errors import UserError
 from medic_jax.evaluation.published import COLUMNS, PUBLISHED
 
@@ -28,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dataset", choices=PUBLISHED, help="show the paper's rows for it (default: the runs')"
     )
+    parser.add_argument(
+        "--html",
+        type=arguments.path,
+        metavar="FILE",
+        help="also set two runs side by side in a page",
+    )
     scoring_arguments.add_arguments(parser, needs_references=False)
 
 
@@ -40,6 +47,10 @@ def run(args: argparse.Namespace) -> int:
     default = [name for name in COLUMNS if name != "SPICE" or args.spice_jars]
     metrics = scoring_arguments.chosen_metrics(args.metrics, default)
     sources = [locate(argument, args.split) for argument in args.sources]
+    if args.html and not (len(sources) == 2 and all(source.settings for source in sources)):
+        raise UserError("--html shows what happens inside two models. Give it exactly two runs.")
+    if args.html and (args.split not in SPLITS or args.html.suffix.lower() != ".html"):
+        raise UserError(f"--html needs a name ending in .html, and a split of {', '.join(SPLITS)}.")
     lineup = line_up(sources, args.references, args.types, args.taxonomy, args.unmatched)
     if args.per_type and not lineup.key.types:
         raise UserError("--per_type needs the pairs' types. Add --types or --taxonomy.")
@@ -56,4 +67,13 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(dataclasses.asdict(comparison)))
     else:
         print(format_comparison(comparison, args.format))
+    if args.html:
+        from medic_jax.assessment import reopen_run
+        from medic_jax.report import write_comparison
+
+        first, second = (
+            dataclasses.replace(reopen_run(source.path, args.split), label=source.name)
+            for source in sources
+        )
+        logger.info("Wrote %s.", write_comparison(args.html, first, second))
     return 0

@@ -29,9 +29,7 @@ def _deviation(text: str) -> float:
 def run(args: argparse.Namespace) -> int:
     from medic_jax.assessment import Trial, evaluate_run
 
-    workdir = args.workdir.expanduser()
-    outcome = evaluate_run(
-        workdir, Trial(args.split, args.beam_size, args.router_noise), args.source
-    )
+    trial = Trial(args.split, args.beam_size, args.router_noise)
+    outcome = evaluate_run(args.workdir, trial, args.source)
     print_outcome(outcome, as_json=args.json)
     return 0

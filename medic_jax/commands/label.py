@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from medic_jax.caption_files import read_captions
+from medic_jax.commands import arguments
 from medic_jax.display import format_table
 from medic_jax.errors import UserError, abridge
 from medic_jax.files import write_text
@@ -32,7 +33,7 @@ _MODEL_SETTINGS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--captions",
-        type=_path,
+        type=arguments.path,
         action="append",
         required=True,
         metavar="FILE",
@@ -41,9 +42,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--taxonomy", required=True, metavar="NAME", help=", ".join(rules.NAMES))
     parser.add_argument("--multi", action="store_true", help="give a pair all of its types")
     parser.add_argument(
-        "--truth", type=_path, metavar="FILE", help="known types to measure against"
+        "--truth", type=arguments.path, metavar="FILE", help="known types to measure against"
     )
-    parser.add_argument("--output", type=_path, metavar="FILE", help="save JSON for data.types")
+    parser.add_argument(
+        "--output", type=arguments.path, metavar="FILE", help="save JSON for data.types"
+    )
 
     group = parser.add_argument_group(
         "a language model in place of the rules", f"The key, if any, is in {llm.KEY_VARIABLE}."
@@ -81,10 +84,6 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print_labels(labels, taxonomy, list_pairs=not args.output)
     return 1 if unanswered else 0
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 def _number(kind: type, low: float, high: float) -> Callable[[str], float]:

@@ -18,12 +18,11 @@ def run(args: argparse.Namespace) -> int:
 
     from medic_jax.datasets.builder import describe_skipped
     from medic_jax.datasets.loading import get_builder, load_dataset
-    from medic_jax.inputs.stored_features import StoredFeatures
-    from medic_jax.text import split_words
+    from medic_jax.inputs.stored_features import open_stored
+    from medic_jax.text import count_cut
 
     builder = get_builder(settings.data)
-    if sample := builder.sample_feature_file():
-        StoredFeatures(settings.features).read(sample)
+    open_stored(builder.sample_feature_file(), settings.features)
     dataset = load_dataset(builder)
 
     skipped = collections.Counter(pair.split for pair in builder.skipped)
@@ -35,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
         rows.append([name, len(split.records), *types.values(), counts[None], skipped[name]])
     room = settings.data.max_length - 2
     captions = [text for record in dataset.splits["train"].records for text in record.captions]
-    cut = sum(len(split_words(text)) > room for text in captions)
+    cut = count_cut(captions, settings.data.max_length)
 
     if args.json:
         left_out = [dataclasses.asdict(pair) for pair in builder.skipped]

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from medic_jax.commands import scoring_arguments
-from medic_jax.commands.scoring_arguments import chosen_metrics, path
+from medic_jax.commands.arguments import path
+from medic_jax.commands.scoring_arguments import chosen_metrics
 from medic_jax.display import format_table
 from medic_jax.errors import UserError
 

@@ -2,14 +2,10 @@
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
 
+from medic_jax.commands.arguments import path
 from medic_jax.errors import unknown_choice
 from medic_jax.labeling import rules
-
-
-def path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 def add_arguments(parser: argparse.ArgumentParser, *, needs_references: bool) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets import change_types
 from medic_jax.datasets.builder import PairBuilder
-from medic_jax.datasets.custom.builder import Custom
 from medic_jax.datasets.records import Dataset
 from medic_jax.datasets.registry import BUILDERS
 from medic_jax.errors import unknown_choice
@@ -19,10 +18,9 @@ logger = logging.getLogger(__name__)
 
 def get_builder(settings: DataSettings) -> PairBuilder:
     """Finds and checks the source. This is quick: `load_dataset` does the long work."""
-    builders = {**BUILDERS, "custom": Custom}
-    if settings.name not in builders:
-        raise unknown_choice("data.name", settings.name, builders)
-    return builders[settings.name](settings)
+    if settings.name not in BUILDERS:
+        raise unknown_choice("data.name", settings.name, BUILDERS)
+    return BUILDERS[settings.name](settings)
 
 
 def load_dataset(builder: PairBuilder) -> Dataset:

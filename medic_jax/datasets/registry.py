@@ -3,6 +3,7 @@
 from medic_jax.datasets.builder import PairBuilder
 from medic_jax.datasets.clevr_change import ClevrChange
 from medic_jax.datasets.clevr_dc import ClevrDc
+from medic_jax.datasets.custom.builder import Custom
 from medic_jax.datasets.image_editing_request import ImageEditingRequest
 from medic_jax.datasets.levir_cc import LevirCc
 from medic_jax.datasets.spot_the_diff import SpotTheDiff
@@ -17,4 +18,5 @@ BUILDERS: dict[str, type[PairBuilder]] = {
     "spot_the_diff_multi": SpotTheDiffMulti,
     "image_editing_request": ImageEditingRequest,
     "levir_cc": LevirCc,
+    "custom": Custom,
 }

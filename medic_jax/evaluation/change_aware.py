@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from medic_jax.errors import abridge
-from medic_jax.evaluation.metrics import METRICS, WITHOUT_JAVA, measure
+from medic_jax.evaluation.metrics import METRICS, measure
 from medic_jax.evaluation.spice import SpiceSetup
 from medic_jax.evaluation.tally import Tally
 from medic_jax.labeling.rules import Labeller
@@ -45,16 +45,6 @@ def score_with_types(
         for name, ids in group_by_type(references, types, order).items()
     }
     return {"count": len(references), **vars(whole.scores()), "per_type": per_type}
-
-
-def score_per_type(
-    predictions: Mapping[str, str],
-    references: Mapping[str, Sequence[str]],
-    types: Mapping[str, str],
-    order: Sequence[str] = (),
-) -> dict[str, dict[str, float | None]]:
-    """The `per_type` of `score_with_types`, without Java."""
-    return score_with_types(predictions, references, types, order, WITHOUT_JAVA)["per_type"]
 
 
 def group_by_type(

@@ -12,6 +12,7 @@ from medic_jax.evaluation.overlap import Corpus, bleu, cider_d, rouge_l
 from medic_jax.evaluation.spice import SpiceSetup, spice
 from medic_jax.evaluation.tally import Tally
 from medic_jax.evaluation.tokenizer import tokenize
+from medic_jax.text import space_out
 
 METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
 
@@ -76,7 +77,7 @@ def measure(
     run, it is skipped with the reason and the other metrics stand.
     """
     ids = list(references)
-    tokens = functools.cache(lambda text: tokenize(unicodedata.normalize("NFC", text)))
+    tokens = functools.cache(lambda text: tokenize(space_out(unicodedata.normalize("NFC", text))))
     for predictions in systems:
         check_same_ids(predictions, references)
     truths = [[tokens(text) for text in references[key]] or [""] for key in ids]

@@ -17,7 +17,15 @@ from medic_jax.labeling.type_map import id_key
 from medic_jax.training.run_folder import RunFolder
 
 # Runs that differ in no other setting are repeats of one system.
-_INCIDENTAL = ("seed", "data.source", "train.log_every", "features.batch_size", "eval.batch_size")
+_INCIDENTAL = (
+    "seed",
+    "data.source",
+    "train.log_every",
+    "features.batch_size",
+    "eval.batch_size",
+    "eval.meteor",
+    "eval.baseline",
+)
 _IN_METHOD_NAME = ("model.backbone", "model.use_medic")
 
 
