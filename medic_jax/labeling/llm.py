@@ -102,7 +102,7 @@ class _Session:
             import openai
         except ImportError as error:
             raise UserError(
-                "--endpoint needs the openai package. Install it: pip install 'medic-jax[llm]'"
+                "--endpoint needs the openai package. Install it: pip install -e '.[llm]'"
             ) from error
         self._prompt, self._endpoint, self._cache = prompt, endpoint, cache
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
