@@ -61,6 +61,19 @@ IMAGE_EDITING_REQUEST = {
     "Tilt it a few degrees": "resize",
     "make it crisper and brighter": "style illumination",
     "Zoom in on the pier Erase the seagull brighten it": "resize drop illumination",
+    "Darken the backdrop a touch": "background",
+    "paint the backround teal": "background",
+    "Put this child on a glacier": "background",
+    "Lighten the skiers beard": "replace",
+    "Make the skiers ears bigger": "replace",
+    "Add some purple to the canoe": "replace",
+    "Add some purple to the photo": "style",
+    "Get rid of the greenness": "style",
+    "Warp the whole photograph": "style",
+    "Erase the upper half of this photo": "resize",
+    "Turn this photograph to the left": "resize",
+    "Take out kingfisher": "drop",
+    "the skier needs a scarf": "add",
     "thanks in advance": "",
 }
 
@@ -118,7 +131,7 @@ def test_the_shipped_maps_are_what_the_rules_give(dataset, real_data, tmp_path):
     [
         ("spot_the_diff", "spot_the_diff", "400", 11_114),
         ("spot_the_diff_multi", "spot_the_diff", "400", 11_114),
-        ("image_editing_request", "image_editing_request", "Reddit_1052", 3_903),
+        ("image_editing_request", "image_editing_request", "Reddit_1052", 3_916),
     ],
 )
 def test_the_shipped_maps_can_be_trained_on(name, dataset, pair, typed):
@@ -129,7 +142,7 @@ def test_the_shipped_maps_can_be_trained_on(name, dataset, pair, typed):
 
 
 @pytest.mark.parametrize(
-    ("dataset", "agreed"), [("spot_the_diff", "279"), ("image_editing_request", "264")]
+    ("dataset", "agreed"), [("spot_the_diff", "279"), ("image_editing_request", "271")]
 )
 def test_the_documented_agreement_is_reproduced(dataset, agreed, real_data):
     total = run_script("audit/measure.py", dataset, real_data).splitlines()[-1]
