@@ -7,7 +7,7 @@ import numpy as np
 
 from medic_jax.decoding.predictions import Prediction, predict
 from medic_jax.images import ImageSource
-from medic_jax.training.trained_model import TrainedModel
+from medic_jax.training.trained_model import Moved, TrainedModel
 
 
 class Captioner:
@@ -22,9 +22,13 @@ class Captioner:
         self._extractor = trained.load_extractor()
 
     @classmethod
-    def load(cls, model: str | os.PathLike[str]) -> "Captioner":
-        """Opens a run's folder, at the checkpoint that was best on validation."""
-        return cls(TrainedModel.load(Path(model).expanduser()))
+    def load(cls, model: str | os.PathLike[str], *, weights: str = "") -> "Captioner":
+        """Opens a run's folder, at the checkpoint that was best on validation.
+
+        Args:
+            weights: The extractor's weights, if the run names a file that has since moved.
+        """
+        return cls(TrainedModel.load(Path(model).expanduser(), Moved(weights=weights)))
 
     def __call__(
         self, before: ImageSource, after: ImageSource, *, beam_size: int | None = None

@@ -17,7 +17,7 @@ from medic_jax.inputs.stored_features import open_stored
 from medic_jax.models.captioner import count_parameters
 from medic_jax.report import ScoredRun
 from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.trained_model import TrainedModel
+from medic_jax.training.trained_model import Moved, TrainedModel
 
 logger = logging.getLogger(__name__)
 
@@ -36,19 +36,19 @@ class Trial:
     router_noise: float = 0.0
 
 
-def evaluate_run(workdir: Path, trial: Trial, source: str | None = None) -> ScoredRun:
-    """Scores a run's best checkpoint. `source` is where its dataset now lies, if it has moved."""
-    run, trained = RunFolder(workdir), TrainedModel.load(workdir)
+def evaluate_run(workdir: Path, trial: Trial, moved: Moved = Moved()) -> ScoredRun:
+    """Scores a run's best checkpoint."""
+    run, trained = RunFolder(workdir), TrainedModel.load(workdir, moved)
     if trial.router_noise and trained.model.medic is None:
         raise UserError(f"{workdir} has no MEDIC, and so no router to add noise to.")
     with run.claim():
-        return assess(run, trained, *_open_data(trained, trial.split, source), trial)
+        return assess(run, trained, *_open_data(run, trained, trial.split), trial)
 
 
-def reopen_run(workdir: Path, split: str = "test", source: str | None = None) -> ScoredRun:
+def reopen_run(workdir: Path, split: str = "test", moved: Moved = Moved()) -> ScoredRun:
     """A run with its captions of `split`, which is scored only if it never has been."""
-    run, trained = RunFolder(workdir), TrainedModel.load(workdir)
-    dataset, features = _open_data(trained, split, source)
+    run, trained = RunFolder(workdir), TrainedModel.load(workdir, moved)
+    dataset, features = _open_data(run, trained, split)
     results = _read_results(run)
     if split not in results:
         with run.claim():
@@ -58,13 +58,11 @@ def reopen_run(workdir: Path, split: str = "test", source: str | None = None) ->
     return ScoredRun(run, trained, captioned, images, features, results, split)
 
 
-def _open_data(
-    trained: TrainedModel, split: str, source: str | None = None
-) -> tuple[Dataset, FeatureCache]:
+def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Dataset, FeatureCache]:
     """A run's dataset, with the features that scoring `split` takes."""
     settings = trained.settings
     devices.warn_if_gpu_is_idle()
-    builder = get_builder(dataclasses.replace(settings.data, source=source or settings.data.source))
+    builder = get_builder(settings.data)
     if not builder.count(split):
         raise UserError(f"The {split} split has no pairs. Choose another with --split.")
     stored = open_stored(builder.sample_feature_file(), settings.features)
@@ -75,6 +73,7 @@ def _open_data(
         )
     features = FeatureCache(stored or trained.load_extractor())
     dataset = load_dataset(builder)
+    run.check_pairs(split, dataset.splits[split])
     for name in (split, "train") if settings.eval.baseline else (split,):
         features.add(dataset.splits[name].images, settings.features.batch_size, name)
     return dataset, features
@@ -94,6 +93,9 @@ def assess(
     files.write_json(run.predictions(name), captioned.to_json())
     files.write_json(run.references(trial.split), captioned.references_json())
     scored = captioned.results((*WITHOUT_JAVA, "METEOR") if settings.eval.meteor else WITHOUT_JAVA)
+    scored["skipped"] |= {"SPICE": "Only `medic score --spice_jars=DIR` computes it."}
+    if not settings.eval.meteor:
+        scored["skipped"] |= {"METEOR": "eval.meteor is off."}
     if settings.eval.baseline and trial.split != "train":
         nearest = nearest_records(split.records, dataset.splits["train"].records, features)
         scored["baseline"] = copy_captions(trained.spec, split.records, nearest).overall()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from medic_jax import devices, files
+from medic_jax import devices
 from medic_jax.assessment import Trial, assess
 from medic_jax.config.settings import Settings
 from medic_jax.datasets.loading import get_builder, load_dataset
@@ -51,9 +51,7 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
     with run.claim():
         dataset = load_dataset(builder)
         spec = _specify(dataset, extractor, settings.data.max_length)
-        training = dataset.splits["train"].records
-        data = files.fingerprint([(r.captions, r.type, r.before, r.after) for r in training])
-        run.begin(settings, spec, data)
+        run.begin(settings, spec, dataset)
         model = build_model(settings.model, settings.loss, spec.taxonomy, len(spec.vocabulary))
         features = FeatureCache(extractor)
         if not run.saved_steps() and settings.train.steps >= FORECAST_FROM_STEPS:

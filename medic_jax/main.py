@@ -50,6 +50,12 @@ def main(argv: Sequence[str]) -> int:
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except RuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        remedy = "Lower train.batch_size, eval.batch_size or features.batch_size."
+        print(f"error: The device ran out of memory. {remedy}\n{str(error)[:300]}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("\nInterrupted. The same command resumes from what was saved.", file=sys.stderr)
         return 130

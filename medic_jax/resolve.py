@@ -27,7 +27,8 @@ def resolve(config: config_dict.ConfigDict) -> Settings:
 
 def _with_absolute_paths(settings: Settings) -> Settings:
     def absolute(path: str) -> str:
-        return path and str(Path(path).expanduser().resolve())
+        # A link is not followed: a manifest's images lie beside the link, not its target.
+        return path and str(Path(path).expanduser().absolute())
 
     data, features = settings.data, settings.features
     data = dataclasses.replace(data, source=absolute(data.source), types=absolute(data.types))

@@ -6,6 +6,7 @@ import re
 from medic_jax.errors import unknown_choice
 
 NO_CHANGE = "no_change"
+NO_CHANGE_KEYS = ("nochange", "nochanges", "unchanged", "none")  # Without case or spacing.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Taxonomy:
 
 # The CLEVR datasets' own files use other names than the papers do.
 _SYNONYMS = {"colour": "color", "material": "texture", "distractor": "nochange"}
+_SYNONYMS |= dict.fromkeys(NO_CHANGE_KEYS, "nochange")
 
 
 def _key(name: str) -> str:

@@ -18,19 +18,20 @@ _UNSPACED = (
 )
 _UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
 _SPACE_BETWEEN_UNSPACED = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
-_STOP = re.compile("[.?\u3002\uff1f]")
-_WORD = re.compile(r"[,;]|[^\s,;]+")
+_WIDE_STOP = re.compile("[\u3002\uff1f]")
+_WORD = re.compile(r"(?:[^\s,;.?]|(?<=\d)[.,](?=\d))+|[,;]")
 
 
 def space_out(text: str) -> str:
-    """Makes a word of each character of the scripts that are written without spaces."""
-    return text if text.isascii() else _UNSPACED_CHARACTER.sub(r" \g<0> ", text)
+    """Makes a word of each character of the scripts without spaces, and drops their full stops."""
+    if text.isascii():
+        return text
+    return _UNSPACED_CHARACTER.sub(r" \g<0> ", _WIDE_STOP.sub(" ", text))
 
 
 def split_words(caption: str) -> list[str]:
-    """Lower-case words. Full stops and question marks go; commas and semicolons are words."""
-    text = unicodedata.normalize("NFC", caption).lower()
-    return _WORD.findall(space_out(_STOP.sub(" ", text)))
+    """Lower-case words. Outside numbers, `.` and `?` are dropped, and `,` and `;` are words."""
+    return _WORD.findall(space_out(unicodedata.normalize("NFC", caption).lower()))
 
 
 def count_cut(captions: Iterable[str], length: int) -> int:

@@ -13,6 +13,7 @@ from medic_jax.datasets.records import Record
 from medic_jax.evaluation import baseline
 from medic_jax.evaluation.splits import CaptionedSplit
 from medic_jax.main import main
+from medic_jax.training.metrics_log import validations_since_best
 
 CUSTOM = f"--config={Path(__file__).parents[1] / 'configs' / 'custom.py'}"
 TINY = (
@@ -66,6 +67,13 @@ def test_it_says_the_time_first_and_stays_stopped_once_validation_stalls(run):
     assert json.loads((folder / "results.json").read_text())["step"] == 200
 
 
+def test_a_tie_is_no_improvement(tmp_path):
+    scores = [1.0, 5.0, 5.0, 2.0, 5.0, 9.0]
+    lines = [{"step": step, "validation_CIDEr": score} for step, score in enumerate(scores, 1)]
+    (log := tmp_path / "metrics.jsonl").write_text("".join(f"{json.dumps(x)}\n" for x in lines))
+    assert [validations_since_best(log, step) for step in range(7)] == [0, 0, 0, 1, 2, 3, 0]
+
+
 def test_it_learns_and_stands_beside_the_baseline(run):
     test = json.loads((run[0] / "results.json").read_text())["test"]
     assert test["router_type_accuracy"] == 100
@@ -76,9 +84,11 @@ def test_it_learns_and_stands_beside_the_baseline(run):
 
 def test_one_unreadable_pair_does_not_stop_the_others(run, capsys):
     folder = run[0].parent
-    (folder / "new.csv").write_text("before,after\n1a.jpg,1b.png\n0a.jpg,lost.png\n0a.jpg,0b.png")
+    (folder / "new.csv").write_text(
+        "before,after\n1a.jpg,1b.png\n0a.jpg,lost.png\n0a.jpg,\n0a.jpg,0b.png"
+    )
     assert main(["caption", f"--pairs={folder / 'new.csv'}", f"--model={run[0]}"]) == 1
-    first, lost, last = map(json.loads, capsys.readouterr().out.splitlines())
+    first, lost, blank, last = map(json.loads, capsys.readouterr().out.splitlines())
     assert (first["before"], first["caption"], last["change_type"]) == (
         "1a.jpg",
         "房间变暗了",
@@ -86,6 +96,7 @@ def test_one_unreadable_pair_does_not_stop_the_others(run, capsys):
     )
     assert list(lost) == ["before", "after", "error"]
     assert "lost.png" in lost["error"]
+    assert "row 4" in blank["error"]
 
 
 def test_router_noise_spoils_the_routing_in_an_entry_of_its_own(run, capsys):
@@ -113,3 +124,12 @@ def test_the_baseline_finds_the_same_change_in_another_place(monkeypatch):
     assert baseline.nearest_records(queries, training, Features()) == [
         training[i] for i in (2, 1, 3)
     ]
+
+
+def test_a_manifest_that_has_changed_cannot_leak_training_pairs_into_the_test(run, capsys):
+    folder, before = run[0].parent, (run[0] / "results.json").read_text()
+    lines = (folder / "pairs.csv").read_text("utf-16").splitlines()
+    (folder / "fewer.csv").write_text("\n".join(lines[:-12]), "utf-16")
+    assert main(["eval", f"--workdir={run[0]}", f"--source={folder / 'fewer.csv'}"]) == 2
+    assert "not the pairs" in capsys.readouterr().err
+    assert (run[0] / "results.json").read_text() == before

@@ -106,8 +106,23 @@ def test_two_folders_with_matching_names(folder):
     )
     (folder / "captions.csv").unlink()
     (folder / "captions.json").write_text('{"p1.png": ["a", "b"]}')
-    [entry] = read_manifest(folder, needs_captions=True)
+    entry, *uncaptioned = read_manifest(folder, needs_captions=True)
+    assert [other.captions for other in uncaptioned] == [()] * 29
     assert (entry.paths[1], entry.captions) == (folder / "after/p1.png", ("a", "b"))
+    (folder / "captions.json").unlink()
+    assert len(read_manifest(folder, needs_captions=False)) == 30
+
+
+def test_a_column_of_names_is_no_id_and_row_numbers_are_pointed_out(folder):
+    assert essence(collect(folder, changed(name=lambda *_: "someone"))) == essence(collect(folder))
+    numbered = [{**row, "id": number} for number, row in enumerate(ROWS * 2)]
+    assert "30 ids repeat" in collect(folder, numbered).warnings[0]
+
+
+def test_a_linked_manifest_finds_the_images_beside_the_link(folder, tmp_path_factory):
+    (target := tmp_path_factory.mktemp("store") / "blob").write_text(table(ROWS), "utf-8")
+    (link := folder / "linked.csv").symlink_to(target)
+    assert resolve(load_config(CUSTOM, [f"--config.data.source={link}"])).train.batch_size == 24
 
 
 @given(
@@ -224,8 +239,11 @@ def test_types_are_inferred_only_by_rules_that_fit(folder):
     untyped = changed(type=lambda *_: "")
     assert "plain backbone" in collect(folder, untyped).typing.note
     assert collect(folder, untyped, rules="spot_the_diff").typing.taxonomy == SPOT_THE_DIFF
-    (types := folder / "types.json").write_text('{"p0": ["move"], "p1": ["no_change"]}')
-    assert collect(folder, untyped, types=str(types)).typing.taxonomy == SPOT_THE_DIFF
+    with pytest.raises(UserError, match="your pairs have opened"):
+        collect(folder, rules="spot_the_diff")
+    (types := folder / "types.json").write_text('{"p0": ["Shut"], "p1": ["unchanged"]}')
+    taxonomy, labeller, _ = collect(folder, untyped, types=str(types)).typing
+    assert (taxonomy.names, labeller) == (("shut", "no_change"), "")
     clevr = changed(type=lambda *_: "", caption=lambda *_: "the cube moved")
     assert collect(folder, clevr).typing[:2] == (CLEVR, "clevr")
 

@@ -183,6 +183,27 @@ def test_score_agrees_with_the_run(smoke):
         assert scored["scores"][name] == read(smoke / "results.json")["test"]["scores"][name]
 
 
+def test_a_damaged_checkpoint_is_named(copy, capsys):
+    for file in (copy / "checkpoints").glob("*/params/**/d/*"):
+        file.write_bytes(b"")
+    assert "Cannot read the checkpoint" in refusal(capsys, "eval", f"--workdir={copy}")
+
+
+def test_running_out_of_device_memory_names_the_remedy(copy, monkeypatch, capsys):
+    def exhausted(*_, **__):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    monkeypatch.setattr(loop, "train_step", exhausted)
+    assert "batch_size" in refusal(capsys, SMOKE, f"--workdir={copy}", "--config.train.steps=50")
+    assert list((copy / "predictions").iterdir()) == []  # They were of the weights of step 40.
+
+
+def test_a_run_goes_on_after_its_data_has_moved(released, tmp_path):
+    run, source = (shutil.copytree(path, tmp_path / path.name) for path in released[:2])
+    results = medic(*released[2], f"--workdir={run}", f"--config.data.source={source}")
+    assert results == read(released[0] / "results.json")
+
+
 def test_eval_adds_to_the_results(copy, smoke):
     medic("eval", f"--workdir={copy}", "--split=validation")
     medic("eval", f"--workdir={copy}", "--beam_size=2")
@@ -228,7 +249,7 @@ def test_scrambling_the_test_labels_changes_no_caption(released, tmp_path):
         assert read(run / "predictions/test.json") == predictions
 
 
-def test_caption_gives_what_the_run_predicted(released):
+def test_caption_gives_what_the_run_predicted(released, tmp_path, capsys):
     run, source, _ = released
     expected = read(run / "predictions/test.json")[0]
     before, after = (source / side / "7999.png" for side in ("bef", "aft"))
@@ -240,6 +261,12 @@ def test_caption_gives_what_the_run_predicted(released):
     )
     assert record["type_probabilities"] == pytest.approx(expected["type_probabilities"], abs=1e-3)
     assert sum(record["type_probabilities"].values()) == pytest.approx(1, abs=1e-5)
+    moved = shutil.copytree(run, tmp_path / "moved")
+    config = read(moved / "config.json")
+    config["config"]["features"]["weights"] = str(tmp_path / "gone.safetensors")
+    (moved / "config.json").write_text(json.dumps(config))
+    assert "--weights" in refusal(capsys, "caption", before, after, f"--model={moved}")
+    assert medic("caption", before, after, f"--model={moved}", "--weights=random") == record
     with Image.open(before) as first, Image.open(after) as second:
         assert Captioner.load(run)(first, np.asarray(second)).caption == expected["caption"]
 

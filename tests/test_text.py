@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from medic_jax.errors import UserError
+from medic_jax.evaluation.metrics import score_captions
 from medic_jax.files import read_json
 from medic_jax.taxonomy import CLEVR, Taxonomy
 from medic_jax.text import END, PAD, START, UNKNOWN, Vocabulary, split_words
@@ -19,6 +20,13 @@ def test_words():
         "did",
         "it",
     ]
+
+
+@pytest.mark.parametrize("caption", ["It moved 2.5 m, past 1,000 cars.", "门被打开了。"])
+def test_a_reference_that_is_learnt_by_heart_gets_full_marks(caption):
+    vocabulary = Vocabulary.from_captions([caption])
+    said = vocabulary.decode(vocabulary.encode(caption, 20))
+    assert score_captions({"1": said}, {"1": [caption]}).scores["ROUGE-L"] == pytest.approx(100)
 
 
 def test_ids_follow_the_special_ones_in_sorted_order():

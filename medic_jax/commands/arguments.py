@@ -2,9 +2,13 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
 from medic_jax.datasets.records import SPLITS
+
+if TYPE_CHECKING:
+    from medic_jax.training.trained_model import Moved
 
 
 def path(text: str) -> Path:
@@ -34,7 +38,21 @@ def read_settings(args: argparse.Namespace) -> Settings:
 def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workdir", type=path, required=True, metavar="DIR", help="the run")
     parser.add_argument("--split", choices=SPLITS, default="test", help="(default: test)")
-    parser.add_argument("--source", metavar="DIR", help="where the dataset is, if it has moved")
+    parser.add_argument("--source", type=path, help="the dataset, if it has moved")
+    parser.add_argument("--types", type=path, metavar="FILE", help="data.types, if it has moved")
+    add_weights(parser)
+
+
+def add_weights(parser: argparse.ArgumentParser) -> None:
+    about = "the extractor's weights, if they have moved"
+    parser.add_argument("--weights", default="", metavar="FILE", help=about)
+
+
+def read_moved(args: argparse.Namespace) -> "Moved":
+    from medic_jax.training.trained_model import Moved
+
+    source, types = (str(p.absolute()) if p else "" for p in (args.source, args.types))
+    return Moved(source, types, args.weights)
 
 
 def add_beam_size(parser: argparse.ArgumentParser) -> None:

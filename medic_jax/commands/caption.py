@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--pairs", type=arguments.path, metavar="FILE", help="a manifest; prints JSON Lines"
     )
     parser.add_argument("--model", required=True, metavar="DIR", help="a run, such as runs/demo")
+    arguments.add_weights(parser)
     arguments.add_beam_size(parser)
 
 
@@ -32,7 +33,9 @@ def _caption_pair(args: argparse.Namespace) -> int:
 
     from medic_jax.api import Captioner
 
-    prediction = Captioner.load(args.model)(before, after, beam_size=args.beam_size)
+    prediction = Captioner.load(args.model, weights=args.weights)(
+        before, after, beam_size=args.beam_size
+    )
     if args.json:
         print(json.dumps({"before": args.before, "after": args.after, **vars(prediction)}))
         return 0
@@ -50,9 +53,11 @@ def _caption_manifest(args: argparse.Namespace) -> int:
 
     from medic_jax.api import Captioner
 
-    captioner, status = Captioner.load(args.model), 0
+    captioner, status = Captioner.load(args.model, weights=args.weights), 0
     for entry in entries:
         try:
+            if not all(entry.names):
+                raise UserError(f"{entry.place} does not name both of its images.")
             said = vars(captioner(*entry.paths, beam_size=args.beam_size))
         except UserError as error:
             said, status = {"error": str(error)}, 1

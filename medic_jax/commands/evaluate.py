@@ -30,6 +30,6 @@ def run(args: argparse.Namespace) -> int:
     from medic_jax.assessment import Trial, evaluate_run
 
     trial = Trial(args.split, args.beam_size, args.router_noise)
-    outcome = evaluate_run(args.workdir, trial, args.source)
+    outcome = evaluate_run(args.workdir, trial, arguments.read_moved(args))
     print_outcome(outcome, as_json=args.json)
     return 0

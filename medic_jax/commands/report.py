@@ -14,6 +14,6 @@ def run(args: argparse.Namespace) -> int:
     from medic_jax.assessment import reopen_run
     from medic_jax.report import write_report
 
-    path = write_report(reopen_run(args.workdir, args.split, args.source))
+    path = write_report(reopen_run(args.workdir, args.split, arguments.read_moved(args)))
     print(json.dumps({"report": str(path)}) if args.json else path)
     return 0

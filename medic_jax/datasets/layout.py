@@ -15,7 +15,7 @@ Key = TypeVar("Key")
 MAX_DEPTH = 8
 MAX_ARCHIVES = 32
 
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".heic")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".heic")
 
 
 class MissingError(UserError):
@@ -167,6 +167,6 @@ def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
 def _holds_features(entry: os.DirEntry[str]) -> bool | None:
     """True for a `.npy` file, False for an image, and None for anything else."""
     name = entry.name.lower()
-    if name.endswith((".npy", *_IMAGE_SUFFIXES)) and entry.is_file():
+    if name.endswith((".npy", *IMAGE_SUFFIXES)) and entry.is_file():
         return name.endswith(".npy")
     return None

@@ -10,8 +10,9 @@ from medic_jax.datasets.builder import PairBuilder
 from medic_jax.datasets.records import Dataset
 from medic_jax.datasets.registry import BUILDERS
 from medic_jax.errors import unknown_choice
-from medic_jax.labeling.rules import get_labeller
+from medic_jax.labeling.rules import Labeller, get_labeller
 from medic_jax.labeling.type_map import read_type_map
+from medic_jax.taxonomy import Taxonomy
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def get_builder(settings: DataSettings) -> PairBuilder:
 def load_dataset(builder: PairBuilder) -> Dataset:
     """Prepares the dataset if need be, and labels it. Labels are never cached."""
     map_name = builder.settings.types
-    labeller = get_labeller(builder.labeller) if builder.labeller else None
+    labeller = _within(builder.taxonomy, builder.labeller) if builder.labeller else None
     type_map = read_type_map(Path(map_name), builder.taxonomy) if map_name else {}
     splits = {
         name: dataclasses.replace(
@@ -43,3 +44,9 @@ def load_dataset(builder: PairBuilder) -> Dataset:
     if labeller:
         change_types.check_unmatched(records, builder.max_unmatched_share)
     return Dataset(builder.taxonomy, builder.labeller, splits)
+
+
+def _within(taxonomy: Taxonomy, rules: str) -> Labeller:
+    """A user's pairs may have fewer types than the rules that read their captions know."""
+    labeller, known = get_labeller(rules), frozenset(taxonomy.names)
+    return lambda caption: tuple(name for name in labeller(caption) if name in known)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from medic_jax.caption_files import MAX_CAPTION_CHARACTERS
+from medic_jax.datasets.layout import IMAGE_SUFFIXES
 from medic_jax.errors import UserError, abridge
 from medic_jax.files import read_json, read_text
 from medic_jax.labeling.type_map import id_key
@@ -24,9 +25,10 @@ _ALIASES = {
     **dict.fromkeys(("before_image", "image_before", "before_path"), "before"),
     **dict.fromkeys(("after_image", "image_after", "after_path"), "after"),
     **dict.fromkeys(("captions", "sentences", "description"), "caption"),
-    **dict.fromkeys(("image_id", "pair_id", "file", "file_name", "name", "image"), "id"),
+    **dict.fromkeys(("image_id", "pair_id"), "id"),
     "change_type": "type",
 }
+_FOLDER_ALIASES = _ALIASES | dict.fromkeys(("file", "file_name", "name", "image"), "id")
 _FOLDERS = (("before", "after"), ("a", "b"), ("bef", "aft"))
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 
@@ -61,12 +63,12 @@ def read_manifest(source: Path, *, needs_captions: bool) -> list[Entry]:
     if source.is_dir():
         inside = _listing(source)
         if not (manifest := _only(source, inside, "manifest")):
-            return _read_folders(source, inside)
+            return _read_folders(source, inside, needs_captions)
         source = manifest
     listing, entries = functools.cache(_listing), []
     for place, row in _rows(source, ("before", "after", *wanted)):
         names = before, after = _text(row, "before", place), _text(row, "after", place)
-        if not before or not after:
+        if needs_captions and not (before and after):  # A pair to caption fails on its own.
             raise UserError(f"{place} lacks its {'after' if before else 'before'} image. Name it.")
         paths = _locate(source.parent, before, listing), _locate(source.parent, after, listing)
         entries.append(_entry(place, row, names, paths))
@@ -75,10 +77,12 @@ def read_manifest(source: Path, *, needs_captions: bool) -> list[Entry]:
     return entries
 
 
-def _read_folders(source: Path, inside: Mapping[str, list[Path]]) -> list[Entry]:
+def _read_folders(
+    source: Path, inside: Mapping[str, list[Path]], needs_captions: bool
+) -> list[Entry]:
     names = next((pair for pair in _FOLDERS if all(name in inside for name in pair)), None)
     captions = _only(source, inside, "captions")
-    if not names or not captions:
+    if not names or (needs_captions and not captions):
         raise UserError(
             f"{source} should hold manifest.csv, or else before/, after/ and captions.csv with the "
             "columns id and caption. Or name the manifest file itself."
@@ -92,8 +96,12 @@ def _read_folders(source: Path, inside: Mapping[str, list[Path]]) -> list[Entry]
             raise UserError(f"{place}: {name!r} could be {abridge(found)}. Rename one of them.")
         return found[0]
 
+    rows = list(_rows(captions, ("id", "caption"))) if captions else []
+    listed = {id_key(_folded(_text(row, "id", place))) for place, row in rows}
+    unlisted = {key: paths[0] for side in by_id[::-1] for key, paths in side.items()}
+    rows += [(str(path), {"id": path.name}) for key, path in unlisted.items() if key not in listed]
     entries = []
-    for place, row in _rows(captions, ("id", "caption")):
+    for place, row in rows:
         if not (name := _text(row, "id", place)):
             raise UserError(f"{place} has no id. Give the name that its two image files share.")
         paths = find(0, name, place), find(1, name, place)
@@ -104,7 +112,8 @@ def _read_folders(source: Path, inside: Mapping[str, list[Path]]) -> list[Entry]
 def _images_by_id(folder: Path) -> dict[str, list[Path]]:
     images: dict[str, list[Path]] = {}
     for name, paths in _listing(folder).items():
-        images.setdefault(id_key(name), []).extend(paths)
+        if name.endswith(IMAGE_SUFFIXES) and not name.startswith("."):
+            images.setdefault(id_key(name), []).extend(paths)
     return images
 
 
@@ -140,19 +149,18 @@ def _text(row: Mapping[str, Any], field: str, place: str) -> str:
 
 
 def _rows(path: Path, required: Sequence[str]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    aliases = _FOLDER_ALIASES if "id" in required else _ALIASES
     suffix, start = path.suffix.lower(), read_text(path).lstrip()[:1]
     if suffix in (".csv", ".tsv") or (suffix not in _SUFFIXES and start not in ("{", "[")):
         optional = [field for field in _FIELDS if field not in required]
-        for row in read_table(path, required, optional, _ALIASES):
+        for row in read_table(path, required, optional, aliases):
             yield f"{path}, row {row.number}", row.cells
         return
     for place, value in _json_values(path, by_id="id" in required):
         if not isinstance(value, dict):
             raise UserError(f"{place} should be an object with {', '.join(required)}.")
         given = {_heading(key): item for key, item in value.items()}
-        fields = {
-            field: given[_heading(k)] for k, field in _ALIASES.items() if _heading(k) in given
-        }
+        fields = {field: given[_heading(k)] for k, field in aliases.items() if _heading(k) in given}
         fields |= {field: given[field] for field in _FIELDS if field in given}
         if missing := [field for field in required if field not in fields]:
             raise UserError(f"{place} has no {missing[0]!r}. It has: {abridge(list(value))}.")

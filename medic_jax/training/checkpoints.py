@@ -9,6 +9,7 @@ import orbax.checkpoint as ocp
 from orbax.checkpoint import checkpoint_managers as policies
 
 from medic_jax import devices
+from medic_jax.errors import UserError
 from medic_jax.training.step import TrainState
 
 
@@ -73,4 +74,10 @@ class Checkpoints:
             lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), shapes
         )
         items = {name: ocp.args.StandardRestore(target) for name, target in targets.items()}
-        return self._manager.restore(step, args=ocp.args.Composite(**items))
+        try:
+            return self._manager.restore(step, args=ocp.args.Composite(**items))
+        except Exception as error:  # Orbax passes on whatever its storage layers raise.
+            raise UserError(
+                f"Cannot read the checkpoint {self._manager.directory / str(step)} "
+                f"({str(error).strip()[:200]}). Copy it again, or delete it to use another."
+            ) from error

@@ -10,13 +10,13 @@ import jax
 import numpy as np
 
 from medic_jax import devices
-from medic_jax.config.settings import Settings, TrainSettings
+from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective, count_parameters
 from medic_jax.progress import progress_bar
 from medic_jax.training.checkpoints import Checkpoints
-from medic_jax.training.metrics_log import MetricsLog
+from medic_jax.training.metrics_log import MetricsLog, validations_since_best
 from medic_jax.training.optimizer import build_optimizer, build_schedule
 from medic_jax.training.run_folder import RunFolder
 from medic_jax.training.step import Metrics, init_state, train_step
@@ -45,10 +45,18 @@ def train(
     init_key, dropout_key = jax.random.split(jax.random.key(settings.seed))
     init = functools.partial(init_state, model, spec, optimizer)
 
+    def out_of_patience(step: int) -> bool:
+        return 0 < plan.patience <= validations_since_best(run.metrics, step)
+
     with Checkpoints(run.checkpoints) as checkpoints:
         start = checkpoints.latest_step()
-        if start >= plan.steps or _is_stale(checkpoints, plan):
+        if start >= plan.steps:
             logger.info("%s has already trained for %d steps.", run.path, start)
+            return
+        if out_of_patience(start):
+            logger.info(
+                "%s stopped early, at step %d. Raise train.patience to go on.", run.path, start
+            )
             return
         if start:
             logger.info("Resuming %s from step %d.", run.path, start)
@@ -58,7 +66,7 @@ def train(
             options = {"xla_backend_optimization_level": 0}
             placed = jax.jit(init, out_shardings=devices.replicated(), compiler_options=options)
             state = placed(init_key)
-        run.results.unlink(missing_ok=True)  # It describes weights that are about to be outdone.
+        run.clear_scores()
         size = f"{count_parameters(state.params):,}"
         logger.info("Training %s parameters on %s.", size, devices.describe())
 
@@ -92,16 +100,10 @@ def train(
                     logger.info("Step %d on validation: %s", step, summary)
                 if saving:
                     checkpoints.save(state, scores.get("CIDEr"))
-                    if step < plan.steps and _is_stale(checkpoints, plan):
+                    if step < plan.steps and out_of_patience(step):
                         best = checkpoints.best_step()
                         logger.info("Stopping early: validation was best at step %d.", best)
                         break
-
-
-def _is_stale(checkpoints: Checkpoints, plan: TrainSettings) -> bool:
-    """Whether `patience` validations in a row have failed to beat the best."""
-    waited = checkpoints.latest_step() - checkpoints.best_step()
-    return 0 < plan.patience * plan.checkpoint_every <= waited
 
 
 def _finite_means(window: Sequence[Metrics], step: int) -> dict[str, float]:

@@ -13,6 +13,7 @@ import filelock
 from medic_jax import files
 from medic_jax.config.checks import flatten, freeze
 from medic_jax.config.settings import Settings
+from medic_jax.datasets.records import Dataset, Split
 from medic_jax.errors import UserError
 from medic_jax.model_spec import ModelSpec
 
@@ -20,6 +21,10 @@ FORMAT_VERSION = 1
 
 _PACKAGES = ("medic-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 _MAY_CHANGE = (
+    # Files may move, because `begin` checks what they hold.
+    "data.source",
+    "data.types",
+    "features.weights",
     "train.steps",
     "train.log_every",
     "train.checkpoint_every",
@@ -91,16 +96,23 @@ class RunFolder:
                 f"{settings.train.steps}. {_ELSEWHERE}."
             )
 
-    def begin(self, settings: Settings, spec: ModelSpec, data_fingerprint: str) -> None:
+    def begin(self, settings: Settings, spec: ModelSpec, dataset: Dataset) -> None:
         """Records the run, unless it would continue on other data than it began with."""
-        model = {"format_version": FORMAT_VERSION, "data": data_fingerprint, **spec.to_json()}
-        if self.saved_steps() and files.fingerprint(model) != files.fingerprint(
-            self._read(self.model)
-        ):
-            raise UserError(
-                f"The training data, its types or the extractor's weights have changed since "
-                f"{self.path} began. {_ELSEWHERE}."
-            )
+        learnt = [dataset.splits[name].records for name in ("train", "validation")]
+        data = [[(r.captions, r.type, r.before, r.after) for r in split] for split in learnt]
+        model = {
+            "format_version": FORMAT_VERSION,
+            "data": files.fingerprint(data),
+            **spec.to_json(),
+        }
+        if self.saved_steps():
+            stored = self._read(self.model)
+            if files.fingerprint(model) != files.fingerprint({k: stored.get(k) for k in model}):
+                raise UserError(
+                    "The training data, the validation data or the extractor's weights have "
+                    f"changed since {self.path} began. {_ELSEWHERE}."
+                )
+        model["pairs"] = {name: _pairs(split) for name, split in dataset.splits.items()}
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         config = {
             "format_version": FORMAT_VERSION,
@@ -109,6 +121,19 @@ class RunFolder:
         }
         files.write_json(self.config, config)
         files.write_json(self.model, model)
+
+    def check_pairs(self, name: str, split: Split) -> None:
+        """Refuses other pairs than the run's own, since it may have been trained on some."""
+        if self._read(self.model).get("pairs", {}).get(name) != _pairs(split):
+            raise UserError(
+                f"The {name} pairs are not the pairs that {self.path} had. Restore its data. To "
+                "score it on other pairs, use `medic caption --pairs` and `medic score`."
+            )
+
+    def clear_scores(self) -> None:
+        """Removes what describes the present weights, before training replaces them."""
+        for path in (self.results, self.report, *self.predictions("test").parent.glob("*.json")):
+            path.unlink(missing_ok=True)
 
     def read_settings(self) -> Settings:
         return freeze(self._read(self.config).get("config", {}), defaults={})
@@ -135,3 +160,7 @@ class RunFolder:
                 "Upgrade medic-jax."
             )
         return stored
+
+
+def _pairs(split: Split) -> str:
+    return files.fingerprint([(record.id, record.before, record.after) for record in split.records])

@@ -22,6 +22,23 @@ logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
+class Moved:
+    """Where the files that a run names now lie, for those that have moved."""
+
+    source: str = ""
+    types: str = ""
+    weights: str = ""
+
+    def apply(self, settings: Settings) -> Settings:
+        data, features = settings.data, settings.features
+        data = dataclasses.replace(
+            data, source=self.source or data.source, types=self.types or data.types
+        )
+        features = dataclasses.replace(features, weights=self.weights or features.weights)
+        return dataclasses.replace(settings, data=data, features=features)
+
+
+@dataclasses.dataclass(frozen=True)
 class TrainedModel:
     settings: Settings
     spec: ModelSpec
@@ -30,10 +47,10 @@ class TrainedModel:
     step: int
 
     @classmethod
-    def load(cls, path: Path) -> "TrainedModel":
+    def load(cls, path: Path, moved: Moved = Moved()) -> "TrainedModel":
         """The checkpoint of the run at `path` that scored best on validation."""
         run = RunFolder(path)
-        settings, spec = run.read_settings(), run.read_spec()
+        settings, spec = moved.apply(run.read_settings()), run.read_spec()
         if not run.saved_steps():
             raise UserError(f"{path} has no checkpoint yet. Let its training command run on.")
         model = build_model(settings.model, settings.loss, spec.taxonomy, len(spec.vocabulary))
@@ -45,6 +62,11 @@ class TrainedModel:
     def load_extractor(self) -> Extractor:
         """The extractor that it was trained on; any other would give nonsense in silence."""
         features = self.settings.features
+        if Path(features.weights).is_absolute() and not Path(features.weights).exists():
+            raise UserError(
+                f"The run's extractor weights, {features.weights}, are not there. Say where they "
+                "are with --weights."
+            )
         extractor = Extractor(features.extractor, features.weights, features.image_size)
         if self.spec.extractor.get("stored"):
             logger.warning(
@@ -55,6 +77,6 @@ class TrainedModel:
         elif fingerprint(extractor.identity) != fingerprint(self.spec.extractor):
             raise UserError(
                 f"The weights of {features.weights or features.extractor} are not those that this "
-                f"model was trained on. Restore them; the model expects {self.spec.extractor}."
+                f"model was trained on. Give those with --weights: {self.spec.extractor}."
             )
         return extractor

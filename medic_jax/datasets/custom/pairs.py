@@ -11,7 +11,7 @@ from medic_jax.datasets.custom.splits import connect, hold_out, image_identities
 from medic_jax.datasets.custom.type_names import Typing, choose_typing, unify_spellings
 from medic_jax.datasets.manifest import EXAMPLE, Entry, read_manifest
 from medic_jax.errors import UserError, abridge
-from medic_jax.labeling.type_map import id_key
+from medic_jax.labeling.type_map import id_key, read_free_type_map
 
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -51,9 +51,19 @@ def read_collection(settings: DataSettings) -> Collection:
             f"Name your pairs with --config.data.source=pairs.csv, a file such as:\n{EXAMPLE}"
         )
     entries = read_manifest(Path(settings.source), needs_captions=True)
-    names = unify_spellings(entry.type for entry in entries)
-    pairs = {id: _merge(rows, names) for id, rows in _by_id(entries).items()}
+    rows = _by_id(entries)
+    if settings.types:  # The file overrides the manifest's column.
+        given = read_free_type_map(Path(settings.types), rows)
+        for id in (id for id in rows if id_key(id) in given):
+            rows[id] = [dataclasses.replace(row, type=given[id_key(id)][0]) for row in rows[id]]
+    names = unify_spellings(row.type for same in rows.values() for row in same)
+    pairs = {id: _merge(same, names) for id, same in rows.items()}
     pairs, warnings = _split(pairs, settings.custom.seed)
+    if twins := len(pairs) - len({pair.paths for pair in pairs.values()}):
+        warnings.append(
+            f"{twins:,} ids repeat the two images of another, and count as pairs of their own. "
+            "If the id column only numbers the rows, remove it, so that their captions are merged."
+        )
     training = [
         typed
         for pair in pairs.values()
@@ -129,7 +139,7 @@ def _split_name(row: Entry) -> str:
 def _split(pairs: Mapping[str, Pair], seed: int) -> tuple[dict[str, Pair], list[str]]:
     """Keeps the given splits, and takes those that are not given out of the training pairs."""
     if any(pair.split for pair in pairs.values()):
-        for pair in (pair for pair in pairs.values() if not pair.split):
+        for pair in (pair for pair in pairs.values() if pair.captions and not pair.split):
             raise UserError(f"{pair.place} has no split, but other rows do. Give all one, or none.")
     complete = {id: pair for id, pair in pairs.items() if pair.is_complete}
     if not complete:
