@@ -1,0 +1,23 @@
+"""What each layer of the package may load."""
+
+import subprocess
+import sys
+
+import pytest
+
+HEAVY = {"tensorflow_datasets", "grain", "orbax", "PIL", "ml_collections", "tensorboardX"}
+
+
+@pytest.mark.parametrize(
+    ("modules", "unwanted"),
+    [
+        ("medic_jax.training.step, medic_jax.decoding.predictions", HEAVY),
+        ("medic_jax.main", HEAVY | {"jax"}),
+    ],
+    ids=["the model needs no data stack", "help needs no JAX"],
+)
+def test_imports(modules, unwanted):
+    program = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "medic_jax" in loaded
+    assert not unwanted & set(loaded)
