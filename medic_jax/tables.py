@@ -98,9 +98,9 @@ def _find_header(
 
 def _positions(header: Sequence[str], column: str, aliases: Mapping[str, str]) -> list[int]:
     """Where `column` is in `header`: under its own name, or else under an alias."""
-    keys = [_key(heading) for heading in header]
-    own = [i for i, key in enumerate(keys) if key == _key(column)]
-    others = {_key(alias) for alias, name in aliases.items() if name == column}
+    keys = [heading_key(heading) for heading in header]
+    own = [i for i, key in enumerate(keys) if key == heading_key(column)]
+    others = {heading_key(alias) for alias, name in aliases.items() if name == column}
     return own or [i for i, key in enumerate(keys) if key in others]
 
 
@@ -126,5 +126,6 @@ def _reader(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
-def _key(heading: str) -> str:
+def heading_key(heading: str) -> str:
+    """What the spellings of one heading share: no case, spacing or punctuation."""
     return re.sub(r"[\W_]+", "", heading.casefold())

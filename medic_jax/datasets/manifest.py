@@ -14,7 +14,7 @@ from medic_jax.datasets.layout import IMAGE_SUFFIXES
 from medic_jax.errors import UserError, abridge
 from medic_jax.files import read_json, read_text
 from medic_jax.labeling.type_map import id_key
-from medic_jax.tables import read_table
+from medic_jax.tables import heading_key, read_table
 
 EXAMPLE = """\
     before,after,caption
@@ -159,8 +159,10 @@ def _rows(path: Path, required: Sequence[str]) -> Iterator[tuple[str, Mapping[st
     for place, value in _json_values(path, by_id="id" in required):
         if not isinstance(value, dict):
             raise UserError(f"{place} should be an object with {', '.join(required)}.")
-        given = {_heading(key): item for key, item in value.items()}
-        fields = {field: given[_heading(k)] for k, field in aliases.items() if _heading(k) in given}
+        given = {heading_key(key): item for key, item in value.items()}
+        fields = {
+            field: given[heading_key(k)] for k, field in aliases.items() if heading_key(k) in given
+        }
         fields |= {field: given[field] for field in _FIELDS if field in given}
         if missing := [field for field in required if field not in fields]:
             raise UserError(f"{place} has no {missing[0]!r}. It has: {abridge(list(value))}.")
@@ -193,10 +195,6 @@ def _parse(text: str, place: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{place} is not valid JSON: {error}.") from error
-
-
-def _heading(key: str) -> str:
-    return re.sub(r"[\W_]+", "", key.casefold())
 
 
 def _folded(name: str) -> str:

@@ -1,6 +1,7 @@
 """Captions a split, and scores what was said."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -71,19 +72,19 @@ class CaptionedSplit:
         judged = accuracies(said, self._types if self.spec.labeller else {})
         return {"change_accuracy": judged.change, "type_accuracy": judged.type}
 
-    @property
+    @functools.cached_property
     def _by_id(self) -> dict[str, Prediction]:
         return {r.id: p for r, p in zip(self.records, self.predictions, strict=True)}
 
-    @property
+    @functools.cached_property
     def _captions(self) -> dict[str, str]:
         return {id: prediction.caption for id, prediction in self._by_id.items()}
 
-    @property
+    @functools.cached_property
     def _references(self) -> dict[str, tuple[str, ...]]:
         return {record.id: record.captions for record in self.records}
 
-    @property
+    @functools.cached_property
     def _types(self) -> dict[str, str]:
         return {record.id: record.type for record in self.records if record.type}
 
