@@ -10,6 +10,7 @@ def get_config() -> ConfigDict:
     config.data.name = "clevr_change"
     config.data.source = "data/clevr_change"
     config.data.max_length = 24
+    config.model.coordinates = True
     config.train.steps = 30_000
     config.train.batch_size = 128  # Pairs. The release takes 64 scenes of two pairs each.
     return config

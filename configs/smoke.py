@@ -22,6 +22,7 @@ def get_config() -> ConfigDict:
     config.model.encoder_layers = 1
     config.model.decoder_layers = 1
     config.model.word_width = 16
+    config.model.blip2.checkpoint = "random"
     config.model.medic.slots = 8
     config.model.medic.router_width = 8
 

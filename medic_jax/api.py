@@ -39,4 +39,4 @@ class Captioner:
             beam_size = trained.settings.eval.beam_size
         features = extractor(np.stack([extractor.load(before), extractor.load(after)]))
         batches = [(features[:1], features[1:])]
-        return next(predict(trained.model, trained.params, trained.spec, batches, beam_size))
+        return next(predict(trained.model, trained.variables, trained.spec, batches, beam_size))

@@ -13,7 +13,7 @@ from medic_jax.evaluation.baseline import nearest_records
 from medic_jax.evaluation.metrics import WITHOUT_JAVA
 from medic_jax.evaluation.splits import CaptionedSplit, caption_split, copy_captions
 from medic_jax.inputs.feature_cache import FeatureCache
-from medic_jax.inputs.stored_features import open_stored
+from medic_jax.inputs.sources import open_stored
 from medic_jax.models.captioner import count_parameters
 from medic_jax.report import ScoredRun
 from medic_jax.training.run_folder import RunFolder
@@ -65,7 +65,7 @@ def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Datas
     builder = get_builder(settings.data)
     if not builder.count(split):
         raise UserError(f"The {split} split has no pairs. Choose another with --split.")
-    stored = open_stored(builder.sample_feature_file(), settings.features)
+    stored = open_stored(builder.sample_feature_file(), settings)
     if stored and not trained.spec.extractor.get("stored"):
         raise UserError(
             f"{builder.settings.source} holds .npy features, but the run was trained on images, "
@@ -117,7 +117,7 @@ def _caption(
     logger.info("Captioning %d pairs with the checkpoint of step %d.", len(records), trained.step)
     return caption_split(
         trained.model.with_router_noise(trial.router_noise),
-        trained.params,
+        trained.variables,
         trained.spec,
         records,
         features,

@@ -16,16 +16,16 @@ from medic_jax.errors import UserError
 from medic_jax.evaluation.splits import caption_split
 from medic_jax.inputs.batches import training_batches
 from medic_jax.inputs.feature_cache import FeatureCache, FeatureSource
-from medic_jax.inputs.stored_features import open_stored
+from medic_jax.inputs.sources import open_image_reader, open_stored
 from medic_jax.model_spec import ModelSpec
-from medic_jax.models.captioner import Batch, ChangeCaptioner, build_model
+from medic_jax.models.backbones import get_backbone
+from medic_jax.models.captioner import Batch
 from medic_jax.report import ScoredRun, write_report
-from medic_jax.text import Vocabulary, count_cut
 from medic_jax.training import forecast
+from medic_jax.training.learner import Learner
 from medic_jax.training.loop import train
 from medic_jax.training.run_folder import RunFolder
 from medic_jax.training.trained_model import TrainedModel
-from medic_jax.vision.extractor import Extractor
 
 logger = logging.getLogger(__name__)
 
@@ -43,36 +43,38 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
     builder = get_builder(settings.data)
     if not builder.count("test"):
         raise UserError(f"{settings.data.source} has no complete test pair to score a run on.")
-    wanted = settings.features
-    extractor = open_stored(builder.sample_feature_file(), wanted) or Extractor(
-        wanted.extractor, wanted.weights, wanted.image_size
-    )
+    extractor = open_stored(builder.sample_feature_file(), settings) or open_image_reader(settings)
 
     with run.claim():
         dataset = load_dataset(builder)
-        spec = _specify(dataset, extractor, settings.data.max_length)
+        spec = _specify(dataset, extractor, settings)
         run.begin(settings, spec, dataset)
-        model = build_model(settings.model, settings.loss, spec.taxonomy, len(spec.vocabulary))
+        learner = Learner.build(settings, spec)
         features = FeatureCache(extractor)
         if not run.saved_steps() and settings.train.steps >= FORECAST_FROM_STEPS:
-            _forecast(model, spec, settings, dataset, extractor, features)
+            _forecast(learner, settings, dataset, extractor, features)
         for name, split in dataset.splits.items():
-            features.add(split.images, wanted.batch_size, name)
-        _train(model, spec, settings, run, dataset, features)
+            features.add(split.images, settings.features.batch_size, name)
+        _train(learner, settings, run, dataset, features)
+        del learner  # Its frozen weights may be most of the memory.
         scored = assess(run, TrainedModel.load(workdir), dataset, features, Trial())
         write_report(scored)
         return scored
 
 
-def _specify(dataset: Dataset, extractor: FeatureSource, max_length: int) -> ModelSpec:
+def _specify(dataset: Dataset, extractor: FeatureSource, settings: Settings) -> ModelSpec:
     captions = [text for record in dataset.splits["train"].records for text in record.captions]
-    if cut := count_cut(captions, max_length):
+    vocabulary = get_backbone(settings.model.backbone).new_tokenizer(
+        settings.model, captions, sentences=dataset.taxonomy.multi_change
+    )
+    max_length = settings.data.max_length
+    if cut := sum(vocabulary.length(caption) > max_length for caption in captions):
         message = (
-            "%d of %d training captions are cut to %d words. Raise data.max_length to keep them."
+            "%d of %d training captions are cut to %d tokens. Raise data.max_length to keep them."
         )
         logger.warning(message, cut, len(captions), max_length - 2)
     return ModelSpec(
-        vocabulary=Vocabulary.from_captions(captions),
+        vocabulary=vocabulary,
         taxonomy=dataset.taxonomy,
         labeller=dataset.labeller,
         max_length=max_length,
@@ -82,15 +84,14 @@ def _specify(dataset: Dataset, extractor: FeatureSource, max_length: int) -> Mod
 
 
 def _forecast(
-    model: ChangeCaptioner,
-    spec: ModelSpec,
+    learner: Learner,
     settings: Settings,
     dataset: Dataset,
     extractor: FeatureSource,
     features: FeatureCache,
 ) -> None:
     logger.info("Compiling the train step, and timing it.")
-    training = settings.train.steps * forecast.seconds_per_step(model, spec, settings)
+    training = settings.train.steps * forecast.seconds_per_step(learner, settings.train.batch_size)
     extraction, size = 0.0, settings.features.batch_size
     if missing := sum(len(features.missing(split.images)) for split in dataset.splits.values()):
         sample = next(iter(dataset.splits["train"].images.values()))
@@ -108,8 +109,7 @@ def _forecast(
 
 
 def _train(
-    model: ChangeCaptioner,
-    spec: ModelSpec,
+    learner: Learner,
     settings: Settings,
     run: RunFolder,
     dataset: Dataset,
@@ -123,7 +123,7 @@ def _train(
         return training_batches(
             dataset.splits["train"].records,
             features,
-            spec,
+            learner.spec,
             steps=steps,
             batch_size=settings.train.batch_size,
             seed=settings.seed,
@@ -133,9 +133,9 @@ def _train(
     def validate(params: Any) -> dict[str, float]:
         if not held_out:
             return {}
-        size = settings.eval.batch_size
+        size, variables = settings.eval.batch_size, {**learner.frozen, "params": params}
         return caption_split(
-            model, params, spec, held_out, features, batch_size=size
+            learner.model, variables, learner.spec, held_out, features, batch_size=size
         ).quick_scores()
 
-    train(model, spec, settings, run, batches, validate)
+    train(learner, settings, run, batches, validate)

@@ -6,7 +6,7 @@ from typing import Any
 
 from medic_jax.labeling.rules import get_labeller
 from medic_jax.taxonomy import Taxonomy
-from medic_jax.text import Vocabulary
+from medic_jax.text import Tokenizer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,7 +18,7 @@ class ModelSpec:
         extractor: The identity of the extractor whose features it was trained on.
     """
 
-    vocabulary: Vocabulary
+    vocabulary: Tokenizer
     taxonomy: Taxonomy
     labeller: str
     max_length: int
@@ -30,15 +30,21 @@ class ModelSpec:
         return next(iter(get_labeller(self.labeller)(caption)), None) if self.labeller else None
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        taxonomy = dataclasses.asdict(self.taxonomy)
+        if not self.taxonomy.multi_change:
+            del taxonomy["multi_change"]
+        return {**vars(self), "vocabulary": self.vocabulary.to_json(), "taxonomy": taxonomy}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "ModelSpec":
+    def from_json(cls, stored: Mapping[str, Any], vocabulary: Tokenizer) -> "ModelSpec":
         taxonomy = stored["taxonomy"]
         return cls(
-            vocabulary=Vocabulary(tuple(stored["vocabulary"]["words"])),
+            vocabulary=vocabulary,
             taxonomy=Taxonomy(
-                tuple(taxonomy["changes"]), tuple(taxonomy["asymmetric"]), taxonomy["has_no_change"]
+                tuple(taxonomy["changes"]),
+                tuple(taxonomy["asymmetric"]),
+                taxonomy["has_no_change"],
+                taxonomy.get("multi_change", False),
             ),
             labeller=stored["labeller"],
             max_length=stored["max_length"],

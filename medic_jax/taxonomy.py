@@ -17,11 +17,13 @@ class Taxonomy:
         changes: The types of real change.
         asymmetric: Those that become another type when the images are swapped.
         has_no_change: Whether a pair may show no change at all.
+        multi_change: Whether a pair may show changes of several types at once.
     """
 
     changes: tuple[str, ...]
     asymmetric: tuple[str, ...] = ()
     has_no_change: bool = True
+    multi_change: bool = False
 
     def __post_init__(self) -> None:
         if not self.changes or len(set(self.changes)) < len(self.changes):

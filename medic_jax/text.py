@@ -5,11 +5,13 @@ import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 PAD, UNKNOWN, START, END = range(4)
 SPECIAL_WORDS = ("<pad>", "<unk>", "<start>", "<end>")
+SEPARATOR = "."  # The word between two sentences, in a vocabulary that has it.
 
 # Thai, Lao, Myanmar, Khmer, and Chinese and Japanese with their punctuation.
 _UNSPACED = (
@@ -19,6 +21,7 @@ _UNSPACED = (
 _UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
 _SPACE_BETWEEN_UNSPACED = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
 _WIDE_STOP = re.compile("[\u3002\uff1f]")
+_SENTENCE_END = re.compile(r"(?<!\d)\.|\.(?!\d)|[?\u3002\uff1f]")
 _WORD = re.compile(r"(?:[^\s,;.?]|(?<=\d)[.,](?=\d))+|[,;]")
 
 
@@ -34,20 +37,77 @@ def split_words(caption: str) -> list[str]:
     return _WORD.findall(space_out(unicodedata.normalize("NFC", caption).lower()))
 
 
+def split_sentences(caption: str) -> list[str]:
+    """As `split_words`, with `SEPARATOR` between the words of one sentence and the next."""
+    sentences = filter(None, map(split_words, _SENTENCE_END.split(caption)))
+    return [word for sentence in sentences for word in (SEPARATOR, *sentence)][1:]
+
+
 def count_cut(captions: Iterable[str], length: int) -> int:
     """How many captions do not fit in `length` ids, of which the start and the end take two."""
     return sum(len(split_words(caption)) > length - 2 for caption in captions)
 
 
+class Specials(NamedTuple):
+    """The ids that a search must know.
+
+    Attributes:
+        stops: Those that end a caption.
+        banned: Those that it never chooses.
+    """
+
+    start: int = START
+    pad: int = PAD
+    stops: tuple[int, ...] = (END, PAD)
+    banned: tuple[int, ...] = (UNKNOWN,)
+
+
+class Tokenizer(Protocol):
+    """Captions to ids and back. It is part of a model's identity, so it must be hashable."""
+
+    @property
+    def specials(self) -> Specials: ...
+
+    def __len__(self) -> int: ...
+
+    def length(self, caption: str) -> int:
+        """How many ids `caption` takes, its start and end included."""
+
+    def encode(self, caption: str, length: int) -> np.ndarray:
+        """Exactly `length` int32 ids, cut or padded."""
+
+    def decode(self, ids: Sequence[int] | np.ndarray) -> str: ...
+
+    def to_json(self) -> dict[str, Any]: ...
+
+
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
-    """The words that a model knows. Their ids follow the four special ones."""
+    """The words that a model knows. Their ids follow the four special ones.
+
+    Attributes:
+        tags: Each word's part of speech, for a backbone that learns from them.
+    """
 
     words: tuple[str, ...]
+    tags: tuple[str, ...] = ()
 
     @classmethod
-    def from_captions(cls, captions: Iterable[str]) -> "Vocabulary":
-        return cls(tuple(sorted({word for caption in captions for word in split_words(caption)})))
+    def from_captions(cls, captions: Iterable[str], *, sentences: bool = False) -> "Vocabulary":
+        """With `sentences`, the full stop between two of them is a word too."""
+        split = split_sentences if sentences else split_words
+        return cls(tuple(sorted({word for caption in captions for word in split(caption)})))
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Vocabulary":
+        return cls(tuple(stored["words"]), tuple(stored.get("tags", ())))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"words": self.words, **({"tags": self.tags} if self.tags else {})}
+
+    @property
+    def specials(self) -> Specials:
+        return Specials()
 
     def __len__(self) -> int:
         return len(SPECIAL_WORDS) + len(self.words)
@@ -56,9 +116,15 @@ class Vocabulary:
     def _ids(self) -> dict[str, int]:
         return {word: index for index, word in enumerate(self.words, len(SPECIAL_WORDS))}
 
+    def _split(self, caption: str) -> list[str]:
+        return split_sentences(caption) if SEPARATOR in self._ids else split_words(caption)
+
+    def length(self, caption: str) -> int:
+        return len(self._split(caption)) + 2
+
     def encode(self, caption: str, length: int) -> np.ndarray:
         """Start, words, end and padding in `length` ids. Words that do not fit are cut."""
-        ids = [self._ids.get(word, UNKNOWN) for word in split_words(caption)[: length - 2]]
+        ids = [self._ids.get(word, UNKNOWN) for word in self._split(caption)[: length - 2]]
         return np.array([START, *ids, END, *[PAD] * (length - 2 - len(ids))], np.int32)
 
     def decode(self, ids: Sequence[int] | np.ndarray) -> str:
@@ -70,4 +136,5 @@ class Vocabulary:
                 break
             if index != START:
                 words.append(names[index])
-        return _SPACE_BETWEEN_UNSPACED.sub("", " ".join(words))
+        text = " ".join(words).replace(f" {SEPARATOR}", SEPARATOR)
+        return _SPACE_BETWEEN_UNSPACED.sub("", text)

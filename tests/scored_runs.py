@@ -50,7 +50,7 @@ def scored_run(folder, count=24, *, use_medic=True, taxonomy=CLEVR, image_size=(
         model=dataclasses.replace(tiny.SETTINGS, use_medic=use_medic, decoder_layers=1),
         eval=dataclasses.replace(settings.eval, batch_size=16),
     )
-    model = build_model(settings.model, settings.loss, taxonomy, len(spec.vocabulary))
+    model = build_model(settings.model, settings.loss, taxonomy, spec.vocabulary)
     trained = TrainedModel(settings, spec, model, _params(taxonomy, use_medic), step=20)
 
     names, records, predictions = taxonomy.names, [], []

@@ -13,7 +13,7 @@ from medic_jax.models.captioner import Objective, build_model, count_parameters
 from medic_jax.models.dropout import Dropout
 from medic_jax.resolve import resolve
 from medic_jax.taxonomy import CLEVR
-from medic_jax.training.step import init_params
+from medic_jax.training.step import param_shapes
 
 CLEVR_DC = str(Path(__file__).parents[1] / "configs" / "clevr_dc.py")
 
@@ -21,9 +21,9 @@ CLEVR_DC = str(Path(__file__).parents[1] / "configs" / "clevr_dc.py")
 @pytest.mark.parametrize(("use_medic", "count"), [(False, 13_894_731), (True, 25_118_290)])
 def test_parameter_counts_at_the_clevr_dc_settings(use_medic, count):
     settings = resolve(load_config(CLEVR_DC, [f"--config.model.use_medic={use_medic}"]))
-    model = build_model(settings.model, settings.loss, CLEVR, vocabulary_size=87)
+    model = build_model(settings.model, settings.loss, CLEVR, tiny.vocabulary(87))
     spec = dataclasses.replace(tiny.SPEC, feature_shape=(14, 14, 1024), max_length=40)
-    shapes = jax.eval_shape(lambda key: init_params(model, spec, key), jax.random.key(0))
+    shapes = param_shapes(model, spec, {})
     assert count_parameters(shapes) == count
 
 
@@ -44,7 +44,7 @@ def test_a_word_cannot_see_later_words():
 
 def test_bfloat16_computes_in_16_bits_and_keeps_losses_in_32():
     model, batch = tiny.model(dtype="bfloat16"), tiny.batch([0, 1, 2, 5])
-    shapes = jax.eval_shape(lambda key: init_params(model, tiny.SPEC, key), jax.random.key(0))
+    shapes = param_shapes(model, tiny.SPEC, {})
     assert {leaf.dtype.name for leaf in jax.tree.leaves(shapes)} == {"float32"}
     half, full = (forward(m, tiny.params(model), batch) for m in (model, tiny.model()))
     assert half.memory.dtype == half.decoding.logits.dtype == "bfloat16"

@@ -16,7 +16,7 @@ from stand_ins import STAND_IN_CAPTIONS, small_clevr_dc
 
 from medic_jax.api import Captioner
 from medic_jax.main import main
-from medic_jax.training import loop
+from medic_jax.training import learner
 from medic_jax.training.checkpoints import Checkpoints
 from medic_jax.training.step import TrainState
 from medic_jax.training.trained_model import TrainedModel
@@ -82,7 +82,7 @@ def test_a_runs_folder(smoke):
 
 
 def test_a_resumed_run_equals_one_that_never_stopped(smoke, tmp_path, monkeypatch):
-    real_step = loop.train_step
+    real_step = learner.train_step
 
     def interrupted_step(state, *arguments, **keywords):
         if state.step == 27:
@@ -90,7 +90,7 @@ def test_a_resumed_run_equals_one_that_never_stopped(smoke, tmp_path, monkeypatc
         return real_step(state, *arguments, **keywords)
 
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "train_step", interrupted_step)
+        patch.setattr(learner, "train_step", interrupted_step)
         assert main([SMOKE, f"--workdir={tmp_path}"]) == 130
     assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["10", "20"]
     medic(SMOKE, f"--workdir={tmp_path}")
@@ -101,7 +101,7 @@ def test_a_resumed_run_equals_one_that_never_stopped(smoke, tmp_path, monkeypatc
 
 
 def test_a_finished_run_is_printed_without_training_again(copy, smoke, monkeypatch, capsys):
-    monkeypatch.delattr(loop, "train_step")
+    monkeypatch.delattr(learner, "train_step")
     (copy / "results.json").unlink()
     assert main([SMOKE, f"--workdir={copy}"]) == 0
     out = capsys.readouterr().out
@@ -151,7 +151,7 @@ def test_a_run_from_a_later_format_is_refused(copy, capsys):
 
 
 def test_divergence_stops_the_run_and_keeps_its_checkpoints(copy, monkeypatch, capsys):
-    monkeypatch.setattr(loop, "train_step", lambda state, *_, **__: (state, {"loss": np.nan}))
+    monkeypatch.setattr(learner, "train_step", lambda state, *_, **__: (state, {"loss": np.nan}))
     kept = sorted((copy / "checkpoints").iterdir())
     message = refusal(capsys, SMOKE, f"--workdir={copy}", "--config.train.steps=50")
     assert "diverged by step 45" in message
@@ -193,7 +193,7 @@ def test_running_out_of_device_memory_names_the_remedy(copy, monkeypatch, capsys
     def exhausted(*_, **__):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
 
-    monkeypatch.setattr(loop, "train_step", exhausted)
+    monkeypatch.setattr(learner, "train_step", exhausted)
     assert "batch_size" in refusal(capsys, SMOKE, f"--workdir={copy}", "--config.train.steps=50")
     assert list((copy / "predictions").iterdir()) == []  # They were of the weights of step 40.
 

@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+import tiny
 from safetensors.numpy import load_file
 
 from medic_jax.config.settings import LossSettings, MedicSettings, ModelSettings
@@ -23,6 +24,7 @@ SETTINGS = ModelSettings(
     decoder_layers=2,
     word_width=18,
     dropout=0.0,
+    coordinates=False,
     dtype="float32",
     medic=MedicSettings(router_width=24),
 )
@@ -43,7 +45,7 @@ class Recording:
         self.arrays = load_file(path)
         self.params = dirl_params(self.under("weights/"), GRID)
         settings = dataclasses.replace(SETTINGS, use_medic="medic" in self.params)
-        self.model = build_model(settings, LossSettings(), CLEVR, vocabulary_size=23)
+        self.model = build_model(settings, LossSettings(), CLEVR, tiny.vocabulary(23))
         inputs = self.under("inputs/")
         types = inputs.get("type_labels", np.zeros(len(inputs["tokens"]), int))
         self.batch = Batch(

@@ -10,7 +10,7 @@ from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch, build_model
 from medic_jax.taxonomy import CLEVR
 from medic_jax.text import Vocabulary
-from medic_jax.training.step import init_params
+from medic_jax.training.step import param_shapes
 
 SETTINGS = ModelSettings(
     width=8,
@@ -19,6 +19,7 @@ SETTINGS = ModelSettings(
     decoder_layers=2,
     word_width=6,
     dropout=0.0,
+    coordinates=False,
     dtype="float32",
     medic=MedicSettings(slots=5, router_width=4),
 )
@@ -27,7 +28,12 @@ SPEC = ModelSpec(Vocabulary(tuple("abcde")), CLEVR, "clevr", 7, (2, 3, 5), {})
 
 def model(loss=None, **changes):
     settings = dataclasses.replace(SETTINGS, **changes)
-    return build_model(settings, loss or LossSettings(), CLEVR, len(SPEC.vocabulary))
+    return build_model(settings, loss or LossSettings(), CLEVR, SPEC.vocabulary)
+
+
+def vocabulary(size):
+    """Made-up words, `size` of them with the four special ones."""
+    return Vocabulary(tuple(f"w{index}" for index in range(4, size)))
 
 
 def random_like(shapes, seed, scale=0.5):
@@ -37,8 +43,7 @@ def random_like(shapes, seed, scale=0.5):
 
 
 def params(model, seed=0):
-    shapes = jax.eval_shape(lambda key: init_params(model, SPEC, key), jax.random.key(0))
-    return random_like(shapes, seed)
+    return random_like(param_shapes(model, SPEC, model.load_frozen()), seed)
 
 
 def batch(types, seed=0):

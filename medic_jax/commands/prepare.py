@@ -18,11 +18,11 @@ def run(args: argparse.Namespace) -> int:
 
     from medic_jax.datasets.builder import describe_skipped
     from medic_jax.datasets.loading import get_builder, load_dataset
-    from medic_jax.inputs.stored_features import open_stored
+    from medic_jax.inputs.sources import open_stored
     from medic_jax.text import count_cut
 
     builder = get_builder(settings.data)
-    open_stored(builder.sample_feature_file(), settings.features)
+    open_stored(builder.sample_feature_file(), settings)
     dataset = load_dataset(builder)
 
     skipped = collections.Counter(pair.split for pair in builder.skipped)

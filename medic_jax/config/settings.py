@@ -42,6 +42,7 @@ class SyntheticSettings:
     image_size: tuple[Pixels, Pixels] = (160, 240)
     objects: tuple[Count, Count] = (3, 6)
     viewpoint: Share = 0.1
+    most_changes: Annotated[int, _between(1, 3)] = 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,6 +59,10 @@ class DataSettings:
     types: str = ""
     strict: bool = False
     max_length: Annotated[int, _between(3, 1024)] = 40
+    multi_change: bool = False
+    label_noise: Share = 0.0
+    leave_out: str = ""
+    reassign: str = ""
     synthetic: SyntheticSettings = SyntheticSettings()
     custom: CustomSettings = CustomSettings()
 
@@ -72,11 +77,20 @@ class FeatureSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MedicSettings:
+    routing: Literal["two_stage", "one_stage", "agnostic"] = "two_stage"
+    agnostic_experts: Annotated[int, _between(1, 1024)] = 6
+    experts: Literal["memory", "mlp", "none"] = "memory"
     slots: Count = 100
     temperature: Positive = 0.1
     router_width: Count = 512
     intra_margin: Cosine = 0.7
     inter_margin: Cosine = 0.2
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Blip2Settings:
+    checkpoint: str = "Salesforce/blip2-opt-2.7b"
+    rank: Annotated[int, _between(1, 1024)] = 8
 
 
 Recipe = Literal["paper", "released"]
@@ -93,10 +107,12 @@ class ModelSettings:
     decoder_layers: Count
     word_width: Count
     dropout: Rate
+    coordinates: bool
     feature_dropout: Rate = 0.0
     subtract_common: Share = 0.0
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     medic: MedicSettings = MedicSettings()
+    blip2: Blip2Settings = Blip2Settings()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,7 +126,7 @@ class LossSettings:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OptimizerSettings:
     learning_rate: Positive
-    schedule: Literal["polynomial", "cosine", "constant"]
+    schedule: Literal["polynomial", "steps", "cosine", "constant"]
     weight_decay: NonNegative
     warmup_steps: Natural = 0
     clip_norm: NonNegative = 0.0
@@ -123,6 +139,8 @@ class TrainSettings:
     log_every: Count = 50
     checkpoint_every: Count = 1_000
     patience: Natural = 0
+    start_from: str = ""
+    freeze: Literal["nothing", "old_experts", "old"] = "nothing"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -34,6 +34,7 @@ def generate(
     apply: Any = functools.partial(model.apply, variables, rngs=rngs)
     context, cache, routing = apply(before, after, beam_size, length, method="prefill")
     step = functools.partial(apply, context, method="step")
+    ids = model.backbone.vocabulary.specials
     if beam_size == 1:
-        return Generated(greedy_search(step, cache, len(before), length), routing)
-    return Generated(beam_search(step, cache, len(before), beam_size, length), routing)
+        return Generated(greedy_search(step, cache, len(before), length, ids), routing)
+    return Generated(beam_search(step, cache, len(before), beam_size, length, ids), routing)

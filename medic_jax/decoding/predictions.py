@@ -35,7 +35,7 @@ class Prediction:
 
 def predict(
     model: ChangeCaptioner,
-    params: Any,
+    variables: Any,
     spec: ModelSpec,
     batches: Iterable[tuple[Any, Any]],
     beam_size: int = 1,
@@ -44,7 +44,7 @@ def predict(
     for number, (before, after) in enumerate(batches):
         generated = generate(
             model,
-            {"params": params},
+            variables,
             before,
             after,
             length=spec.max_length,

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from medic_jax.text import END, PAD, START, UNKNOWN
+from medic_jax.text import Specials
 
 # (cache, tokens [B, K], position) -> (logits [B, K, V], cache). The cache's arrays are [B, K, ...].
 Step = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]
@@ -23,17 +24,21 @@ class _State(NamedTuple):
     cache: Any
 
 
-def greedy_search(step: Step, cache: Any, batch: int, length: int) -> jax.Array:
+def greedy_search(
+    step: Step, cache: Any, batch: int, length: int, ids: Specials = Specials()
+) -> jax.Array:
     """Takes the likeliest word each time, and stops once every caption has ended."""
 
     def advance(state: _State) -> _State:
-        log_probs, cache = _predict(step, state)
-        return _append(state._replace(cache=cache), log_probs.argmax(-1))
+        log_probs, cache = _predict(step, state, ids)
+        return _append(state._replace(cache=cache), log_probs.argmax(-1), ids)
 
-    return _run(advance, cache, batch, 1, length)
+    return _run(advance, cache, batch, 1, length, ids)
 
 
-def beam_search(step: Step, cache: Any, batch: int, beams: int, length: int) -> jax.Array:
+def beam_search(
+    step: Step, cache: Any, batch: int, beams: int, length: int, ids: Specials = Specials()
+) -> jax.Array:
     """Keeps the `beams` likeliest captions, ended or not, until the likeliest has ended.
 
     There is no length penalty, so a caption can only grow less likely, and none can overtake
@@ -41,9 +46,9 @@ def beam_search(step: Step, cache: Any, batch: int, beams: int, length: int) -> 
     """
 
     def advance(state: _State) -> _State:
-        log_probs, cache = _predict(step, state)
+        log_probs, cache = _predict(step, state, ids)
         words = log_probs.shape[-1]
-        only_padding = jnp.where(jnp.arange(words) == PAD, 0, -jnp.inf)[None, None]
+        only_padding = jnp.where(jnp.arange(words) == ids.pad, 0, -jnp.inf)[None, None]
         log_probs = jnp.where(state.finished[..., None], only_padding, log_probs)
         candidates = (state.scores[..., None] + log_probs).reshape(batch, -1)
         scores, chosen = jax.lax.top_k(candidates, beams)
@@ -51,33 +56,40 @@ def beam_search(step: Step, cache: Any, batch: int, beams: int, length: int) -> 
             lambda x: jax.vmap(lambda rows, parents: rows[parents])(x, chosen // words),
             (state.tokens, state.finished, cache),
         )
-        return _append(_State(state.position, tokens, finished, scores, cache), chosen % words)
+        return _append(_State(state.position, tokens, finished, scores, cache), chosen % words, ids)
 
-    return _run(advance, cache, batch, beams, length)
+    return _run(advance, cache, batch, beams, length, ids)
 
 
-def _predict(step: Step, state: _State) -> tuple[jax.Array, Any]:
+def _predict(step: Step, state: _State, ids: Specials) -> tuple[jax.Array, Any]:
     logits, cache = step(state.cache, state.tokens[:, :, state.position], state.position)
     log_probs = jax.nn.log_softmax(logits.astype(jnp.float32))
-    return log_probs.at[..., UNKNOWN].set(-jnp.inf), cache
+    return jnp.where(
+        np.isin(np.arange(logits.shape[-1]), ids.banned)[None, None], -jnp.inf, log_probs
+    ), cache
 
 
-def _append(state: _State, words: jax.Array) -> _State:
-    finished = state.finished | (words == END) | (words == PAD)
+def _append(state: _State, words: jax.Array, ids: Specials) -> _State:
+    finished = state.finished | jnp.isin(words, np.array(ids.stops))
     position = state.position + 1
-    tokens = state.tokens.at[:, :, position].set(jnp.where(finished, PAD, words))
+    tokens = state.tokens.at[:, :, position].set(jnp.where(finished, ids.pad, words))
     return state._replace(position=position, tokens=tokens, finished=finished)
 
 
 def _run(
-    advance: Callable[[_State], _State], cache: Any, batch: int, beams: int, length: int
+    advance: Callable[[_State], _State],
+    cache: Any,
+    batch: int,
+    beams: int,
+    length: int,
+    ids: Specials,
 ) -> jax.Array:
     def unfinished(state: _State) -> jax.Array:
         return (state.position < length - 1) & ~state.finished[:, 0].all()
 
     start = _State(
         position=jnp.zeros((), jnp.int32),
-        tokens=jnp.full((batch, beams, length), PAD, jnp.int32).at[:, :, 0].set(START),
+        tokens=jnp.full((batch, beams, length), ids.pad, jnp.int32).at[:, :, 0].set(ids.start),
         finished=jnp.zeros((batch, beams), bool),
         # All beams begin alike, so only the first may branch.
         scores=jnp.full((batch, beams), -jnp.inf, jnp.float32).at[:, 0].set(0),

@@ -99,7 +99,7 @@ def copy_captions(
 
 def caption_split(
     model: ChangeCaptioner,
-    params: Any,
+    variables: Any,
     spec: ModelSpec,
     records: Sequence[Record],
     features: FeatureCache,
@@ -109,5 +109,5 @@ def caption_split(
 ) -> CaptionedSplit:
     batch_size = devices.round_up_to_devices(min(batch_size, len(records)))
     batches = feature_batches(records, features, batch_size=batch_size, sharding=devices.by_batch())
-    predictions = predict(model, params, spec, batches, beam_size)
+    predictions = predict(model, variables, spec, batches, beam_size)
     return CaptionedSplit(spec, records, list(itertools.islice(predictions, len(records))))

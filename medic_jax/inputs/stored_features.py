@@ -56,12 +56,3 @@ class StoredFeatures:
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         return batch
-
-
-def open_stored(sample: Path | None, settings: FeatureSettings) -> StoredFeatures | None:
-    """For a dataset of `.npy` files. A `sample` that does not fit fails here, before long work."""
-    if sample is None:
-        return None
-    stored = StoredFeatures(settings)
-    stored.read(sample)
-    return stored

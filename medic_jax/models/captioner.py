@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import LossSettings, ModelSettings
 from medic_jax.errors import unknown_choice
-from medic_jax.models.backbones import Backbone, Decoding, Encoding, get_backbone
+from medic_jax.models.backbones import Backbone, Decoding, Encoding, Targets, get_backbone
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.medic import Medic, MedicOutput, Routing
-from medic_jax.models.ops import Losses, caption_loss
+from medic_jax.models.ops import Losses
 from medic_jax.taxonomy import Taxonomy
+from medic_jax.text import Tokenizer
 
 
 class Batch(NamedTuple):
@@ -23,7 +25,7 @@ class Batch(NamedTuple):
     before: jax.Array  # [B, H, W, C]
     after: jax.Array
     tokens: jax.Array  # [B, L]: start, words, end, padding
-    labels: jax.Array  # [B, T]: true at each pair's type, and nowhere if that is unknown
+    labels: jax.Array  # [B, T]: true at each of a pair's types, and nowhere if they are unknown
 
 
 class TrainingPass(NamedTuple):
@@ -34,11 +36,20 @@ class TrainingPass(NamedTuple):
     losses: Losses  # Unweighted.
 
 
+def with_coordinates(features: jax.Array) -> jax.Array:
+    """Appends to [B, H, W, C] each cell's column and row, from -1 to just under 1."""
+    batch, height, width, _ = features.shape
+    places = np.meshgrid(2 * np.arange(width) / width - 1, 2 * np.arange(height) / height - 1)
+    grid = jnp.broadcast_to(np.stack(places, -1), (batch, height, width, 2))
+    return jnp.concatenate([features, grid.astype(jnp.float32)], -1)
+
+
 class ChangeCaptioner(nn.Module):
     """Only `__call__`, the training pass, sees labels. `prefill` and `step` write captions."""
 
     backbone: Backbone
     medic: Medic | None
+    taxonomy: Taxonomy
 
     def setup(self) -> None:
         self.drop_channels = Dropout(self.backbone.settings.feature_dropout)
@@ -55,6 +66,8 @@ class ChangeCaptioner(nn.Module):
         if train and self.drop_channels.rate:
             kept = self.drop_channels(jnp.ones((len(before), 1, 1, before.shape[-1])), train=True)
             before, after = before * kept, after * kept
+        if self.backbone.settings.coordinates:
+            before, after = with_coordinates(before), with_coordinates(after)
         return self.backbone.encode(before, after, train=train)
 
     def __call__(self, batch: Batch, *, train: bool) -> TrainingPass:
@@ -67,12 +80,16 @@ class ChangeCaptioner(nn.Module):
             )
         memory = self.backbone.memory(encoding, medic.feature if medic else None, train=train)
         decoding = self.backbone.decode(memory, batch.tokens, train=train)
-        losses = {
-            "caption": caption_loss(decoding.logits, batch.tokens),
-            **self.backbone.losses(encoding, decoding, train=train),
-            **medic_losses,
-        }
+        unchanged = batch.labels[:, len(self.taxonomy.changes) :].any(-1)
+        targets = Targets(batch.tokens, ~unchanged)
+        losses = self.backbone.losses(encoding, decoding, targets, train=train) | medic_losses
         return TrainingPass(encoding, medic, memory, decoding, losses)
+
+    @nn.nowrap
+    def load_frozen(self) -> dict[str, Any]:
+        """The collections that `apply` needs beside `params`."""
+        weights = self.backbone.load_frozen()
+        return {"frozen": {"backbone": weights}} if weights else {}
 
     @nn.nowrap
     def with_router_noise(self, deviation: float) -> "ChangeCaptioner":
@@ -144,14 +161,14 @@ def _generation(gpu: Any) -> int:
 
 
 def build_model(
-    settings: ModelSettings, loss: LossSettings, taxonomy: Taxonomy, vocabulary_size: int
+    settings: ModelSettings, loss: LossSettings, taxonomy: Taxonomy, vocabulary: Tokenizer
 ) -> ChangeCaptioner:
     dtype = compute_dtype(settings.dtype)
-    backbone = get_backbone(settings.backbone)(settings, vocabulary_size, dtype)
+    backbone = get_backbone(settings.backbone)(settings, vocabulary, dtype)
     if not settings.use_medic:
-        return ChangeCaptioner(backbone, None)
+        return ChangeCaptioner(backbone, None, taxonomy)
     medic = Medic(taxonomy, settings.medic, settings.recipe, loss.router > 0, dtype)
-    return ChangeCaptioner(backbone, medic)
+    return ChangeCaptioner(backbone, medic, taxonomy)
 
 
 def count_parameters(params: Any) -> int:

@@ -13,7 +13,6 @@ from medic_jax import devices
 from medic_jax.inputs.batches import feature_batches
 from medic_jax.models.captioner import ChangeCaptioner
 from medic_jax.report.scored_run import ScoredRun
-from medic_jax.text import PAD
 
 _CHANGE_LOGITS = ("medic", "router", "change", "logits")
 
@@ -36,7 +35,7 @@ def inspect_run(scored: ScoredRun, rows: Sequence[int]) -> Inspection:
     tokens = np.stack([spec.vocabulary.encode(text, spec.max_length) for text in captions])
     pairs = feature_batches(records, scored.features, batch_size=size, sharding=devices.by_batch())
     batches = [
-        jax.device_get(inspect_batch(trained.model, trained.params, before, after, words))
+        jax.device_get(inspect_batch(trained.model, trained.variables, before, after, words))
         for (before, after), words in zip(pairs, np.split(tokens, len(tokens) // size), strict=True)
     ]
     return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(rows)], *batches)
@@ -44,14 +43,14 @@ def inspect_run(scored: ScoredRun, rows: Sequence[int]) -> Inspection:
 
 @functools.partial(jax.jit, static_argnames="model")
 def inspect_batch(
-    model: ChangeCaptioner, params: Any, before: jax.Array, after: jax.Array, tokens: jax.Array
+    model: ChangeCaptioner, variables: Any, before: jax.Array, after: jax.Array, tokens: jax.Array
 ) -> Inspection:
     """Inspects pairs of features [B, H, W, C], whose captions are `tokens` [B, L]."""
 
     def is_change_logits(module: nn.Module, method: str) -> bool:
         return module.path == _CHANGE_LOGITS and method == "__call__"
 
-    apply: Any = functools.partial(model.apply, {"params": params})
+    apply: Any = functools.partial(model.apply, variables)
     inspection, captured = apply(
         before, after, tokens, method=_look_inside, capture_intermediates=is_change_logits
     )
@@ -73,7 +72,8 @@ def _look_inside(
 
     # Position i writes token i + 1, so it counts only if that token is part of the caption.
     attention = model.backbone.decode(memory, tokens, train=False).attention[:, :-1]
-    looked = attention.mean(1, dtype=jnp.float32, where=(tokens[:, 1:] != PAD)[..., None])
+    written = tokens[:, 1:] != model.backbone.vocabulary.specials.pad
+    looked = attention.mean(1, dtype=jnp.float32, where=written[..., None])
     _, height, width, _ = feature.shape
     on_grid = looked.reshape(-1, height, width) if looked.shape[1] == height * width else None
     return Inspection(feature.mean((1, 2), dtype=jnp.float32), addresses, None, on_grid)

@@ -1,6 +1,5 @@
 """How long a run will take, from a few timed steps on this machine."""
 
-import functools
 import time
 from collections.abc import Callable
 
@@ -8,11 +7,8 @@ import jax
 import numpy as np
 
 from medic_jax import devices
-from medic_jax.config.settings import Settings
-from medic_jax.model_spec import ModelSpec
-from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective
-from medic_jax.training.optimizer import build_optimizer
-from medic_jax.training.step import init_state, train_step
+from medic_jax.models.captioner import Batch
+from medic_jax.training.learner import Learner
 
 
 def seconds_per_call(function: Callable[[], object]) -> float:
@@ -25,13 +21,10 @@ def seconds_per_call(function: Callable[[], object]) -> float:
     return elapsed / calls
 
 
-def seconds_per_step(model: ChangeCaptioner, spec: ModelSpec, settings: Settings) -> float:
-    """Times the train step on zeros. Training then reuses what this compiles."""
-    objective = Objective.build(settings.model.backbone, settings.loss)
-    optimizer = build_optimizer(settings.optimizer, settings.train.steps)
-    size, key = settings.train.batch_size, jax.random.key(0)
-    shapes = jax.eval_shape(functools.partial(init_state, model, spec, optimizer), key)
-    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+def seconds_per_step(learner: Learner, size: int) -> float:
+    """Times the train step on `size` pairs of zeros. Training then reuses what this compiles."""
+    spec = learner.spec
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), learner.state_shapes)
     state = jax.device_put(zeros, devices.replicated())
     features = np.zeros((size, *spec.feature_shape), np.float16)
     tokens = np.zeros((size, spec.max_length), np.int32)
@@ -40,9 +33,7 @@ def seconds_per_step(model: ChangeCaptioner, spec: ModelSpec, settings: Settings
 
     def step() -> None:
         nonlocal state
-        state, metrics = train_step(
-            state, {}, batch, key, model=model, objective=objective, optimizer=optimizer
-        )
+        state, metrics = learner.step(state, batch)
         jax.block_until_ready(metrics)
 
     return seconds_per_call(step)

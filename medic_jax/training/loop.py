@@ -1,6 +1,5 @@
 """The training loop: step, log, validate, save."""
 
-import functools
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -12,21 +11,20 @@ import numpy as np
 from medic_jax import devices
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
-from medic_jax.model_spec import ModelSpec
-from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective, count_parameters
+from medic_jax.models.captioner import Batch, count_parameters
 from medic_jax.progress import progress_bar
 from medic_jax.training.checkpoints import Checkpoints
+from medic_jax.training.learner import Learner
 from medic_jax.training.metrics_log import MetricsLog, validations_since_best
-from medic_jax.training.optimizer import build_optimizer, build_schedule
+from medic_jax.training.optimizer import build_schedule
 from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.step import Metrics, init_state, train_step
+from medic_jax.training.step import Metrics
 
 logger = logging.getLogger(__name__)
 
 
 def train(
-    model: ChangeCaptioner,
-    spec: ModelSpec,
+    learner: Learner,
     settings: Settings,
     run: RunFolder,
     batches: Callable[[range], Iterator[Batch]],
@@ -39,11 +37,7 @@ def train(
         validate: Scores parameters. Its `CIDEr`, if any, chooses the best checkpoint.
     """
     plan = settings.train
-    objective = Objective.build(settings.model.backbone, settings.loss)
-    optimizer = build_optimizer(settings.optimizer, plan.steps)
     schedule = build_schedule(settings.optimizer, plan.steps)
-    init_key, dropout_key = jax.random.split(jax.random.key(settings.seed))
-    init = functools.partial(init_state, model, spec, optimizer)
 
     def out_of_patience(step: int) -> bool:
         return 0 < plan.patience <= validations_since_best(run.metrics, step)
@@ -60,12 +54,9 @@ def train(
             return
         if start:
             logger.info("Resuming %s from step %d.", run.path, start)
-            state = checkpoints.restore_state(start, jax.eval_shape(init, init_key))
+            state = checkpoints.restore_state(start, learner.state_shapes)
         else:
-            # This runs once, so optimising its code would take longer than running it.
-            options = {"xla_backend_optimization_level": 0}
-            placed = jax.jit(init, out_shardings=devices.replicated(), compiler_options=options)
-            state = placed(init_key)
+            state = learner.first_state()
         run.clear_scores()
         size = f"{count_parameters(state.params):,}"
         logger.info("Training %s parameters on %s.", size, devices.describe())
@@ -76,15 +67,7 @@ def train(
             progress_bar("Training", plan.steps, "step", start) as bar,
         ):
             for step, batch in enumerate(batches(range(start, plan.steps)), start + 1):
-                state, metrics = train_step(
-                    state,
-                    {},
-                    batch,
-                    dropout_key,
-                    model=model,
-                    objective=objective,
-                    optimizer=optimizer,
-                )
+                state, metrics = learner.step(state, batch)
                 window.append(metrics)
                 bar.update()
                 saving = step % plan.checkpoint_every == 0 or step == plan.steps

@@ -1,6 +1,7 @@
-"""Adam on the release's schedule, with optional warm-up, clipping and weight decay."""
+"""Adam on a backbone's schedule, with optional warm-up, clipping and weight decay."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import optax
 from medic_jax.config.settings import OptimizerSettings
 
 POLYNOMIAL_POWER = 0.9
+DECAY_POINTS = (0.4, 0.8)  # The shares of a run at which the `steps` schedule falls tenfold.
 
 
 def build_schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
@@ -16,6 +18,9 @@ def build_schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
     rate = settings.learning_rate
     decay = {
         "polynomial": optax.polynomial_schedule(rate, 0.0, POLYNOMIAL_POWER, steps),
+        "steps": optax.piecewise_constant_schedule(
+            rate, {math.ceil(share * steps): 0.1 for share in DECAY_POINTS}
+        ),
         "cosine": optax.cosine_decay_schedule(rate, steps),
         "constant": optax.constant_schedule(rate),
     }[settings.schedule]

@@ -12,10 +12,11 @@ import filelock
 
 from medic_jax import files
 from medic_jax.config.checks import flatten, freeze
-from medic_jax.config.settings import Settings
+from medic_jax.config.settings import ModelSettings, Settings
 from medic_jax.datasets.records import Dataset, Split
 from medic_jax.errors import UserError
 from medic_jax.model_spec import ModelSpec
+from medic_jax.models.backbones import get_backbone
 
 FORMAT_VERSION = 1
 
@@ -136,11 +137,16 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def read_settings(self) -> Settings:
-        return freeze(self._read(self.config).get("config", {}), defaults={})
+        stored = self._read(self.config).get("config", {})
+        # A setting that is newer than the run takes its default.
+        backbone = get_backbone(stored.get("model", {}).get("backbone", "dirl"))
+        return freeze(stored, backbone.defaults)
 
-    def read_spec(self) -> ModelSpec:
+    def read_spec(self, settings: ModelSettings) -> ModelSpec:
+        stored, backbone = self._read(self.model), get_backbone(settings.backbone)
         try:
-            return ModelSpec.from_json(self._read(self.model))
+            vocabulary = backbone.stored_tokenizer(settings, stored["vocabulary"])
+            return ModelSpec.from_json(stored, vocabulary)
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{self.model} is damaged ({error!r}). Restore it.") from error
 

@@ -20,17 +20,22 @@ class TrainState(NamedTuple):
     optimizer: optax.OptState
 
 
-def init_params(model: ChangeCaptioner, spec: ModelSpec, key: jax.Array) -> Any:
+def init_params(
+    model: ChangeCaptioner, spec: ModelSpec, frozen: Mapping[str, Any], key: jax.Array
+) -> Any:
+    """Fresh weights. For their shapes alone, `frozen` may be shapes too."""
     features = jnp.zeros((1, *spec.feature_shape))
     tokens = jnp.zeros((1, spec.max_length), jnp.int32)
-    labels = jnp.zeros((1, len(spec.taxonomy.names)), bool)
-    return model.init(key, Batch(features, features, tokens, labels), train=False)["params"]
+    batch = Batch(features, features, tokens, jnp.zeros((1, len(spec.taxonomy.names)), bool))
+    _, made = model.apply(frozen, batch, train=False, rngs={"params": key}, mutable="params")
+    return made["params"]
 
 
-def init_state(
-    model: ChangeCaptioner, spec: ModelSpec, optimizer: optax.GradientTransformation, key: jax.Array
-) -> TrainState:
-    params = init_params(model, spec, key)
+def param_shapes(model: ChangeCaptioner, spec: ModelSpec, frozen: Mapping[str, Any]) -> Any:
+    return jax.eval_shape(functools.partial(init_params, model, spec), frozen, jax.random.key(0))
+
+
+def init_state(optimizer: optax.GradientTransformation, params: Any) -> TrainState:
     return TrainState(jnp.zeros((), jnp.int32), params, optimizer.init(params))
 
 

@@ -1,22 +1,23 @@
 """A run's chosen weights, with all that is needed to use them."""
 
 import dataclasses
-import functools
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 
+from medic_jax import devices
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.files import fingerprint
+from medic_jax.inputs.sources import ImageReader, open_image_reader
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner, build_model
 from medic_jax.training.checkpoints import Checkpoints
 from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.step import init_params
-from medic_jax.vision.extractor import Extractor
+from medic_jax.training.step import param_shapes
 
 logger = logging.getLogger(__name__)
 
@@ -45,21 +46,28 @@ class TrainedModel:
     model: ChangeCaptioner
     params: Any
     step: int
+    frozen: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return {**self.frozen, "params": self.params}
 
     @classmethod
     def load(cls, path: Path, moved: Moved = Moved()) -> "TrainedModel":
         """The checkpoint of the run at `path` that scored best on validation."""
         run = RunFolder(path)
-        settings, spec = moved.apply(run.read_settings()), run.read_spec()
+        settings = moved.apply(run.read_settings())
+        spec = run.read_spec(settings.model)
         if not run.saved_steps():
             raise UserError(f"{path} has no checkpoint yet. Let its training command run on.")
-        model = build_model(settings.model, settings.loss, spec.taxonomy, len(spec.vocabulary))
-        shapes = jax.eval_shape(functools.partial(init_params, model, spec), jax.random.key(0))
+        model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
+        frozen = jax.device_put(model.load_frozen(), devices.replicated())
         with Checkpoints(run.checkpoints, read_only=True) as checkpoints:
             step = checkpoints.best_step()
-            return cls(settings, spec, model, checkpoints.restore_params(step, shapes), step)
+            params = checkpoints.restore_params(step, param_shapes(model, spec, frozen))
+        return cls(settings, spec, model, params, step, frozen)
 
-    def load_extractor(self) -> Extractor:
+    def load_extractor(self) -> ImageReader:
         """The extractor that it was trained on; any other would give nonsense in silence."""
         features = self.settings.features
         if Path(features.weights).is_absolute() and not Path(features.weights).exists():
@@ -67,7 +75,7 @@ class TrainedModel:
                 f"The run's extractor weights, {features.weights}, are not there. Say where they "
                 "are with --weights."
             )
-        extractor = Extractor(features.extractor, features.weights, features.image_size)
+        extractor = open_image_reader(self.settings)
         if self.spec.extractor.get("stored"):
             logger.warning(
                 "This model was trained on .npy features. Its captions of images are right only "

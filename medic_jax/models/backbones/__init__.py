@@ -2,9 +2,9 @@
 
 from medic_jax.errors import unknown_choice
 from medic_jax.models.backbones.dirl import Dirl
-from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding
+from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
 
-__all__ = ["BACKBONES", "Backbone", "Decoding", "Encoding", "get_backbone"]
+__all__ = ["BACKBONES", "Backbone", "Decoding", "Encoding", "Targets", "get_backbone"]
 
 BACKBONES: dict[str, type[Backbone]] = {"dirl": Dirl}
 

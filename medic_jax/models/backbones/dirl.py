@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
-from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding
+from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.layers import Attention, FeedForward, KeyValues, Linear, sinusoids, xavier
 from medic_jax.models.ops import Losses, info_nce
@@ -122,6 +122,7 @@ class Dirl(Backbone):
         "model.decoder_layers": 2,
         "model.word_width": 300,
         "model.dropout": 0.1,
+        "model.coordinates": False,
         "optimizer.learning_rate": 2e-4,
         "optimizer.schedule": "polynomial",
         "optimizer.weight_decay": 0.0,
@@ -135,11 +136,11 @@ class Dirl(Backbone):
         self.encoder = [EncoderLayer(settings, dtype) for _ in range(settings.encoder_layers)]
         self.memory_projection = Linear(settings.width, dtype)
         self.memory_norm = _norm(dtype)
-        self.words = self.param("words", xavier, (self.vocabulary_size, settings.word_width))
+        self.words = self.param("words", xavier, (len(self.vocabulary), settings.word_width))
         self.word_projection = Linear(settings.width, dtype)
         self.word_norm = _norm(dtype)
         self.decoder = [DecoderLayer(settings, dtype) for _ in range(settings.decoder_layers)]
-        self.logits = Linear(self.vocabulary_size, dtype)
+        self.logits = Linear(len(self.vocabulary), dtype)
         self.drop = Dropout(settings.dropout)
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
@@ -169,9 +170,12 @@ class Dirl(Backbone):
             x, visual, attention = layer.read_images(text, images, train=train)
         return Decoding(self.logits(x), attention.mean(1), extras=(text, visual))
 
-    def losses(self, encoding: Encoding, decoding: Decoding, *, train: bool) -> Losses:
+    def losses(
+        self, encoding: Encoding, decoding: Decoding, targets: Targets, *, train: bool
+    ) -> Losses:
         projected = self.decorrelation_head(encoding.extras, train=train)
         return {
+            **super().losses(encoding, decoding, targets, train=train),
             "decorrelation": decorrelation_loss(projected[:, 0], projected[:, 1]),
             "ccr": contrastive_loss(*decoding.extras),
         }

@@ -1,6 +1,6 @@
 """What a change-captioning model provides, so that MEDIC, training and decoding can use it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
-from medic_jax.models.ops import Losses
+from medic_jax.models.ops import Losses, caption_loss
+from medic_jax.text import Tokenizer, Vocabulary
 
 
 class Encoding(NamedTuple):
@@ -24,6 +25,13 @@ class Decoding(NamedTuple):
     extras: Any = None
 
 
+class Targets(NamedTuple):
+    """What a backbone's own losses may know of the truth."""
+
+    tokens: jax.Array  # [B, L]
+    changed: jax.Array  # [B]: false only for pairs that are labelled as unchanged.
+
+
 class Backbone(nn.Module):
     """A difference encoder and a caption decoder, with a gap for MEDIC between them.
 
@@ -36,11 +44,33 @@ class Backbone(nn.Module):
     loss_weights: ClassVar[Mapping[str, float]]
 
     settings: ModelSettings
-    vocabulary_size: int
+    vocabulary: Tokenizer
     dtype: DTypeLike = jnp.float32
 
+    @classmethod
+    def pixels(cls, settings: ModelSettings) -> tuple[int, int] | None:
+        """The height and width at which it reads each image. None if it reads ResNet features."""
+        return None
+
+    @classmethod
+    def new_tokenizer(
+        cls, settings: ModelSettings, captions: Sequence[str], *, sentences: bool
+    ) -> Tokenizer:
+        """The tokeniser for these training captions, which may have several `sentences`."""
+        return Vocabulary.from_captions(captions, sentences=sentences)
+
+    @classmethod
+    def stored_tokenizer(cls, settings: ModelSettings, stored: dict[str, Any]) -> Tokenizer:
+        """The tokeniser whose `to_json` gave `stored`."""
+        return Vocabulary.from_json(stored)
+
+    @nn.nowrap
+    def load_frozen(self) -> dict[str, Any]:
+        """Its `frozen` collection: weights that are neither trained nor checkpointed."""
+        return {}
+
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
-        """Compares two images, given as features [B, H, W, C]."""
+        """Compares two images, given as features [B, H, W, C] or as pixels from 0 to 255."""
         raise NotImplementedError
 
     def memory(
@@ -53,9 +83,11 @@ class Backbone(nn.Module):
         """Predicts the successor of each of `tokens` [B, L] at once."""
         raise NotImplementedError
 
-    def losses(self, encoding: Encoding, decoding: Decoding, *, train: bool) -> Losses:
-        """The backbone's own unweighted terms, apart from the caption loss."""
-        raise NotImplementedError
+    def losses(
+        self, encoding: Encoding, decoding: Decoding, targets: Targets, *, train: bool
+    ) -> Losses:
+        """The unweighted terms: `caption`, and one for each of `loss_weights`."""
+        return {"caption": caption_loss(decoding.logits, targets.tokens)}
 
     def prefill(self, memory: jax.Array, beams: int, length: int) -> tuple[Any, Any]:
         """Prepares for `step`.

@@ -1,0 +1,37 @@
+"""What turns a dataset's files into a backbone's input."""
+
+from pathlib import Path
+
+from medic_jax.config.settings import Settings
+from medic_jax.errors import UserError
+from medic_jax.inputs.stored_features import StoredFeatures
+from medic_jax.models.backbones import get_backbone
+from medic_jax.vision.extractor import Extractor
+from medic_jax.vision.pixels import Pixels
+
+ImageReader = Extractor | Pixels
+
+
+def open_image_reader(settings: Settings) -> ImageReader:
+    if size := _pixels(settings):
+        return Pixels(size)
+    wanted = settings.features
+    return Extractor(wanted.extractor, wanted.weights, wanted.image_size)
+
+
+def open_stored(sample: Path | None, settings: Settings) -> StoredFeatures | None:
+    """For a dataset of `.npy` files. A `sample` that does not fit fails here, before long work."""
+    if sample is None:
+        return None
+    if _pixels(settings):
+        raise UserError(
+            f"{settings.model.backbone} reads images, and {settings.data.source} holds .npy "
+            "features. Give the images with --config.data.source."
+        )
+    stored = StoredFeatures(settings.features)
+    stored.read(sample)
+    return stored
+
+
+def _pixels(settings: Settings) -> tuple[int, int] | None:
+    return get_backbone(settings.model.backbone).pixels(settings.model)

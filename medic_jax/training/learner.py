@@ -1,0 +1,64 @@
+"""A model with all that stays the same from one train step to the next."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import optax
+
+from medic_jax import devices
+from medic_jax.config.settings import Settings
+from medic_jax.model_spec import ModelSpec
+from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective, build_model
+from medic_jax.training.optimizer import build_optimizer
+from medic_jax.training.step import Metrics, TrainState, init_params, init_state, train_step
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    spec: ModelSpec
+    model: ChangeCaptioner
+    frozen: Mapping[str, Any]
+    objective: Objective
+    optimizer: optax.GradientTransformation
+    init_key: jax.Array
+    dropout_key: jax.Array
+
+    @classmethod
+    def build(cls, settings: Settings, spec: ModelSpec) -> "Learner":
+        model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
+        return cls(
+            spec,
+            model,
+            jax.device_put(model.load_frozen(), devices.replicated()),
+            Objective.build(settings.model.backbone, settings.loss),
+            build_optimizer(settings.optimizer, settings.train.steps),
+            *jax.random.split(jax.random.key(settings.seed)),
+        )
+
+    def first_state(self) -> TrainState:
+        # This runs once, so optimising its code would take longer than running it.
+        options = {"xla_backend_optimization_level": 0}
+        placed = jax.jit(self._init, out_shardings=devices.replicated(), compiler_options=options)
+        return placed(self.frozen, self.init_key)
+
+    @functools.cached_property
+    def state_shapes(self) -> TrainState:
+        return jax.eval_shape(self._init, self.frozen, self.init_key)
+
+    def step(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+        """One update, which uses up `state`."""
+        return train_step(
+            state,
+            self.frozen,
+            batch,
+            self.dropout_key,
+            model=self.model,
+            objective=self.objective,
+            optimizer=self.optimizer,
+        )
+
+    def _init(self, frozen: Mapping[str, Any], key: jax.Array) -> TrainState:
+        return init_state(self.optimizer, init_params(self.model, self.spec, frozen, key))
