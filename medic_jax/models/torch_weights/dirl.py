@@ -1,11 +1,10 @@
-"""Our parameter tree from the state dicts of the authors' PyTorch models."""
+"""The names in the state dicts of DIRL and of DIRL+MEDIC."""
 
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-Weights = Mapping[str, np.ndarray]
+from medic_jax.models.torch_weights.common import Weights, linear, norm, numbered
 
 
 def dirl_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
@@ -18,31 +17,31 @@ def dirl_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
     core = "decoder.core"
     backbone = {
         "embedder": {
-            "projection": _linear(weights, "encoder.img.0"),
+            "projection": linear(weights, "encoder.img.0"),
             "rows": weights["encoder.h_embedding.weight"][: grid[0]],
             "columns": weights["encoder.w_embedding.weight"][: grid[1]],
         },
         "decorrelation_head": _feed_forward(weights, "encoder.mlp.0", "encoder.mlp.3"),
-        "memory_projection": _linear(weights, f"{core}.embed_fc.0"),
-        "memory_norm": _norm(weights, f"{core}.embed_fc.1"),
+        "memory_projection": linear(weights, f"{core}.embed_fc.0"),
+        "memory_norm": norm(weights, f"{core}.embed_fc.1"),
         "words": weights[f"{core}.embed.weight"],
-        "word_projection": _linear(weights, f"{core}.fc.0"),
-        "word_norm": _norm(weights, f"{core}.fc.1"),
-        "logits": _linear(weights, "decoder.logit"),
+        "word_projection": linear(weights, f"{core}.fc.0"),
+        "word_norm": norm(weights, f"{core}.fc.1"),
+        "logits": linear(weights, "decoder.logit"),
     }
-    for index, layer in enumerate(_numbered(weights, "encoder.transformer")):
+    for index, layer in enumerate(numbered(weights, "encoder.transformer")):
         backbone[f"encoder_{index}"] = {
             "attention": _attention(weights, f"{layer}.attention"),
-            "norm": _norm(weights, f"{layer}.norm1"),
+            "norm": norm(weights, f"{layer}.norm1"),
         }
-    for index, layer in enumerate(_numbered(weights, f"{core}.layer")):
+    for index, layer in enumerate(numbered(weights, f"{core}.layer")):
         backbone[f"decoder_{index}"] = {
             "self_attention": _attention(weights, f"{layer}.self_att"),
             "cross_attention": _attention(weights, f"{layer}.cross_att"),
             "feed_forward": _feed_forward(weights, f"{layer}.linear1", f"{layer}.linear2"),
-            "self_norm": _norm(weights, f"{layer}.norm1"),
-            "cross_norm": _norm(weights, f"{layer}.norm2"),
-            "out_norm": _norm(weights, f"{layer}.norm3"),
+            "self_norm": norm(weights, f"{layer}.norm1"),
+            "cross_norm": norm(weights, f"{layer}.norm2"),
+            "out_norm": norm(weights, f"{layer}.norm3"),
         }
     if "encoder.change_classifier.0.weight" not in weights:
         return {"backbone": backbone}
@@ -51,7 +50,7 @@ def dirl_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
 
 def _medic(weights: Weights) -> dict[str, Any]:
     experts = [
-        *_numbered(weights, "encoder.expert_modules_change"),
+        *numbered(weights, "encoder.expert_modules_change"),
         "encoder.expert_module_no_change",
     ]
     return {
@@ -69,29 +68,13 @@ def _medic(weights: Weights) -> dict[str, Any]:
     }
 
 
-def _numbered(weights: Weights, prefix: str) -> Iterator[str]:
-    index = 0
-    while any(name.startswith(f"{prefix}.{index}.") for name in weights):
-        yield f"{prefix}.{index}"
-        index += 1
-
-
-def _linear(weights: Weights, name: str) -> Weights:
-    matrix = weights[f"{name}.weight"]  # A 1x1 convolution has two more axes.
-    return {"kernel": matrix.reshape(matrix.shape[:2]).T, "bias": weights[f"{name}.bias"]}
-
-
 def _convolution(weights: Weights, name: str) -> Weights:
     kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0)
     return {"kernel": kernel, "bias": weights[f"{name}.bias"]}
 
 
-def _norm(weights: Weights, name: str) -> Weights:
-    return {"scale": weights[f"{name}.weight"], "bias": weights[f"{name}.bias"]}
-
-
 def _feed_forward(weights: Weights, widen: str, narrow: str) -> dict[str, Weights]:
-    return {"widen": _linear(weights, widen), "narrow": _linear(weights, narrow)}
+    return {"widen": linear(weights, widen), "narrow": linear(weights, narrow)}
 
 
 def _attention(weights: Weights, name: str) -> dict[str, Weights]:
@@ -102,5 +85,5 @@ def _attention(weights: Weights, name: str) -> dict[str, Weights]:
             part: {"kernel": matrix.T, "bias": bias}
             for part, matrix, bias in zip(("query", "key", "value"), matrices, biases, strict=True)
         },
-        "out": _linear(weights, f"{name}.out_proj"),
+        "out": linear(weights, f"{name}.out_proj"),
     }
