@@ -9,7 +9,8 @@ def get_config() -> ConfigDict:
     config = base.get_config()
     config.data.name = "spot_the_diff_multi"
     config.data.source = "data/spot_the_diff"
-    config.data.max_length = 62  # 60 words, the start and the end.
+    config.data.multi_change = True
+    config.data.max_length = 70  # 60 words, the stops between sentences, the start and the end.
     config.train.steps = 50_000
     config.train.batch_size = 128
     return config

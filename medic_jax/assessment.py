@@ -72,7 +72,9 @@ def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Datas
             "whose features need not be the same. Give the images with --source."
         )
     features = FeatureCache(stored or trained.load_extractor())
-    dataset = load_dataset(builder)
+    dataset = load_dataset(builder, settings.seed)
+    if not dataset.splits[split].records:
+        raise UserError(f"data.leave_out empties the {split} split. Choose another with --split.")
     run.check_pairs(split, dataset.splits[split])
     for name in (split, "train") if settings.eval.baseline else (split,):
         features.add(dataset.splits[name].images, settings.features.batch_size, name)

@@ -8,6 +8,9 @@ from medic_jax.errors import unknown_choice
 NO_CHANGE = "no_change"
 NO_CHANGE_KEYS = ("nochange", "nochanges", "unchanged", "none")  # Without case or spacing.
 
+Types = tuple[str, ...]
+"""The names of one pair's types, each once; none if they are unknown."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Taxonomy:
@@ -42,6 +45,15 @@ class Taxonomy:
     def symmetric(self) -> tuple[bool, ...]:
         """For each of `names`, whether the type survives swapping the images."""
         return tuple(name not in self.asymmetric for name in self.names)
+
+    def without(self, name: str) -> "Taxonomy":
+        """The taxonomy that lacks the type `name`."""
+        return dataclasses.replace(
+            self,
+            changes=tuple(kept for kept in self.changes if kept != name),
+            asymmetric=tuple(kept for kept in self.asymmetric if kept != name),
+            has_no_change=self.has_no_change and name != NO_CHANGE,
+        )
 
     def canonical(self, spelling: str) -> str:
         """The type that `spelling` means, whatever its case and spacing: `No Change`."""

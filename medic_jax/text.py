@@ -43,9 +43,10 @@ def split_sentences(caption: str) -> list[str]:
     return [word for sentence in sentences for word in (SEPARATOR, *sentence)][1:]
 
 
-def count_cut(captions: Iterable[str], length: int) -> int:
+def count_cut(captions: Iterable[str], length: int, *, sentences: bool = False) -> int:
     """How many captions do not fit in `length` ids, of which the start and the end take two."""
-    return sum(len(split_words(caption)) > length - 2 for caption in captions)
+    split = split_sentences if sentences else split_words
+    return sum(len(split(caption)) > length - 2 for caption in captions)
 
 
 class Specials(NamedTuple):

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import tiny
 
@@ -16,11 +18,11 @@ class Features:
         return np.array(digests, np.float32)
 
 
-def batches(steps, seed=0):
+def batches(steps, seed=0, records=RECORDS, spec=tiny.SPEC):
     made = training_batches(
-        RECORDS,
+        records,
         Features(),
-        tiny.SPEC,
+        spec,
         steps=steps,
         batch_size=4,
         seed=seed,
@@ -44,6 +46,18 @@ def test_a_pairs_images_captions_and_label_stay_together():
     assert [np.flatnonzero(row).tolist() for row in labels] == [
         expected[int(i) % 3] for i in before
     ]
+
+
+def test_labels_are_multi_hot_with_several_changes_and_follow_an_ablation():
+    pair = Record("0", ("a",), (("move", "color"),), before="0", after="1")
+    several = dataclasses.replace(tiny.SPEC.taxonomy, multi_change=True)
+    for record, spec, expected in [
+        (pair, tiny.SPEC, [4]),
+        (pair, dataclasses.replace(tiny.SPEC, taxonomy=several), [0, 4]),
+        (dataclasses.replace(pair, relabelled=("add",)), tiny.SPEC, [2]),
+    ]:
+        labels = batches(range(1), records=[record], spec=spec)[3]
+        assert np.flatnonzero(labels[0]).tolist() == expected
 
 
 def test_batches_do_not_depend_on_where_a_run_resumes():

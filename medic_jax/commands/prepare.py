@@ -3,6 +3,7 @@
 import argparse
 import collections
 import dataclasses
+import itertools
 import json
 
 from medic_jax.commands import arguments
@@ -23,24 +24,27 @@ def run(args: argparse.Namespace) -> int:
 
     builder = get_builder(settings.data)
     open_stored(builder.sample_feature_file(), settings)
-    dataset = load_dataset(builder)
+    dataset = load_dataset(builder, settings.seed)
 
     skipped = collections.Counter(pair.split for pair in builder.skipped)
-    names, splits, rows = dataset.taxonomy.names, {}, []
+    names, splits, rows = builder.taxonomy.names, {}, []
     for name, split in dataset.splits.items():
-        counts = collections.Counter(record.type for record in split.records)
+        labels = [record.labels(dataset.taxonomy) for record in split.records]
+        counts, untyped = collections.Counter(itertools.chain(*labels)), labels.count(())
         types = {type_name: counts[type_name] for type_name in names}
-        splits[name] = {"pairs": len(split.records), "types": types, "untyped": counts[None]}
-        rows.append([name, len(split.records), *types.values(), counts[None], skipped[name]])
+        splits[name] = {"pairs": len(split.records), "types": types, "untyped": untyped}
+        rows.append([name, len(split.records), *types.values(), untyped, skipped[name]])
     room = settings.data.max_length - 2
     captions = [text for record in dataset.splits["train"].records for text in record.captions]
-    cut = count_cut(captions, settings.data.max_length)
+    cut = count_cut(captions, settings.data.max_length, sentences=settings.data.multi_change)
 
     if args.json:
         left_out = [dataclasses.asdict(pair) for pair in builder.skipped]
         print(json.dumps({"splits": splits, "skipped": left_out, "truncated_captions": cut}))
         return 0
     print(format_table(["split", "pairs", *names, "unknown", "skipped"], rows))
+    if settings.data.multi_change:
+        print("\nA pair counts under each of its types.")
     if builder.skipped:
         print(f"\nSkipped:\n{describe_skipped(builder.skipped)}")
     if cut:

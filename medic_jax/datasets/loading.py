@@ -6,6 +6,7 @@ from pathlib import Path
 
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets import change_types
+from medic_jax.datasets.ablations import Ablation
 from medic_jax.datasets.builder import PairBuilder
 from medic_jax.datasets.records import Dataset
 from medic_jax.datasets.registry import BUILDERS
@@ -21,11 +22,16 @@ def get_builder(settings: DataSettings) -> PairBuilder:
     """Finds and checks the source. This is quick: `load_dataset` does the long work."""
     if settings.name not in BUILDERS:
         raise unknown_choice("data.name", settings.name, BUILDERS)
-    return BUILDERS[settings.name](settings)
+    builder = BUILDERS[settings.name](settings)
+    Ablation.from_settings(settings, builder.taxonomy)  # Refuses what the types do not allow.
+    return builder
 
 
-def load_dataset(builder: PairBuilder) -> Dataset:
-    """Prepares the dataset if need be, and labels it. Labels are never cached."""
+def load_dataset(builder: PairBuilder, seed: int = 0) -> Dataset:
+    """Prepares the dataset if need be, and labels it. Labels are never cached.
+
+    The run's `seed` decides the labels that `data.label_noise` and `data.reassign` give.
+    """
     map_name = builder.settings.types
     labeller = _within(builder.taxonomy, builder.labeller) if builder.labeller else None
     type_map = read_type_map(Path(map_name), builder.taxonomy) if map_name else {}
@@ -43,7 +49,8 @@ def load_dataset(builder: PairBuilder) -> Dataset:
         logger.info(table)
     if labeller:
         change_types.check_unmatched(records, builder.max_unmatched_share)
-    return Dataset(builder.taxonomy, builder.labeller, splits)
+    ablation = Ablation.from_settings(builder.settings, builder.taxonomy)
+    return ablation.apply(Dataset(builder.taxonomy, builder.labeller, splits), seed)
 
 
 def _within(taxonomy: Taxonomy, rules: str) -> Labeller:

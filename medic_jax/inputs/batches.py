@@ -39,7 +39,7 @@ def training_batches(
             spec.vocabulary.encode(record.captions[pick], spec.max_length)
             for record, pick in zip(chosen, picks, strict=True)
         ]
-        labels = [[record.type == name for name in spec.taxonomy.names] for record in chosen]
+        labels = [[name in r.labels(spec.taxonomy) for name in spec.taxonomy.names] for r in chosen]
         arrays = *_read_pairs(chosen, features), np.array(tokens), np.array(labels)
         return Batch(*jax.device_put(arrays, sharding))
 

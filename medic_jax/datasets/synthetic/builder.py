@@ -23,7 +23,10 @@ class Synthetic(PairBuilder):
                 "The synthetic dataset renders its own scenes and cannot use data.source. "
                 "Pass the config of your dataset, such as --config=configs/clevr_dc.py."
             )
-        return dataclasses.asdict(self.settings.synthetic)
+        recipe = dataclasses.asdict(self.settings.synthetic)
+        if recipe["most_changes"] == 1:  # Caches that do not record it hold these same scenes.
+            del recipe["most_changes"]
+        return recipe
 
     def count(self, split: str) -> int:
         return getattr(self.settings.synthetic, f"{split}_pairs")

@@ -1,0 +1,131 @@
+"""The experiments on type labels: a type left out (S.14) or reassigned (S.15), and noise (S.12).
+
+They act on a prepared dataset, in that order, and leave every pair's true types as they are.
+"""
+
+import dataclasses
+import logging
+import random
+from collections.abc import Sequence
+
+from medic_jax.config.settings import DataSettings
+from medic_jax.datasets.records import Dataset, Record
+from medic_jax.errors import UserError
+from medic_jax.taxonomy import NO_CHANGE, Taxonomy, Types
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Ablation:
+    """The settings, checked against a dataset's types.
+
+    Attributes:
+        taxonomy: The types that remain to the model.
+        left_out, reassigned: A type's name, or "".
+        targets: The types among which the pairs of `reassigned` are shared out.
+    """
+
+    taxonomy: Taxonomy
+    left_out: str
+    reassigned: str
+    targets: Types
+    noise: float
+
+    @classmethod
+    def from_settings(cls, settings: DataSettings, full: Taxonomy) -> "Ablation":
+        taxonomy = dataclasses.replace(full, multi_change=settings.multi_change)
+        source, colon, target = settings.reassign.partition(":")
+        left_out = _named("leave_out", settings.leave_out, full) if settings.leave_out else ""
+        reassigned = _named("reassign", source, full) if settings.reassign else ""
+        if left_out and left_out == reassigned:
+            raise UserError(f"data.leave_out and data.reassign both name {left_out}. Unset one.")
+        for key, name in (("leave_out", left_out), ("reassign", reassigned)):
+            if taxonomy.changes == (name,):
+                raise UserError(
+                    f"data.{key} would take away {name}, the only type of change that the model "
+                    "has. Unset it, or use a dataset with more types."
+                )
+            taxonomy = taxonomy.without(name)
+        targets = (_named("reassign", target, full),) if colon else taxonomy.changes
+        if targets[0] not in taxonomy.names:
+            raise UserError(
+                f"data.reassign cannot send pairs to {targets[0]}, which the model will not have. "
+                f"Choose from: {', '.join(taxonomy.names)}."
+            )
+        if settings.label_noise and len(taxonomy.names) == 1:
+            raise UserError(
+                f"data.label_noise needs a wrong type to give, but {taxonomy.names[0]} is the "
+                "only one. Set it to 0, or use a dataset with more types."
+            )
+        return cls(taxonomy, left_out, reassigned, targets, settings.label_noise)
+
+    def apply(self, dataset: Dataset, seed: int) -> Dataset:
+        """`dataset` as a run with this `seed` learns from it. The test split stays whole."""
+        train, validation = (
+            [record for record in dataset.splits[name].records if not self._is_left_out(record)]
+            for name in ("train", "validation")
+        )
+        if self.left_out:
+            if not train:
+                raise UserError(
+                    f"Every training pair is of type {self.left_out}, so data.leave_out leaves "
+                    "nothing to train on. Name another type."
+                )
+            gone = len(dataset.splits["train"].records) - len(train)
+            logger.info("Left out %d training pairs of type %s.", gone, self.left_out)
+        if self.reassigned:
+            rng = random.Random(f"{seed}/reassign")
+            train = [self._reassign(rng, record) for record in train]
+        if self.noise:
+            train = self._corrupt(random.Random(f"{seed}/noise"), train)
+        splits = dict(dataset.splits)
+        for name, records in (("train", train), ("validation", validation)):
+            splits[name] = dataclasses.replace(splits[name], records=tuple(records))
+        return dataclasses.replace(dataset, taxonomy=self.taxonomy, splits=splits)
+
+    def _is_left_out(self, record: Record) -> bool:
+        """One caption of the type is enough, or the decoder would still learn it."""
+        return any(self.left_out in types for types in record.caption_types)
+
+    def _reassign(self, rng: random.Random, record: Record) -> Record:
+        labels = record.labels(self.taxonomy)
+        if self.reassigned not in labels:
+            return record
+        target = rng.choice(self.targets)
+        kept = [name for name in labels if name not in (self.reassigned, target)]
+        relabelled = kept if kept and target == NO_CHANGE else [*kept, target]
+        return dataclasses.replace(record, relabelled=tuple(relabelled))
+
+    def _corrupt(self, rng: random.Random, records: Sequence[Record]) -> list[Record]:
+        """With one seed, a larger share corrupts the same pairs in the same way, and more."""
+        labelled = [row for row, record in enumerate(records) if record.labels(self.taxonomy)]
+        if not labelled:
+            raise UserError(
+                "data.label_noise has nothing to corrupt, as no training pair has a type. "
+                "Give the types with --config.data.types=FILE."
+            )
+        rng.shuffle(labelled)
+        noisy, count = list(records), round(self.noise * len(labelled))
+        for row in labelled[:count]:
+            wrong = _wrong_labels(rng, records[row].labels(self.taxonomy), self.taxonomy)
+            noisy[row] = dataclasses.replace(records[row], relabelled=wrong)
+        logger.info("Gave a wrong type to %d of %d labelled training pairs.", count, len(labelled))
+        return noisy
+
+
+def _wrong_labels(rng: random.Random, labels: Types, taxonomy: Taxonomy) -> Types:
+    """`labels` with one of them replaced by a type that they lack, or dropped if they lack none."""
+    kept = list(labels)
+    kept.remove(rng.choice(labels))
+    if not (absent := [name for name in taxonomy.names if name not in labels]):
+        return tuple(kept)
+    wrong = rng.choice(absent)
+    return (wrong,) if wrong == NO_CHANGE else (*kept, wrong)
+
+
+def _named(key: str, spelling: str, taxonomy: Taxonomy) -> str:
+    try:
+        return taxonomy.canonical(spelling)
+    except UserError as error:
+        raise UserError(f"data.{key}: {error}") from error
