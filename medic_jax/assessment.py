@@ -50,7 +50,7 @@ def reopen_run(workdir: Path, split: str = "test", moved: Moved = Moved()) -> Sc
     run, trained = RunFolder(workdir), TrainedModel.load(workdir, moved)
     dataset, features = _open_data(run, trained, split)
     results = _read_results(run)
-    if split not in results:
+    if split not in results or run.is_imported():  # Its scores may be of any pairs.
         with run.claim():
             return assess(run, trained, dataset, features, Trial(split))
     captioned = _caption(trained, dataset, features, Trial(split))
@@ -71,6 +71,8 @@ def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Datas
             f"{builder.settings.source} holds .npy features, but the run was trained on images, "
             "whose features need not be the same. Give the images with --source."
         )
+    if stored:
+        trained.check_features(stored.feature_shape)
     features = FeatureCache(stored or trained.load_extractor())
     dataset = load_dataset(builder, settings.seed)
     if not dataset.splits[split].records:

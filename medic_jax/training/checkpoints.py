@@ -59,6 +59,10 @@ class Checkpoints:
         metrics = None if cider is None else {"CIDEr": float(cider)}
         self._manager.save(int(state.step), args=items, metrics=metrics)
 
+    def save_params(self, step: int, params: Any) -> None:
+        """Saves weights that can caption, but from which no training can resume."""
+        self._manager.save(step, args=ocp.args.Composite(params=ocp.args.StandardSave(params)))
+
     def restore_state(self, step: int, shapes: TrainState) -> TrainState:
         restored = self._restore(step, params=shapes.params, optimizer=shapes.optimizer)
         step_array = jax.device_put(jnp.array(step, jnp.int32), devices.replicated())

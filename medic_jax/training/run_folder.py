@@ -80,6 +80,10 @@ class RunFolder:
             if taken := [path.name for path in ours if path.exists()]:
                 raise UserError(f"{self.path} is not a run, but has a {taken[0]}. {_ELSEWHERE}.")
             return
+        if self.is_imported():
+            raise UserError(
+                f"{self.path} is an imported model, with no training to resume. {_ELSEWHERE}."
+            )
         stored, wanted = flatten(self.read_settings()), flatten(settings)
         differences = [
             f"\n  {key} was {stored[key]!r}, and is now {value!r}"
@@ -114,6 +118,17 @@ class RunFolder:
                     f"changed since {self.path} began. {_ELSEWHERE}."
                 )
         model["pairs"] = {name: _pairs(split) for name, split in dataset.splits.items()}
+        self._record(settings, model)
+
+    def record_import(self, settings: Settings, spec: ModelSpec, origin: str) -> None:
+        """Records a model that other code trained, and saved in the file called `origin`."""
+        model = {"format_version": FORMAT_VERSION, "imported_from": origin, **spec.to_json()}
+        self._record(settings, model)
+
+    def is_imported(self) -> bool:
+        return self.model.is_file() and "imported_from" in self._read(self.model)
+
+    def _record(self, settings: Settings, model: dict[str, Any]) -> None:
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         config = {
             "format_version": FORMAT_VERSION,
@@ -125,6 +140,8 @@ class RunFolder:
 
     def check_pairs(self, name: str, split: Split) -> None:
         """Refuses other pairs than the run's own, since it may have been trained on some."""
+        if self.is_imported():  # It has no pairs of its own.
+            return
         if self._read(self.model).get("pairs", {}).get(name) != _pairs(split):
             raise UserError(
                 f"The {name} pairs are not the pairs that {self.path} had. Restore its data. To "

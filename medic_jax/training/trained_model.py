@@ -67,6 +67,14 @@ class TrainedModel:
             params = checkpoints.restore_params(step, param_shapes(model, spec, frozen))
         return cls(settings, spec, model, params, step, frozen)
 
+    def check_features(self, shape: tuple[int, int, int]) -> None:
+        if shape != self.spec.feature_shape:
+            raise UserError(
+                f"This model reads features of shape {self.spec.feature_shape}, but "
+                f"{self.settings.features.extractor} gives {shape}. Call it from Python with "
+                "features of its own."
+            )
+
     def load_extractor(self) -> ImageReader:
         """The extractor that it was trained on; any other would give nonsense in silence."""
         features = self.settings.features
@@ -87,4 +95,5 @@ class TrainedModel:
                 f"The weights of {features.weights or features.extractor} are not those that this "
                 f"model was trained on. Give those with --weights: {self.spec.extractor}."
             )
+        self.check_features(extractor.feature_shape)
         return extractor

@@ -43,24 +43,26 @@ def dirl_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
             "cross_norm": norm(weights, f"{layer}.norm2"),
             "out_norm": norm(weights, f"{layer}.norm3"),
         }
-    if "encoder.change_classifier.0.weight" not in weights:
-        return {"backbone": backbone}
-    return {"backbone": backbone, "medic": _medic(weights)}
+    if changes := list(numbered(weights, "encoder.expert_modules_change")):
+        return {"backbone": backbone, "medic": _medic(weights, changes)}
+    return {"backbone": backbone}
 
 
-def _medic(weights: Weights) -> dict[str, Any]:
-    experts = [
-        *numbered(weights, "encoder.expert_modules_change"),
-        "encoder.expert_module_no_change",
-    ]
+def _medic(weights: Weights, changes: list[str]) -> dict[str, Any]:
+    """Any number of experts. A router that they leave no choice is left out, as in our model."""
+    no_change = "encoder.expert_module_no_change"
+    has_choice = {"change": f"{no_change}.key_memory" in weights, "type": len(changes) > 1}
+    experts = [*changes, no_change] if has_choice["change"] else changes
+    routers = {
+        stage: {
+            "hidden": _convolution(weights, f"encoder.{stage}_classifier.0"),
+            "logits": _convolution(weights, f"encoder.{stage}_classifier.2"),
+        }
+        for stage, is_needed in has_choice.items()
+        if is_needed
+    }
     return {
-        "router": {
-            stage: {
-                "hidden": _convolution(weights, f"encoder.{stage}_classifier.0"),
-                "logits": _convolution(weights, f"encoder.{stage}_classifier.2"),
-            }
-            for stage in ("change", "type")
-        },
+        **({"router": routers} if routers else {}),
         "experts": {
             "keys": np.stack([weights[f"{expert}.key_memory"] for expert in experts]),
             "values": np.stack([weights[f"{expert}.value_memory"] for expert in experts]),
