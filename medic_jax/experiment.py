@@ -22,6 +22,7 @@ from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import Batch
 from medic_jax.report import ScoredRun, write_report
 from medic_jax.training import forecast
+from medic_jax.training.ancestor import Ancestor
 from medic_jax.training.learner import Learner
 from medic_jax.training.loop import train
 from medic_jax.training.run_folder import RunFolder
@@ -44,12 +45,14 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
     if not builder.count("test"):
         raise UserError(f"{settings.data.source} has no complete test pair to score a run on.")
     extractor = open_stored(builder.sample_feature_file(), settings) or open_image_reader(settings)
+    ancestor = Ancestor.load(settings) if settings.train.start_from else None
 
     with run.claim():
-        dataset = load_dataset(builder)
+        dataset = load_dataset(builder, settings.seed)
         spec = _specify(dataset, extractor, settings)
+        spec = ancestor.grow(spec) if ancestor else spec
         run.begin(settings, spec, dataset)
-        learner = Learner.build(settings, spec)
+        learner = Learner.build(settings, spec, ancestor)
         features = FeatureCache(extractor)
         if not run.saved_steps() and settings.train.steps >= FORECAST_FROM_STEPS:
             _forecast(learner, settings, dataset, extractor, features)

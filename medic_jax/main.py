@@ -6,7 +6,19 @@ import sys
 from collections.abc import Sequence
 
 from medic_jax import __version__
-from medic_jax.commands import caption, compare, evaluate, label, prepare, report, score, train
+from medic_jax.commands import (
+    caption,
+    compare,
+    evaluate,
+    extend,
+    import_checkpoint,
+    label,
+    prepare,
+    report,
+    score,
+    sweep,
+    train,
+)
 from medic_jax.errors import UserError
 from medic_jax.progress import log_to_stderr
 
@@ -19,6 +31,9 @@ COMMANDS = {
     "score": score,
     "compare": compare,
     "report": report,
+    "sweep": sweep,
+    "import": import_checkpoint,
+    "extend": extend,
 }
 
 

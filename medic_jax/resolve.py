@@ -34,4 +34,5 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     data = dataclasses.replace(data, source=absolute(data.source), types=absolute(data.types))
     if Path(features.weights).expanduser().exists():  # Otherwise it names a Hub repository.
         features = dataclasses.replace(features, weights=absolute(features.weights))
-    return dataclasses.replace(settings, data=data, features=features)
+    train = dataclasses.replace(settings.train, start_from=absolute(settings.train.start_from))
+    return dataclasses.replace(settings, data=data, train=train, features=features)

@@ -2,12 +2,11 @@
 
 import argparse
 import shlex
-import shutil
-import sys
 from pathlib import Path
 
 from medic_jax.commands import arguments
 from medic_jax.commands.summary import print_outcome
+from medic_jax.config.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,21 +17,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = arguments.read_settings(args)
+    workdir = (args.workdir or Path("runs", Path(args.config.partition(":")[0]).stem)).expanduser()
+    return run_and_print(arguments.read_settings(args), workdir, as_json=args.json)
 
+
+def run_and_print(settings: Settings, workdir: Path, *, as_json: bool) -> int:
     from medic_jax.experiment import run_experiment
 
-    workdir = (args.workdir or Path("runs", Path(args.config.partition(":")[0]).stem)).expanduser()
     scored = run_experiment(settings, workdir)
-    print_outcome(scored, as_json=args.json)
-    if not args.json:
+    print_outcome(scored, as_json=as_json)
+    if not as_json:
         print(f"Report:    {scored.run.report}")
-        print(f"Next:      {_program()} caption BEFORE AFTER --model={shlex.quote(str(workdir))}")
+        model = shlex.quote(str(workdir))
+        print(f"Next:      {arguments.program()} caption BEFORE AFTER --model={model}")
     return 0
-
-
-def _program() -> str:
-    """How to call us from this shell, in which `make` has activated no environment."""
-    if shutil.which("medic"):
-        return "medic"
-    return f"{shlex.quote(sys.executable)} -m medic_jax.main"

@@ -91,6 +91,12 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         yield f"model.word_width ({model.word_width}) must be even, for its sines and cosines."
     if (warmup := settings.optimizer.warmup_steps) >= steps:
         yield f"optimizer.warmup_steps ({warmup}) must be below train.steps ({steps})."
+    if model.use_medic and model.medic.routing == "agnostic" and model.medic.experts == "none":
+        yield "model.medic.routing='agnostic' needs experts. Set model.use_medic=False for none."
+    if model.use_medic and model.medic.routing == "one_stage" and settings.data.multi_change:
+        yield "model.medic.routing='one_stage' picks one type. Turn it, or data.multi_change, off."
+    if settings.train.freeze != "nothing" and not settings.train.start_from:
+        yield "train.freeze needs weights to keep. Name their run in train.start_from."
     fewest, most = settings.data.synthetic.objects
     if not 2 <= fewest < most <= 10:
         yield "data.synthetic.objects must be (fewest, most), with 2 <= fewest < most <= 10."

@@ -18,7 +18,12 @@ def load_config(path: str, overrides: Sequence[str] = ()) -> config_dict.ConfigD
 
     In `FILE:TEXT`, the text is an argument for `get_config`.
     """
-    config = _run_file(*path.split(":", 1))
+    return apply_overrides(_run_file(*path.split(":", 1)), overrides)
+
+
+def apply_overrides(
+    config: config_dict.ConfigDict, overrides: Sequence[str]
+) -> config_dict.ConfigDict:
     for override in overrides:
         _check_key(config, override)
     argv, values = ["medic", *overrides], flags.FlagValues()

@@ -114,6 +114,14 @@ class ModelSettings:
     medic: MedicSettings = MedicSettings()
     blip2: Blip2Settings = Blip2Settings()
 
+    @property
+    def has_experts(self) -> bool:
+        return self.use_medic and self.medic.experts != "none"
+
+    @property
+    def routes_by_type(self) -> bool:
+        return self.use_medic and self.medic.routing != "agnostic"
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossSettings:

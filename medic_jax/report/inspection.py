@@ -64,11 +64,13 @@ def _look_inside(
     model: ChangeCaptioner, before: jax.Array, after: jax.Array, tokens: jax.Array
 ) -> Inspection:
     memory, medic = model.look(before, after)
-    if medic is None:
+    feature, routing, readout = medic or (None, None, None)
+    if feature is None:
         encoding = model.encode(before, after, train=False)
-        feature, addresses = jnp.concatenate([encoding.before, encoding.after], -1), None
-    else:
-        feature, addresses = medic.feature, medic.readout.addresses.mean(2).swapaxes(0, 1)
+        feature = jnp.concatenate([encoding.before, encoding.after], -1)
+    addresses = None
+    if routing and readout and model.backbone.settings.medic.experts == "memory":
+        addresses = readout.addresses.mean(2).swapaxes(0, 1)
 
     # Position i writes token i + 1, so it counts only if that token is part of the caption.
     attention = model.backbone.decode(memory, tokens, train=False).attention[:, :-1]

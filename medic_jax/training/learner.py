@@ -12,8 +12,16 @@ from medic_jax import devices
 from medic_jax.config.settings import Settings
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective, build_model
-from medic_jax.training.optimizer import build_optimizer
-from medic_jax.training.step import Metrics, TrainState, init_params, init_state, train_step
+from medic_jax.training.ancestor import Ancestor
+from medic_jax.training.optimizer import build_optimizer, only_where
+from medic_jax.training.step import (
+    Metrics,
+    TrainState,
+    init_params,
+    init_state,
+    param_shapes,
+    train_step,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,26 +31,33 @@ class Learner:
     frozen: Mapping[str, Any]
     objective: Objective
     optimizer: optax.GradientTransformation
+    ancestor: Ancestor | None
     init_key: jax.Array
     dropout_key: jax.Array
 
     @classmethod
-    def build(cls, settings: Settings, spec: ModelSpec) -> "Learner":
+    def build(
+        cls, settings: Settings, spec: ModelSpec, ancestor: Ancestor | None = None
+    ) -> "Learner":
         model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
-        return cls(
-            spec,
-            model,
-            jax.device_put(model.load_frozen(), devices.replicated()),
-            Objective.build(settings.model.backbone, settings.loss),
-            build_optimizer(settings.optimizer, settings.train.steps),
-            *jax.random.split(jax.random.key(settings.seed)),
-        )
+        frozen = jax.device_put(model.load_frozen(), devices.replicated())
+        objective = Objective.build(settings.model.backbone, settings.loss)
+        optimizer = build_optimizer(settings.optimizer, settings.train.steps)
+        if ancestor and settings.train.freeze != "nothing":
+            trainable = ancestor.trainable(param_shapes(model, spec, frozen), spec.taxonomy)
+            optimizer = only_where(trainable, optimizer)
+        keys = jax.random.split(jax.random.key(settings.seed))
+        return cls(spec, model, frozen, objective, optimizer, ancestor, *keys)
 
     def first_state(self) -> TrainState:
         # This runs once, so optimising its code would take longer than running it.
         options = {"xla_backend_optimization_level": 0}
         placed = jax.jit(self._init, out_shardings=devices.replicated(), compiler_options=options)
-        return placed(self.frozen, self.init_key)
+        state = placed(self.frozen, self.init_key)
+        if self.ancestor is None:
+            return state
+        params = self.ancestor.graft(state.params, self.spec.taxonomy)
+        return state._replace(params=jax.device_put(params, devices.replicated()))
 
     @functools.cached_property
     def state_shapes(self) -> TrainState:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -38,3 +39,17 @@ def build_optimizer(settings: OptimizerSettings, steps: int) -> optax.GradientTr
             mask=lambda params: jax.tree.map(lambda array: array.ndim > 1, params),
         ),
     )
+
+
+def only_where(
+    trainable: Any, optimizer: optax.GradientTransformation
+) -> optax.GradientTransformation:
+    """`optimizer`, for the entries at which the masks `trainable` are true.
+
+    Old and new experts are slices of one array, so a zero gradient would not stop weight decay:
+    the final update is masked too. The first mask keeps the rest out of the clipping norm.
+    """
+    mask = optax.stateless(
+        lambda updates, _: jax.tree.map(lambda on, x: jnp.where(on, x, 0), trainable, updates)
+    )
+    return optax.chain(mask, optimizer, mask)

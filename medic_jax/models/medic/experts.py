@@ -1,4 +1,4 @@
-"""The key-value memory experts (S.4 to S.6)."""
+"""The key-value memory experts (S.4 to S.6), and the MLPs that table S.4 compares them with."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from medic_jax.models.layers import xavier
+from medic_jax.config.settings import MedicSettings
+from medic_jax.models.layers import fan_in_uniform, xavier
 from medic_jax.models.ops import inverse_norm, unit
 
 
@@ -50,24 +51,41 @@ class Readout(NamedTuple):
 class MemoryExpert(nn.Module):
     """One expert. Each token of [B, N, C] addresses the slots by its cosine with their keys."""
 
-    slots: int
-    temperature: float
+    settings: MedicSettings
 
     @nn.compact
     def __call__(self, tokens: jax.Array) -> Readout:
-        keys = self.param("keys", xavier, (self.slots, tokens.shape[-1]))
-        values = self.param("values", xavier, (self.slots, tokens.shape[-1]))
+        keys = self.param("keys", xavier, (self.settings.slots, tokens.shape[-1]))
+        values = self.param("values", xavier, (self.settings.slots, tokens.shape[-1]))
         cosines = jnp.einsum("bnc,sc->bns", unit(tokens), unit(keys))
-        return Readout(nn.softmax(cosines / self.temperature), values)
+        return Readout(nn.softmax(cosines / self.settings.temperature), values)
 
 
-def memory_experts(count: int, slots: int, temperature: float) -> nn.Module:
+class MlpExpert(nn.Module):
+    """Two layers with a ReLU between. A hidden unit for each slot makes it as large as a memory."""
+
+    settings: MedicSettings
+
+    @nn.compact
+    def __call__(self, tokens: jax.Array) -> Readout:
+        hidden, width = self.settings.slots, tokens.shape[-1]
+        keys = self.param("keys", xavier, (hidden, width))
+        key_bias = self.param("key_bias", fan_in_uniform(width), (hidden,))
+        values = self.param("values", xavier, (hidden, width))
+        value_bias = self.param("value_bias", fan_in_uniform(hidden), (width,))
+        units = nn.relu(jnp.einsum("bnc,sc->bns", tokens, keys) + key_bias[None, None])
+        # The second bias is the value of one more unit, which is always 1.
+        always = jnp.ones((*units.shape[:-1], 1))
+        return Readout(jnp.concatenate([units, always], -1), jnp.vstack([values, value_bias]))
+
+
+def stacked_experts(count: int, settings: MedicSettings) -> nn.Module:
     """`count` experts that read the same tokens, with their parameters stacked on axis 0."""
     stacked = nn.vmap(
-        MemoryExpert,
+        MlpExpert if settings.experts == "mlp" else MemoryExpert,
         in_axes=None,
         axis_size=count,
         variable_axes={"params": 0},
         split_rngs={"params": True},
     )
-    return stacked(slots, temperature)
+    return stacked(settings)

@@ -1,16 +1,17 @@
 """MEDIC's routing, consistency and disentangle losses, as published and as released.
 
-`labels` [B, T] is true at each pair's type. A pair of unknown type has a row with nothing true,
-and counts in none of these losses.
+`labels` [B, T] is true at each of a pair's types. A pair of unknown type has a row with nothing
+true, and counts in none of these losses.
 """
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from medic_jax.config.settings import MedicSettings
-from medic_jax.models.medic.routers import Routing
+from medic_jax.models.medic.routing import OneStageRouting, Routing
 from medic_jax.models.ops import Losses, cross_entropy, masked_mean, unit
 from medic_jax.taxonomy import Taxonomy
 
@@ -24,12 +25,19 @@ def routing_losses(
     routing: Routing, labels: jax.Array, taxonomy: Taxonomy, counted: jax.Array
 ) -> Losses:
     """S.1 over the labelled pairs, and S.2 over the changed ones among `counted` [B]."""
+    if isinstance(routing, OneStageRouting):
+        errors = cross_entropy(routing.type_logits, labels.argmax(-1))
+        return {"type": masked_mean(errors, labels.any(-1))}
     changed, losses = truly_changed(labels, taxonomy), {}
     if routing.change_logits is not None:
         errors = cross_entropy(routing.change_logits, changed.astype(jnp.int32))
         losses["change"] = masked_mean(errors, labels.any(-1))
     if (types := len(taxonomy.changes)) > 1:
-        errors = cross_entropy(routing.type_logits, labels[:, :types].argmax(-1))
+        logits, truth = routing.type_logits, labels[:, :types]
+        if routing.multi_label:
+            errors = optax.sigmoid_binary_cross_entropy(logits, truth).mean(-1)
+        else:
+            errors = cross_entropy(logits, truth.argmax(-1))
         losses["type"] = masked_mean(errors, changed & counted)
     return losses
 
@@ -41,15 +49,24 @@ def paper_consistency(cosines: jax.Array, labels: jax.Array, taxonomy: Taxonomy)
         cosines: [B, T], between each expert's outputs for a pair and for its reverse.
     """
     symmetric = np.array([taxonomy.symmetric])
-    return masked_mean(1 - cosines, labels & symmetric) + masked_mean(
-        1 + cosines, labels & ~symmetric
-    )
+    shares = _shares(labels)
+    return _mean(1 - cosines, shares * symmetric) + _mean(1 + cosines, shares * ~symmetric)
 
 
 def released_consistency(cosines: jax.Array, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
     """The authors' code sums one mean for each type."""
     errors = jnp.where(np.array([taxonomy.symmetric]), 1 - cosines, 1 + cosines)
-    return masked_mean(errors, labels, axis=0).sum()
+    return _mean(errors, _shares(labels), axis=0).sum()
+
+
+def _shares(labels: jax.Array) -> jax.Array:
+    """Each pair counts once, so one with several types gives the mean over them (0.D.4)."""
+    return labels / jnp.maximum(labels.sum(-1, keepdims=True), 1)
+
+
+def _mean(x: jax.Array, weights: jax.Array, axis: int | None = None) -> jax.Array:
+    total = weights.sum(axis)
+    return jnp.sum(x * weights, axis) / jnp.where(total > 0, total, 1)
 
 
 def released_groups(routing: Routing, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:

@@ -9,16 +9,17 @@ from jax.typing import DTypeLike
 
 from medic_jax.config.settings import MedicSettings, Recipe
 from medic_jax.models.medic import losses
-from medic_jax.models.medic.experts import Readout, memory_experts
-from medic_jax.models.medic.routers import Routing, TwoStageRouter
+from medic_jax.models.medic.experts import Readout, stacked_experts
+from medic_jax.models.medic.routers import Routers
+from medic_jax.models.medic.routing import Routing
 from medic_jax.models.ops import Losses
 from medic_jax.taxonomy import Taxonomy
 
 
 class MedicOutput(NamedTuple):
-    feature: jax.Array  # [B, H, W, 2D]
-    routing: Routing
-    readout: Readout
+    feature: jax.Array | None  # [B, H, W, 2D]; None with no experts
+    routing: Routing | None  # None in a mixture that knows no types
+    readout: Readout | None
 
 
 class Medic(nn.Module):
@@ -40,21 +41,27 @@ class Medic(nn.Module):
     dtype: DTypeLike = jnp.float32
     router_noise: float = 0.0
 
+    @property
+    def typed(self) -> bool:
+        """Whether each expert belongs to a type of change."""
+        return self.settings.routing != "agnostic"
+
     def setup(self) -> None:
-        settings = self.settings
-        self.router = TwoStageRouter(self.taxonomy, settings.router_width, self.dtype)
-        self.experts = memory_experts(
-            len(self.taxonomy.names), settings.slots, settings.temperature
-        )
+        self.router = Routers(self.taxonomy, self.settings, self.dtype)
+        count = len(self.taxonomy.names) if self.typed else self.settings.agnostic_experts
+        self.experts = stacked_experts(count, self.settings)
 
     def __call__(self, before: jax.Array, after: jax.Array) -> MedicOutput:
         """S.7."""
         routing = self.router(jnp.concatenate([before, after], -1))
         if self.router_noise:
             routing = jax.tree.map(self._add_noise, routing)
+        if self.settings.experts == "none":
+            return MedicOutput(None, routing, None)
         readout = self._read(before, after)
         feature = readout.mix(self._mixing_weights(routing), self.dtype)
-        return MedicOutput(feature.reshape(*before.shape[:-1], -1), routing, readout)
+        feature = feature.reshape(*before.shape[:-1], -1)
+        return MedicOutput(feature, routing if self.typed else None, readout)
 
     def supervise(
         self, before: jax.Array, after: jax.Array, labels: jax.Array
@@ -62,10 +69,14 @@ class Medic(nn.Module):
         """The output for training, and the unweighted losses.
 
         Args:
-            labels: [B, T], true at each pair's type, and nowhere if that is unknown.
+            labels: [B, T], true at each of a pair's types, and nowhere if they are unknown.
         """
         taxonomy, labelled = self.taxonomy, labels.any(-1)
-        feature, routing, readout = self(before, after)
+        output = feature, routing, readout = self(before, after)
+        if routing is None:
+            return output, {}
+        if feature is None or readout is None:
+            return output, losses.routing_losses(routing, labels, taxonomy, labelled)
         cosines = readout.cosine(self._read(after, before))
 
         if self.recipe == "paper":
@@ -96,6 +107,5 @@ class Medic(nn.Module):
     def _mixing_weights(self, routing: Routing) -> jax.Array:
         weights = routing.weights
         if self.recipe == "released":
-            change = routing.change_probability
-            weights *= jnp.where(routing.changed, change, 1 - change)[:, None]
-        return jax.lax.stop_gradient(weights) if self.stop_gradient else weights
+            weights *= routing.confidence[:, None]
+        return jax.lax.stop_gradient(weights) if self.stop_gradient and self.typed else weights

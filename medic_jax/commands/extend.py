@@ -1,0 +1,47 @@
+"""Teach a trained run a new type of change, and leave its old experts exactly as they are."""
+
+import argparse
+import dataclasses
+
+from medic_jax.commands import arguments, train
+from medic_jax.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", type=arguments.path, required=True, metavar="DIR", help="the trained run"
+    )
+    parser.add_argument(
+        "--config",
+        metavar="FILE",
+        help="the new data and how to train on it (default: the run's own, with no type left "
+        "out); change a setting with --config.train.steps=100",
+    )
+    parser.add_argument(
+        "--workdir", type=arguments.path, metavar="DIR", help="the new run (default: DIR_extended)"
+    )
+    parser.set_defaults(overrides=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    from medic_jax.config import base
+    from medic_jax.config.flags import apply_overrides, load_config
+    from medic_jax.resolve import resolve
+    from medic_jax.training.run_folder import RunFolder
+
+    old = dataclasses.asdict(RunFolder(args.model).read_settings())
+    if args.config:
+        config = load_config(args.config)
+        config.update({"model": old["model"], "features": old["features"]})
+    else:
+        config = base.get_config()
+        config.update(old)
+        config.data.leave_out = config.data.reassign = ""
+    config.train.start_from, config.train.freeze = str(args.model), "old"
+    settings = resolve(apply_overrides(config, args.overrides))
+
+    source = args.model.resolve()
+    workdir = args.workdir or source.with_name(f"{source.name}_extended")
+    if workdir.resolve() == source:
+        raise UserError("The extended model is a new run. Name another folder with --workdir.")
+    return train.run_and_print(settings, workdir, as_json=args.json)
