@@ -1,4 +1,4 @@
-"""DIRL and DIRL+MEDIC against what the authors' PyTorch code computes from the same weights."""
+"""The models against what the authors' PyTorch code computes from the same weights."""
 
 import dataclasses
 
@@ -10,9 +10,13 @@ from safetensors.numpy import load_file
 
 from medic_jax.config.settings import LossSettings, MedicSettings, ModelSettings
 from medic_jax.decoding.generate import generate
-from medic_jax.models.captioner import Batch, Objective, build_model
+from medic_jax.models.backbones.backward_reasoning import imagine_after, resemblance
+from medic_jax.models.backbones.relative_attention import axis_buckets
+from medic_jax.models.captioner import Batch, Objective, build_model, with_coordinates
 from medic_jax.models.layers import sinusoids
-from medic_jax.models.torch_weights import dirl_params
+from medic_jax.models.torch_weights import dirl_params, scorer_params, smart_params
+from medic_jax.models.torch_weights.scorer import cbr_weights
+from medic_jax.parts_of_speech import TAG_GROUPS
 from medic_jax.taxonomy import CLEVR
 
 GRID = (4, 4)
@@ -38,15 +42,25 @@ def tokens_of(grid):
     return grid.reshape(len(grid), -1, grid.shape[-1])
 
 
+def is_encoder_stage(module, method):
+    return method == "__call__" and module.name in ("encoder_0", "comparison")
+
+
 class Recording:
     """One file of vectors, and our training pass on its weights and inputs."""
 
-    def __init__(self, path):
-        self.arrays = load_file(path)
-        self.params = dirl_params(self.under("weights/"), GRID)
-        settings = dataclasses.replace(SETTINGS, use_medic="medic" in self.params)
-        self.model = build_model(settings, LossSettings(), CLEVR, tiny.vocabulary(23))
+    def __init__(self, path, backbone="dirl", convert=dirl_params, **changes):
+        self.arrays, self.convert = load_file(path), convert
+        self.params = convert(self.under("weights/"), GRID)
+        frozen = {"frozen": cbr_weights(self.under("weights/"))} if backbone == "scorer" else {}
+        self.variables = {"params": self.params, **frozen}
+        settings = dataclasses.replace(
+            SETTINGS, backbone=backbone, use_medic="medic" in self.params, **changes
+        )
         inputs = self.under("inputs/")
+        tags = tuple(TAG_GROUPS[index - 4][0] for index in inputs.get("pos_of_word", [])[4:])
+        vocabulary = dataclasses.replace(tiny.vocabulary(23), tags=tags)
+        self.model = build_model(settings, LossSettings(), CLEVR, vocabulary)
         types = inputs.get("type_labels", np.zeros(len(inputs["tokens"]), int))
         self.batch = Batch(
             inputs["before"].transpose(0, 2, 3, 1),
@@ -55,12 +69,17 @@ class Recording:
             np.eye(6, dtype=bool)[types],
         )
 
-        def loss(params):
-            result = self.model.apply({"params": params}, self.batch, train=True)
-            return Objective.build("dirl", LossSettings())(result.losses), result
+        def loss(variables):
+            result, captured = self.model.apply(
+                variables, self.batch, train=True, capture_intermediates=is_encoder_stage
+            )
+            return Objective.build(backbone, LossSettings())(result.losses), (result, captured)
 
         differentiate = jax.jit(jax.value_and_grad(loss, has_aux=True))
-        (self.total, self.result), self.gradients = differentiate(self.params)
+        (self.total, (self.result, self.captured)), self.gradients = differentiate(self.variables)
+
+    def output_of(self, name):
+        return self.captured["intermediates"]["backbone"][name]["__call__"][0]
 
     def under(self, prefix):
         return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}
@@ -82,27 +101,47 @@ def dirl_medic(vectors):
     return Recording(vectors / "dirl_medic.safetensors")
 
 
-@pytest.fixture(params=["dirl", "dirl_medic"])
-def either(request):
+@pytest.fixture(scope="module")
+def scorer(vectors):
+    return Recording(vectors / "scorer.safetensors", "scorer", scorer_params, coordinates=True)
+
+
+@pytest.fixture(scope="module")
+def smart(vectors):
+    path = vectors / "smart.safetensors"
+    return Recording(path, "smart", smart_params, coordinates=True, encoder_layers=1)
+
+
+@pytest.fixture(params=["dirl", "dirl_medic", "scorer", "smart"])
+def recording(request):
     return request.getfixturevalue(request.param)
 
 
-def test_difference_features(either):
-    either.check("diff_before", tokens_of(either.result.encoding.before))
-    either.check("diff_after", tokens_of(either.result.encoding.after))
+@pytest.mark.parametrize("recording", ["dirl", "dirl_medic", "scorer"], indirect=True)
+def test_difference_features(recording):
+    recording.check("diff_before", tokens_of(recording.result.encoding.before))
+    recording.check("diff_after", tokens_of(recording.result.encoding.after))
 
 
-def test_every_loss_term(either):
-    ours = {**either.result.losses, "total": either.total}
-    assert ours.keys() == either.under("outputs/loss/").keys()
+def test_every_loss_term(recording):
+    ours = {**recording.result.losses, "total": recording.total}
+    assert ours.keys() == recording.under("outputs/loss/").keys()
     for name, value in ours.items():
-        either.check(f"loss/{name}", value)
+        recording.check(f"loss/{name}", value)
 
 
-def test_every_gradient(either):
-    theirs = dirl_params(either.under("outputs/grad/"), GRID)
+def test_every_gradient(recording):
+    # PyTorch records none for a parameter that no loss uses.
+    recorded = jax.tree.map(np.zeros_like, recording.under("weights/")) | recording.under(
+        "outputs/grad/"
+    )
+    theirs = {"params": recording.convert(recorded, GRID)}
+    if "frozen" in recording.variables:
+        theirs["frozen"] = cbr_weights(recorded)
     jax.tree.map_with_path(
-        lambda path, a, b: assert_close(a, b, jax.tree_util.keystr(path)), either.gradients, theirs
+        lambda path, a, b: assert_close(a, b, jax.tree_util.keystr(path)),
+        recording.gradients,
+        theirs,
     )
 
 
@@ -142,3 +181,47 @@ def test_medic_without_labels(dirl_medic):
     probabilities = np.array(routing.probabilities)
     probabilities[~np.asarray(routing.changed), :-1] = 0
     dirl_medic.check("eval_label_free/type_probs", probabilities)
+
+
+@pytest.mark.parametrize("recording", ["scorer", "smart"], indirect=True)
+def test_shared_decoder(recording):
+    recording.check("decoder_memory", recording.result.memory)
+    recording.check("decoder_states", recording.result.decoding.extras.states)
+    recording.check("logits", recording.result.decoding.logits)
+    recording.check("greedy_ids", recording.generate().tokens)
+
+
+def test_scorer_stages(scorer):
+    embedded, last_inputs = scorer.result.encoding.extras
+    states, mask = scorer.arrays["outputs/decoder_states"], scorer.arrays["inputs/mask"]
+
+    @jax.jit
+    def stages(variables):
+        cbr, layer = variables["frozen"]["backbone"]["cbr"], scorer.model.bind(variables)
+        forward, backward = layer.backbone.encoder[-1].similarities(last_inputs)
+        imagined = imagine_after(cbr, embedded[:, 0], (states * mask[..., None]).mean(1), heads=4)
+        return {
+            "before_with_coords": with_coordinates(scorer.batch.before).transpose(0, 3, 1, 2),
+            "embedded_before": embedded[:, 0],
+            "embedded_after": embedded[:, 1],
+            "similarity_before_after": forward,
+            "similarity_after_before": backward,
+            "cbr_imagined_after": imagined,
+            "cbr_similarity": resemblance(cbr, imagined, embedded[:, 1]),
+        }
+
+    for name, ours in stages(scorer.variables).items():
+        scorer.check(name, ours)
+
+
+def test_smart_stages(smart):
+    maps = np.reshape(smart.result.encoding.extras.maps, (4, 2, 1, 6, 6))
+    for index, image in enumerate(["before", "after"]):
+        smart.check(f"self_{image}", tokens_of(smart.output_of("encoder_0")[:, index]))
+        smart.check(f"cross_{image}", smart.output_of("comparison")[:, index])
+        smart.check(f"attention_{image}", maps[:, index])
+    smart.check("pos_logits", smart.result.decoding.extras.class_logits)
+
+    along = axis_buckets(14)
+    buckets = 7 * along[:, None, :, None] + along[None, :, None, :]
+    smart.check("buckets_14x14", buckets.reshape(196, 196).astype(np.uint8))

@@ -1,0 +1,57 @@
+"""SCORER's cross-modal backward reasoning (CBR).
+
+From the first image and the caption it imagines the second image, which should then match the
+real one. The authors never train it, so it is a fixed random network that passes gradients on.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from medic_jax.models.backbones.blocks import affine, attention_scores, join_heads, split_heads
+from medic_jax.models.backbones.matching import match
+
+SEED = 0
+
+
+def draw_weights(width: int) -> dict[str, Any]:
+    """The same weights on every call, distributed as PyTorch's initialisers would have them."""
+    rng = np.random.default_rng(SEED)
+
+    def uniform(bound: float, *shape: int) -> np.ndarray:
+        return rng.uniform(-bound, bound, shape).astype(np.float32)
+
+    def linear(inputs: int) -> dict[str, np.ndarray]:
+        bound = 1 / math.sqrt(inputs)
+        return {"kernel": uniform(bound, inputs, width), "bias": uniform(bound, width)}
+
+    return {
+        "join": linear(2 * width),
+        "attention_in": {"kernel": uniform(math.sqrt(6 / (width + 3 * width)), width, 3 * width)},
+        "attention_out": {"kernel": uniform(1 / math.sqrt(width), width, width)},
+        "imagine": linear(width),
+        "query": linear(width),
+        "key": linear(width),
+        "log_scale": np.ones((), np.float32),
+    }
+
+
+def imagine_after(
+    weights: dict[str, Any], before: jax.Array, sentence: jax.Array, heads: int
+) -> jax.Array:
+    """The tokens [B, N, D] that `sentence` [B, D] would turn `before` into."""
+    said = jnp.broadcast_to(sentence[:, None].astype(before.dtype), before.shape)
+    x = affine(jnp.concatenate([before, said], -1), **weights["join"])
+    projected = jnp.split(affine(x, **weights["attention_in"]), 3, -1)
+    queries, keys, values = (split_heads(part, heads) for part in projected)
+    read = jax.nn.softmax(attention_scores(queries, keys)).astype(x.dtype) @ values
+    return affine(affine(join_heads(read), **weights["attention_out"]), **weights["imagine"])
+
+
+def resemblance(weights: dict[str, Any], imagined: jax.Array, after: jax.Array) -> jax.Array:
+    """How well each imagined image matches each real one [B, B]."""
+    scores = match(affine(imagined, **weights["query"]), affine(after, **weights["key"]))
+    return jnp.exp(weights["log_scale"]) * scores

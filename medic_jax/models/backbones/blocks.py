@@ -1,0 +1,107 @@
+"""The small layers that SCORER and SMART are built from."""
+
+import math
+from typing import Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from medic_jax.config.settings import ModelSettings
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.layers import KeyValues, fan_in_uniform
+
+# `normal` is N(0, 0.02²) for a kernel and zero for a bias. `uniform` is PyTorch's default.
+Init = Literal["normal", "uniform"]
+
+small_normal = nn.initializers.normal(0.02)
+
+
+def affine(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None) -> jax.Array:
+    """One matrix product in the type of `x`, whatever its leading axes."""
+    y = x.reshape(-1, x.shape[-1]) @ kernel.astype(x.dtype)
+    if bias is not None:
+        y += bias.astype(x.dtype)[None]
+    return y.reshape(*x.shape[:-1], -1)
+
+
+class Affine(nn.Module):
+    """`affine` with parameters. A `bias_init` of None leaves the bias out."""
+
+    features: int
+    dtype: DTypeLike
+    kernel_init: Init = "normal"
+    bias_init: Init | None = "normal"
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        uniform = fan_in_uniform(x.shape[-1])
+        init = uniform if self.kernel_init == "uniform" else small_normal
+        kernel, bias = self.param("kernel", init, (x.shape[-1], self.features)), None
+        if self.bias_init is not None:
+            init = uniform if self.bias_init == "uniform" else nn.initializers.zeros
+            bias = self.param("bias", init, (self.features,))
+        return affine(x.astype(self.dtype), kernel, bias)
+
+
+def layer_norm(dtype: DTypeLike, name: str | None = None) -> nn.LayerNorm:
+    return nn.LayerNorm(epsilon=1e-6, dtype=dtype, name=name)
+
+
+def gelu(x: jax.Array) -> jax.Array:
+    return nn.gelu(x, approximate=False)
+
+
+def split_heads(x: jax.Array, heads: int) -> jax.Array:
+    """[..., N, D] as [..., A, N, E]."""
+    return x.reshape(*x.shape[:-1], heads, -1).swapaxes(-2, -3)
+
+
+def join_heads(x: jax.Array) -> jax.Array:
+    """[..., A, N, E] as [..., N, D]."""
+    x = x.swapaxes(-2, -3)
+    return x.reshape(*x.shape[:-2], -1)
+
+
+def attention_scores(queries: jax.Array, keys: jax.Array) -> jax.Array:
+    """Scaled dot products [..., L, N], in float32."""
+    queries /= math.sqrt(queries.shape[-1])
+    return jnp.einsum("...le,...ne->...ln", queries, keys, preferred_element_type=jnp.float32)
+
+
+class BareAttention(nn.Module):
+    """Multi-head attention with no output projection."""
+
+    settings: ModelSettings
+    dtype: DTypeLike
+    maps_init: Init = "normal"
+
+    def setup(self) -> None:
+        self.query, self.key, self.value = (
+            Affine(self.settings.width, self.dtype, self.maps_init, self.maps_init)
+            for _ in range(3)
+        )
+        self.drop = Dropout(self.settings.dropout)
+
+    def project(self, source: jax.Array) -> KeyValues:
+        """The keys and values of `source` [..., N, D]."""
+        heads = self.settings.heads
+        return KeyValues(
+            split_heads(self.key(source), heads), split_heads(self.value(source), heads)
+        )
+
+    def __call__(
+        self, x: jax.Array, source: KeyValues, mask: jax.Array | None = None, *, train: bool
+    ) -> tuple[jax.Array, jax.Array]:
+        """Lets `x` [..., L, D] read `source` where `mask` [..., A, L, N] is true.
+
+        Returns:
+            The result [..., L, D], and the attention weights [..., A, L, N].
+        """
+        scores = attention_scores(split_heads(self.query(x), self.settings.heads), source.keys)
+        if mask is not None:
+            scores = jnp.where(mask, scores, jnp.finfo(jnp.float32).min)
+        weights = nn.softmax(scores)
+        kept = self.drop(weights.astype(self.dtype), train=train)
+        return join_heads(kept @ source.values), weights

@@ -1,0 +1,62 @@
+"""SCORER's similarity between two sets of tokens, for every pairing of two batches.
+
+All the products of tokens would be [B, B, N, N]: 2.5 GB at the published size. Here one row of
+that exists at a time, and the backward pass keeps and visits only each token's best match.
+"""
+
+import jax
+import jax.numpy as jnp
+
+Matches = tuple[jax.Array, jax.Array]  # Each query token's best key token, and the reverse.
+Saved = tuple[jax.Array, jax.Array, Matches]
+
+
+@jax.custom_vjp
+def match(queries: jax.Array, keys: jax.Array) -> jax.Array:
+    """Compares each set of `queries` [X, N, D] with each set of `keys` [Y, M, D].
+
+    Returns:
+        [X, Y] in float32: a token's product with its best match in the other set, averaged over
+        the tokens of each set and then over the two sets.
+    """
+    return _forward(queries, keys)[0]
+
+
+def _forward(queries: jax.Array, keys: jax.Array) -> tuple[jax.Array, Saved]:
+    def row(query: jax.Array) -> tuple[jax.Array, Matches]:
+        products = jnp.matmul(
+            keys.reshape(-1, keys.shape[-1]), query.T, preferred_element_type=jnp.float32
+        ).reshape(*keys.shape[:2], len(query))
+        scores = (products.max(1).mean(1) + products.max(2).mean(1)) / 2
+        return scores, (products.argmax(1), products.argmax(2))
+
+    scores, matches = jax.lax.map(row, queries)
+    return scores, (queries, keys, matches)
+
+
+def _matched_row(query: jax.Array, keys: jax.Array, matches: Matches) -> jax.Array:
+    """One row of `match`, given which tokens match."""
+    best_keys = jax.vmap(lambda tokens, best: tokens[best])(keys, matches[0])
+    best_queries = query[matches[1]]
+    return ((query[None] * best_keys).sum(2).mean(1) + (best_queries * keys).sum(2).mean(1)) / 2
+
+
+def _backward(saved: Saved, cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
+    queries, keys, matches = saved
+    wide_queries, wide_keys = queries.astype(jnp.float32), keys.astype(jnp.float32)
+
+    def row(
+        total: jax.Array, inputs: tuple[jax.Array, Matches, jax.Array]
+    ) -> tuple[jax.Array, jax.Array]:
+        query, best, weights = inputs
+        _, pull_back = jax.vjp(lambda q, k: _matched_row(q, k, best), query, wide_keys)
+        for_query, for_keys = pull_back(weights)
+        return total + for_keys, for_query
+
+    for_keys, for_queries = jax.lax.scan(
+        row, jnp.zeros_like(wide_keys), (wide_queries, matches, cotangent)
+    )
+    return for_queries.astype(queries.dtype), for_keys.astype(keys.dtype)
+
+
+match.defvjp(_forward, _backward)

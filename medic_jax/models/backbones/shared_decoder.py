@@ -1,0 +1,135 @@
+"""The post-norm caption decoder that SCORER and SMART share."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from medic_jax.config.settings import ModelSettings
+from medic_jax.models.backbones.blocks import Affine, BareAttention, gelu, layer_norm, small_normal
+from medic_jax.models.backbones.interface import Backbone, Decoding
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.layers import KeyValues, sinusoids
+from medic_jax.text import PAD
+
+SHARED_DEFAULTS: Mapping[str, Any] = {
+    "model.width": 512,
+    "model.heads": 8,
+    "model.decoder_layers": 2,
+    "model.word_width": 300,
+    "model.dropout": 0.1,
+    "model.coordinates": True,
+    "optimizer.learning_rate": 2e-4,
+    "optimizer.schedule": "steps",
+    "optimizer.weight_decay": 0.0,
+}
+
+
+class LayerOutput(NamedTuple):
+    states: jax.Array  # [B, L, D]
+    attention: jax.Array  # Over the memory [B, A, L, N].
+    class_logits: jax.Array | None  # The switch's guess at the next word's class, if it has one.
+
+
+class DecoderLayer(nn.Module):
+    """A layer in two halves, which teacher forcing and the cached step share."""
+
+    settings: ModelSettings
+    dtype: DTypeLike
+    switch_type: type[nn.Module] | None
+
+    def setup(self) -> None:
+        settings, dtype = self.settings, self.dtype
+        self.self_attention = BareAttention(settings, dtype)
+        self.self_norm = layer_norm(dtype)
+        self.cross_attention = BareAttention(settings, dtype)
+        self.switch = self.switch_type(settings, dtype) if self.switch_type else None
+        self.cross_norm = layer_norm(dtype)
+        self.hidden = Affine(settings.width, dtype)
+        self.out = Affine(settings.width, dtype)
+        self.out_norm = layer_norm(dtype)
+        self.drop = Dropout(settings.dropout)
+
+    def read_words(
+        self, x: jax.Array, words: KeyValues, mask: jax.Array, *, train: bool
+    ) -> jax.Array:
+        read, _ = self.self_attention(x, words, mask, train=train)
+        return self.self_norm(x + read)
+
+    def read_images(self, text: jax.Array, images: KeyValues, *, train: bool) -> LayerOutput:
+        read, attention = self.cross_attention(text, images, train=train)
+        class_logits = None
+        if self.switch is not None:
+            read, class_logits = self.switch(text, read, train=train)
+        # As published, the residual skips only the second of the two maps.
+        hidden = gelu(self.hidden(self.cross_norm(text + read)))
+        states = self.out_norm(hidden + self.drop(self.out(hidden), train=train))
+        return LayerOutput(states, attention, class_logits)
+
+
+class SharedDecoder(Backbone):
+    """The decoding half of a backbone. `Decoding.extras` is the last `LayerOutput`.
+
+    Attributes:
+        switch_type: A module for each layer, which revises what it has read from the images.
+    """
+
+    switch_type: ClassVar[type[nn.Module] | None] = None
+
+    def setup(self) -> None:
+        settings, dtype = self.settings, self.dtype
+        self.words = self.param("words", small_normal, (len(self.vocabulary), settings.word_width))
+        self.word_projection = Affine(settings.width, dtype)
+        self.word_norm = layer_norm(dtype)
+        self.decoder = [
+            DecoderLayer(settings, dtype, self.switch_type) for _ in range(settings.decoder_layers)
+        ]
+        self.logits = Affine(len(self.vocabulary), dtype)
+        self.drop = Dropout(settings.dropout)
+
+    def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:
+        positions = jnp.arange(tokens.shape[1])
+        causal = positions[:, None] >= positions[None, :]
+        mask = causal[None, None] & (tokens != PAD)[:, None, None, :]
+        x = self._embed_words(tokens, positions, train=train)
+        for layer in self.decoder:
+            text = layer.read_words(x, layer.self_attention.project(x), mask, train=train)
+            output = layer.read_images(text, layer.cross_attention.project(memory), train=train)
+            x = output.states
+        return Decoding(self.logits(x), output.attention.mean(1), extras=output)
+
+    def prefill(
+        self, memory: jax.Array, beams: int, length: int
+    ) -> tuple[list[KeyValues], list[KeyValues]]:
+        heads, width = self.settings.heads, self.settings.width
+        empty = jnp.zeros((len(memory), beams, heads, length, width // heads), self.dtype)
+        context = [layer.cross_attention.project(memory) for layer in self.decoder]
+        return context, [KeyValues(empty, empty) for _ in self.decoder]
+
+    def step(
+        self,
+        context: list[KeyValues],
+        cache: list[KeyValues],
+        tokens: jax.Array,
+        position: jax.Array,
+    ) -> tuple[jax.Array, list[KeyValues]]:
+        def store(past: jax.Array, new: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_update_slice_in_dim(past, new, position, axis=3)
+
+        mask = jnp.arange(cache[0].keys.shape[3]).reshape(1, 1, 1, 1, -1) <= position
+        x, updated = self._embed_words(tokens, position, train=False), []
+        for layer, images, words in zip(self.decoder, context, cache, strict=True):
+            # A beam reads its own words, but all beams of a pair query one copy of its images.
+            words = jax.tree.map(store, words, layer.self_attention.project(x[:, :, None]))
+            text = layer.read_words(x[:, :, None], words, mask, train=False)[:, :, 0]
+            x = layer.read_images(text, images, train=False).states
+            updated.append(words)
+        return self.logits(x), updated
+
+    def _embed_words(self, tokens: jax.Array, positions: jax.Array, *, train: bool) -> jax.Array:
+        x = jnp.take(self.words, tokens, axis=0)
+        x += jnp.broadcast_to(sinusoids(positions, x.shape[-1]), x.shape)
+        return self.word_norm(self.drop(self.word_projection(x), train=train))

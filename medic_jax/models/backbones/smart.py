@@ -1,0 +1,197 @@
+"""SMART (Tu et al., TPAMI 2024): relative positions, change maps and a part-of-speech switch."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from medic_jax import parts_of_speech
+from medic_jax.config.settings import ModelSettings
+from medic_jax.models.backbones.blocks import Affine, BareAttention, gelu, layer_norm
+from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
+from medic_jax.models.backbones.relative_attention import RelativeAttention
+from medic_jax.models.backbones.shared_decoder import SHARED_DEFAULTS, SharedDecoder
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.ops import Losses, cross_entropy, info_nce, masked_mean
+from medic_jax.text import PAD, Vocabulary
+
+CONTRAST_WIDTH = 256
+CONTRAST_TEMPERATURE = 0.5
+LOCATOR_GROUPS = 32
+
+
+def _gate_dropout(settings: ModelSettings) -> Dropout:
+    """The published 0.5 at the published `model.dropout` of 0.1, and in proportion below it."""
+    return Dropout(min(5 * settings.dropout, 0.5))
+
+
+class Findings(NamedTuple):
+    """What the encoder finds in each of the two images, beside its difference features."""
+
+    summaries: jax.Array  # [B, 2, D]
+    maps: jax.Array  # From 0 to 1, where it sees the change [B, 2, N].
+
+
+class EncoderLayer(nn.Module):
+    """Each image of [B, 2, H, W, D] attends to itself."""
+
+    settings: ModelSettings
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, grids: jax.Array, *, train: bool) -> jax.Array:
+        read = RelativeAttention(self.settings, self.dtype, name="attention")(grids, train=train)
+        return layer_norm(self.dtype, "norm")(grids + read)
+
+
+class Comparison(nn.Module):
+    """Puts a summary token before each image of [B, 2, N, D], and lets each read the other."""
+
+    settings: ModelSettings
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
+        attention = BareAttention(self.settings, self.dtype, name="attention")
+        norm = layer_norm(self.dtype, "norm")
+
+        def read(image: jax.Array, other: jax.Array) -> jax.Array:
+            return norm(image + attention(image, attention.project(other), train=train)[0])
+
+        summaries = self.param("summaries", nn.initializers.normal(1), (2, images.shape[-1]))
+        summaries = jnp.tile(summaries.astype(self.dtype)[None, :, None], (len(images), 1, 1, 1))
+        x = jnp.concatenate([summaries, images], 2)
+        # As published, they take turns: the second image reads the first one's result.
+        before = read(x[:, 0], x[:, 1])
+        return jnp.stack([before, read(x[:, 1], before)], 1)
+
+
+class Locator(nn.Module):
+    """Scores each cell of both images [B, 2, N, D] from 0 to 1, by their gated difference."""
+
+    settings: ModelSettings
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
+        width, dtype = self.settings.width, self.dtype
+        drop = functools.partial(_gate_dropout(self.settings), train=train)
+        difference = images[:, 1:] - images[:, :1]
+
+        def mix(name: str) -> jax.Array:
+            shared = Affine(width, dtype, bias_init=None, name=f"{name}_difference")(difference)
+            return shared + Affine(width, dtype, name=f"{name}_image")(images)
+
+        gated = drop(nn.sigmoid(mix("gate"))) * drop(nn.tanh(mix("content")))
+        x = jnp.concatenate(jnp.broadcast_arrays(images, difference, gated), -1)
+
+        # A quarter of the width, in whole groups of at least two channels.
+        channels = LOCATOR_GROUPS * max(width // (4 * LOCATOR_GROUPS), 2)
+        x = Affine(channels, dtype, bias_init="uniform", name="hidden")(x)
+        norm = nn.GroupNorm(LOCATOR_GROUPS, epsilon=1e-5, dtype=dtype, name="norm")
+        x = norm(x.reshape(-1, *x.shape[2:])).reshape(x.shape)
+        x = nn.relu(Dropout(self.settings.dropout)(x, train=train))
+        logits = Affine(1, dtype, bias_init="uniform", name="out")(x)
+        return nn.sigmoid(logits[..., 0].astype(jnp.float32))
+
+
+class Switch(nn.Module):
+    """Guesses the next word's part of speech, and by it amplifies what was read from the images."""
+
+    settings: ModelSettings
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(
+        self, text: jax.Array, read: jax.Array, *, train: bool
+    ) -> tuple[jax.Array, jax.Array]:
+        """The revised `read` [..., D], and the logits of the word classes."""
+        width, dtype = self.settings.width, self.dtype
+        drop = functools.partial(_gate_dropout(self.settings), train=train)
+
+        hidden = drop(gelu(Affine(width, dtype, name="class_hidden")(text)))
+        logits = drop(Affine(parts_of_speech.CLASSES, dtype, name="class_logits")(hidden))
+        embedded = Affine(width, dtype, name="class_embedding")(
+            nn.softmax(logits.astype(jnp.float32))
+        )
+        x = jnp.concatenate([text, layer_norm(dtype, "class_norm")(drop(embedded)), read], -1)
+        hidden = drop(gelu(Affine(3 * width, dtype, name="gate_hidden")(x)))
+        gate = nn.sigmoid(Affine(width, dtype, name="gate")(hidden))
+        return layer_norm(dtype, "norm")((1 + gate) * read), logits
+
+
+class Smart(SharedDecoder):
+    defaults: ClassVar[Mapping[str, Any]] = {**SHARED_DEFAULTS, "model.encoder_layers": 1}
+    loss_weights: ClassVar[Mapping[str, float]] = {
+        "pos": 0.4,
+        "contrastive": 0.1,
+        "sparsity": 0.0025,
+    }
+    switch_type = Switch
+
+    vocabulary: Vocabulary
+
+    @classmethod
+    def new_tokenizer(
+        cls, settings: ModelSettings, captions: Sequence[str], *, sentences: bool
+    ) -> Vocabulary:
+        vocabulary = Vocabulary.from_captions(captions, sentences=sentences)
+        return dataclasses.replace(vocabulary, tags=parts_of_speech.tag(vocabulary.words))
+
+    def setup(self) -> None:
+        super().setup()
+        settings, dtype = self.settings, self.dtype
+        self.projection = Affine(settings.width, dtype)
+        self.projection_norm = layer_norm(dtype)
+        self.encoder = [EncoderLayer(settings, dtype) for _ in range(settings.encoder_layers)]
+        self.comparison = Comparison(settings, dtype)
+        self.locator = Locator(settings, dtype)
+        self.contrast_head = Affine(CONTRAST_WIDTH, dtype)
+        self.memory_projection = Affine(settings.width, dtype)
+
+    def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
+        grids = self.projection_norm(self.projection(jnp.stack([before, after], 1)))
+        grids = self.drop(grids, train=train)
+        for layer in self.encoder:
+            grids = layer(grids, train=train)
+        compared = self.comparison(grids.reshape(len(grids), 2, -1, grids.shape[-1]), train=train)
+        summaries, images = compared[:, :, 0], compared[:, :, 1:]
+        findings = Findings(summaries, self.locator(images, train=train))
+        grids = images.reshape(grids.shape)
+        return Encoding(grids[:, 0], grids[:, 1], extras=findings)
+
+    def memory(
+        self, encoding: Encoding, medic_feature: jax.Array | None, *, train: bool
+    ) -> jax.Array:
+        """Three tokens: each image summed under its map, and their difference."""
+
+        def pool(before: jax.Array, after: jax.Array) -> jax.Array:
+            maps, grids = encoding.extras.maps, jnp.stack([before, after], 1)
+            return jnp.sum(maps[..., None] * grids.reshape(*maps.shape, -1), 2)
+
+        x = pool(encoding.before, encoding.after)
+        if medic_feature is not None:
+            x = jnp.concatenate([x, pool(*jnp.split(medic_feature, 2, -1))], -1)
+        x = self.memory_projection(jnp.concatenate([x, x[:, 1:] - x[:, :1]], 1))
+        return nn.relu(self.drop(x, train=train))
+
+    def losses(
+        self, encoding: Encoding, decoding: Decoding, targets: Targets, *, train: bool
+    ) -> Losses:
+        summaries, maps = encoding.extras
+        embedded = self.contrast_head(summaries).astype(jnp.float32)
+        scores = embedded[:, 0] @ embedded[:, 1].T / CONTRAST_TEMPERATURE
+        following = targets.tokens[:, 1:]
+        classes = jnp.take(parts_of_speech.classes_by_id(self.vocabulary), following)
+        class_losses = cross_entropy(decoding.extras.class_logits[:, :-1], classes)
+        return {
+            **super().losses(encoding, decoding, targets, train=train),
+            "pos": masked_mean(class_losses, following != PAD),
+            "contrastive": (info_nce(scores) + info_nce(scores.T)) / 2,
+            "sparsity": masked_mean(maps.sum(2).mean(1), targets.changed),
+        }
