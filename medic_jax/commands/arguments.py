@@ -1,6 +1,9 @@
 """Flags that several commands share."""
 
 import argparse
+import shlex
+import shutil
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +16,13 @@ if TYPE_CHECKING:
 
 def path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def program() -> str:
+    """How to call us from this shell, in which `make` has activated no environment."""
+    if shutil.which("medic"):
+        return "medic"
+    return f"{shlex.quote(sys.executable)} -m medic_jax.main"
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +54,7 @@ def add_run(parser: argparse.ArgumentParser) -> None:
 
 
 def add_weights(parser: argparse.ArgumentParser) -> None:
-    about = "the extractor's weights, if they have moved"
+    about = "the extractor's weights, or BLIP2IDC's checkpoint folder, if they have moved"
     parser.add_argument("--weights", default="", metavar="FILE", help=about)
 
 

@@ -28,6 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser, *, needs_references: bool) ->
         help="the rules that read a type from a caption (default: those that fit the types)",
     )
     parser.add_argument(
+        "--multi_change",
+        action="store_true",
+        help="judge a pair by all its types, and not by its main one",
+    )
+    parser.add_argument(
         "--metrics", metavar="LIST", help="such as BLEU,ROUGE-L,CIDEr, which need no Java"
     )
     parser.add_argument(
@@ -36,6 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser, *, needs_references: bool) ->
         default="error",
         help="for ids on one side only: stop (default), score a missing prediction 0, or skip it",
     )
+    add_spice(parser)
+
+
+def add_spice(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("SPICE, which is computed only with --spice_jars")
     group.add_argument("--spice_jars", type=path, metavar="DIR", help="Stanford CoreNLP 3.6.0")
     group.add_argument("--spice_java", default="java", metavar="PATH", help="a Java 8 or 11")

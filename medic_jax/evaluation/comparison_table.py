@@ -32,9 +32,9 @@ def table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
             (f"{row.name} (published)", "-") if row.published else (row.name, len(row.runs))
         )
         rows.append([name, str(runs), *(_score(row.scores.get(column)) for column in columns)])
-        leads = [cell.versus_baseline for cell in row.scores.values() if cell.versus_baseline]
+        leads = [row.scores[c].versus_baseline if c in row.scores else None for c in columns]
         for label, write in _TESTS.items():
-            if any(cells := [write(lead) for lead in leads]):
+            if any(cells := [write(lead) if lead else "" for lead in leads]):
                 rows.append([f"  {label}", "", *(cell or "-" for cell in cells)])
     return ["system", "runs", *columns], rows
 

@@ -1,0 +1,172 @@
+"""From a table's arms to checked runs, in which equal arms share one folder."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from medic_jax.config.checks import flatten
+from medic_jax.config.flags import load_config
+from medic_jax.config.settings import Settings
+from medic_jax.errors import UserError
+from medic_jax.evaluation.published import method_name
+from medic_jax.resolve import resolve
+from medic_jax.sweeping import naming
+from medic_jax.sweeping.runs import Run, as_flags
+from medic_jax.sweeping.table import Arm, Table, leaves
+
+logger = logging.getLogger(__name__)
+
+_METHOD = ("model.backbone", "model.use_medic")
+# Given for a whole sweep, these make no new runs. A run itself checks what moved files hold.
+_INCIDENTAL = (
+    "data.source",
+    "data.types",
+    "features.weights",
+    "features.batch_size",
+    "train.log_every",
+    "eval.batch_size",
+    "eval.baseline",
+    "eval.meteor",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """An arm's runs, one for each seed."""
+
+    name: str
+    runs: Sequence[Run]
+    router_noise: float
+    versus: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """A table on one config, whose runs and results lie in `folder`."""
+
+    table: Table
+    config: str
+    folder: Path
+    groups: Sequence[Group]
+
+
+def make_plans(
+    table: Table, config: str | None, flags: Sequence[str], seeds: Sequence[int], workdir: Path
+) -> list[Plan]:
+    """Resolves every arm on `config`, or else on each of the table's own configs.
+
+    Args:
+        flags: The user's `--config.key=value`, which the arms' settings override.
+    """
+    configs = [config] if config else table.configs
+    if not configs:
+        raise UserError(f"{table.path} names no configs. Add --config=FILE.")
+    if len({naming.config_folder(each) for each in configs}) < len(configs):
+        raise UserError(f"{table.path} has two configs of one name. Rename one of the files.")
+    plans = []
+    for each in configs:
+        given = _given(each, flags)
+        _check_given(given, table, several_configs=len(configs) > 1)
+        folder = workdir.absolute() / naming.config_folder(each)
+        plans.append(Plan(table, each, folder, _groups(table, each, given, seeds, folder)))
+    return plans
+
+
+def distinct_runs(plans: Sequence[Plan]) -> list[Run]:
+    """Each run once, after its parent, with the tests that any of its arms needs."""
+    runs: dict[Path, Run] = {}
+    for group in (group for plan in plans for group in plan.groups):
+        for run in group.runs:
+            noises = {*runs.get(run.folder, run).router_noises, group.router_noise} - {0}
+            runs[run.folder] = dataclasses.replace(run, router_noises=tuple(sorted(noises)))
+    return list(runs.values())
+
+
+def _given(config: str, flags: Sequence[str]) -> dict[str, Any]:
+    """What the user's flags change in a config, by dotted key."""
+    plain, changed = (dict(leaves(load_config(config, each).to_dict())) for each in ((), flags))
+    return {key: value for key, value in changed.items() if value != plain[key]}
+
+
+def _check_given(given: Mapping[str, Any], table: Table, *, several_configs: bool) -> None:
+    if "seed" in given:
+        raise UserError("A sweep sets each run's seed. Use --seeds=0,1,2, not --config.seed.")
+    for key, value in given.items():
+        if several_configs and key in ("data.source", "data.types"):
+            raise UserError(
+                f"{table.name} covers several datasets, which cannot share one {key}. "
+                f"Run one at a time, as in --config={table.configs[0]}."
+            )
+        if any(arm.overrides.get(key, value) != value for arm in table.arms):
+            logger.warning("--config.%s does not apply where %s sets it.", key, table.name)
+
+
+def _groups(
+    table: Table, config: str, given: Mapping[str, Any], seeds: Sequence[int], folder: Path
+) -> list[Group]:
+    groups: dict[str, Group] = {}
+    for number, arm in enumerate(table.arms, 1):
+        try:
+            parents = groups[arm.start_from].runs if arm.start_from else ()
+            by_seed = {run.settings.seed: run for run in parents}
+            group = _group(arm, config, given, by_seed, seeds, folder)
+            if group.name in groups:
+                raise UserError(f"An earlier arm is also called {group.name!r}. Give it a `name`.")
+        except UserError as error:
+            raise UserError(f"Arm {arm.name or number!r} of {table.path}: {error}") from error
+        groups[group.name] = group
+    return list(groups.values())
+
+
+def _group(
+    arm: Arm,
+    config: str,
+    given: Mapping[str, Any],
+    parents: Mapping[int, Run],
+    seeds: Sequence[int],
+    folder: Path,
+) -> Group:
+    def of_seed(seed: int) -> dict[str, Any]:
+        start = {"train.start_from": str(parents[seed].folder)} if parents else {}
+        return {**start, "seed": seed}
+
+    first = of_seed(seeds[0])
+    overrides = _effective(config, {**given, **arm.overrides}, first)
+    settings = _resolve(config, {**overrides, **first})
+    model, values = settings.model, flatten(settings)
+    if arm.router_noise and not model.use_medic:
+        raise UserError("`router_noise` needs a router. Add set.model.use_medic = true.")
+
+    shared = [key for key in _INCIDENTAL if key in given and given[key] == overrides.get(key)]
+    changes = {key: values[key] for key in overrides if key not in (*_METHOD, *shared)}
+    name = naming.arm_folder(
+        model, changes, parents[seeds[0]].folder.parent.name if parents else ""
+    )
+    runs = []
+    for seed in seeds:
+        own, parent = {**overrides, **of_seed(seed)}, parents[seed].folder if parents else None
+        runs.append(Run(folder / name / f"seed{seed}", config, own, _resolve(config, own), parent))
+    heading = arm.name or method_name(model.backbone, model.use_medic)
+    return Group(heading, runs, arm.router_noise, arm.versus)
+
+
+def _effective(
+    config: str, overrides: Mapping[str, Any], fixed: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Leaves out each override that only repeats the config, or a default that fills it in."""
+    kept, wanted = dict(overrides), _resolve(config, {**overrides, **fixed})
+    for key in overrides:
+        others = {other: value for other, value in kept.items() if other != key}
+        try:
+            if _resolve(config, {**others, **fixed}) == wanted:
+                kept = others
+        except UserError:  # The others are not valid without it.
+            continue
+    return kept
+
+
+def _resolve(config: str, overrides: Mapping[str, Any]) -> Settings:
+    """By way of the flags' text, so that a printed command means just what the sweep runs."""
+    return resolve(load_config(config, as_flags(overrides)))

@@ -1,0 +1,63 @@
+"""One run of a sweep: what of it is still to do, and the commands that would do it."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from medic_jax import files
+from medic_jax.config.settings import Settings
+from medic_jax.training.run_folder import RunFolder
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """A training run, and the tests of it that a table needs.
+
+    Attributes:
+        overrides: What turns `config` into `settings`, by dotted key.
+        parent: The folder of a run that must finish first.
+        router_noises: The deviations of the noisy tests that follow the plain one.
+    """
+
+    folder: Path
+    config: str
+    overrides: Mapping[str, Any]
+    settings: Settings
+    parent: Path | None = None
+    router_noises: tuple[float, ...] = ()
+
+    def commands(self) -> list[list[str]]:
+        """The arguments of each `medic` command that the run consists of."""
+        workdir = f"--workdir={self.folder}"
+        return [
+            ["train", f"--config={self.config}", workdir, *as_flags(self.overrides)],
+            *(["eval", workdir, f"--router_noise={noise!r}"] for noise in self.router_noises),
+        ]
+
+    def is_trained(self) -> bool:
+        """Whether its training command has run to the end. No model or data is read."""
+        run, plan = RunFolder(self.folder), self.settings.train
+        return (
+            run.report.is_file()
+            and self.is_tested()
+            and run.read_settings() == self.settings
+            and (plan.patience > 0 or run.saved_steps() >= plan.steps)
+        )
+
+    def is_tested(self, router_noise: float = 0.0) -> bool:
+        run, name = RunFolder(self.folder), results_key(router_noise)
+        written = run.results.is_file() and run.predictions(name).is_file()
+        return written and name in files.read_json(run.results)
+
+    def is_finished(self) -> bool:
+        return self.is_trained() and all(map(self.is_tested, self.router_noises))
+
+
+def results_key(router_noise: float) -> str:
+    """The name of a test in `results.json` and in `predictions/`."""
+    return f"test_noise{router_noise:g}" if router_noise else "test"
+
+
+def as_flags(overrides: Mapping[str, Any]) -> list[str]:
+    return [f"--config.{key}={value}" for key, value in overrides.items()]
