@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from medic_jax.datasets.synthetic.captions import describe
-from medic_jax.datasets.synthetic.changes import sample_changes
+from medic_jax.datasets.synthetic.changes import reverse, sample_changes
 from medic_jax.datasets.synthetic.render import render
 from medic_jax.datasets.synthetic.views import DRASTIC, MILD
+from medic_jax.labeling.clevr import label
 from medic_jax.taxonomy import CLEVR
 
 COLOR = "gray|red|blue|green|brown|purple|cyan|yellow"
@@ -52,9 +53,9 @@ def captioned():
     changes = [
         change
         for viewpoint in (MILD, DRASTIC) * 20
-        for change in sample_changes(rng, CLEVR.names, viewpoint, (3, 10))
+        for (change,) in sample_changes(rng, CLEVR.names, viewpoint, (3, 10))
     ]
-    return [(c, describe(rng, c)) for change in changes for c in (change, change.reversed())]
+    return [(c, describe(rng, (c,))) for change in changes for c in (change, change.reversed())]
 
 
 def referent(phrase, scene):
@@ -97,6 +98,22 @@ def assert_true(caption, change):
         assert come == ({subject} if said["add"] else set())
 
 
+def read(sentence, before, after):
+    """The object that `sentence` speaks of, as it was and as it is. No other may fit its words."""
+    said, come = CHANGE.fullmatch(sentence), set(after) - set(before)
+    if said["add"]:
+        return None, referent(said["subject"], {*before, *after})
+    old, new = referent(said["subject"], before), None
+    if said["color"]:
+        new = dataclasses.replace(old, color=said["color"])
+    elif material := said["texture"]:
+        new = dataclasses.replace(old, material=PLAIN.get(material, material))
+    elif said["move"]:
+        (new,) = (item for item in come if dataclasses.replace(item, x=old.x, y=old.y) == old)
+    assert referent(said["subject"], {*before, *after} - {new}) == old
+    return old, new
+
+
 def painted(item, scene, view):
     """The number of pixels that show `item`, found by repainting it."""
     dull = [dataclasses.replace(o, material="rubber") for o in scene if o != item]
@@ -112,6 +129,29 @@ def test_every_caption_is_true_and_names_one_object(captioned):
         assert len(set(captions)) == len(captions) >= 3
         for caption in captions:
             assert_true(caption, change)
+
+
+@pytest.mark.parametrize("objects", [(1, 2), (2, 4), (9, 10)])
+def test_several_changes_are_each_told_by_a_sentence_of_their_own(objects):
+    rng = random.Random(0)
+    drawn = [
+        pair for _ in range(8) for pair in sample_changes(rng, CLEVR.changes, MILD, objects, 3)
+    ]
+    several = [pair for pair in (*drawn, *map(reverse, drawn)) if len(pair) > 1]
+    assert len(several) > 20
+    for changes in several:
+        before, after = changes[0].before, changes[0].after
+        assert objects[0] <= len(after.scene) <= objects[1]
+        gone, come = set(before.scene) - set(after.scene), set(after.scene) - set(before.scene)
+        assert all(before.can_name(item) for item in gone)
+        assert all(after.can_name(item) for item in come)
+        for caption in describe(rng, changes):
+            types = tuple(change.type for change in changes)
+            assert label(caption) == types == tuple(name for name in CLEVR.names if name in types)
+            told = [read(sentence, before.scene, after.scene) for sentence in caption.split(". ")]
+            olds, news = zip(*told, strict=True)
+            assert sorted(filter(None, olds), key=repr) == sorted(gone, key=repr)
+            assert sorted(filter(None, news), key=repr) == sorted(come, key=repr)
 
 
 def test_named_objects_show_in_the_pixels(captioned):

@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 import itertools
 import json
 import math
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from medic_jax.config.settings import DataSettings, SyntheticSettings
+from medic_jax.datasets.loading import get_builder
 from medic_jax.datasets.synthetic.changes import sample_changes
 from medic_jax.datasets.synthetic.pairs import SPLITS, generate
 from medic_jax.datasets.synthetic.render import render
@@ -25,7 +28,7 @@ def pairs(**overrides):
 
 def changes(scenes, viewpoint=MILD, objects=(3, 6), types=CLEVR.names):
     rng = random.Random(0)
-    return [c for _ in range(scenes) for c in sample_changes(rng, types, viewpoint, objects)]
+    return [c for _ in range(scenes) for (c,) in sample_changes(rng, types, viewpoint, objects)]
 
 
 def content(pair):
@@ -46,7 +49,7 @@ def test_a_longer_run_starts_with_the_shorter_one(pairs_per_scene):
 
 def test_seeds_and_splits_share_no_scene():
     everything = [pair for s in SPLITS for seed in (0, 1) for pair in pairs(seed=seed, split=s)]
-    spots = [{(item.x, item.y) for item in pair.change.before.scene} for pair in everything]
+    spots = [{(item.x, item.y) for item in pair.changes[0].before.scene} for pair in everything]
     assert len(set().union(*spots)) == sum(map(len, spots))
     assert len({pair.id for pair in everything}) == 6 * len(SPLITS)
 
@@ -56,14 +59,39 @@ def test_seeds_and_splits_share_no_scene():
 )
 def test_types_cycle_and_pictures_are_shared(pairs_per_scene, pictures):
     made = pairs(count=24, pairs_per_scene=pairs_per_scene)
-    assert [pair.change_type for pair in made] == list(CLEVR.names) * 4
+    assert [pair.types for pair in made] == [(name,) for name in CLEVR.names] * 4
     assert len({id(p) for pair in made for p in (pair.before, pair.after)}) == pictures
     assert len({(id(pair.before), id(pair.after)) for pair in made}) == len(made)
 
 
+@pytest.mark.parametrize("most", [2, 3])
+def test_several_changes_take_no_more_pictures(most):
+    made = pairs(count=48, pairs_per_scene=12, most_changes=most)
+    assert len({id(p) for pair in made for p in (pair.before, pair.after)}) == 28
+    assert all(turn in pair.types for turn, pair in zip(CLEVR.names * 8, made, strict=True))
+    assert {len(pair.types) for pair in made} == set(range(1, most + 1))
+    assert {pair.types for pair in made[5::6]} == {("no_change",)}
+
+
+def test_the_builder_gives_all_types_and_keeps_the_cache_of_single_changes():
+    single = SyntheticSettings(image_size=SIZE, test_pairs=6)
+    one, three = (
+        get_builder(DataSettings(synthetic=dataclasses.replace(single, most_changes=most)))
+        for most in (1, 3)
+    )
+    assert "most_changes" not in one.inspect_source()
+    assert one.data_dir != three.data_dir
+    stated = [example.types for example in three.examples("test")]
+    assert stated == [pair.types for pair in pairs(split="test", most_changes=3)]
+    assert max(map(len, stated)) > 1
+
+
 def test_each_picture_shows_its_own_side_of_the_change():
     for pair in pairs(count=12, pairs_per_scene=12):
-        for picture, shot in ((pair.before, pair.change.before), (pair.after, pair.change.after)):
+        for picture, shot in (
+            (pair.before, pair.changes[0].before),
+            (pair.after, pair.changes[0].after),
+        ):
             assert (picture.shape, picture.dtype) == ((*SIZE, 3), np.uint8)
             assert not picture.flags.writeable
             np.testing.assert_array_equal(picture, render(shot.scene, shot.view, SIZE))
@@ -71,7 +99,7 @@ def test_each_picture_shows_its_own_side_of_the_change():
 
 def test_at_strength_zero_only_the_light_moves():
     unchanged = pairs(viewpoint=0)[-1]
-    assert unchanged.change.before.view.camera == unchanged.change.after.view.camera
+    assert unchanged.changes[0].before.view.camera == unchanged.changes[0].after.view.camera
     assert 0.1 < np.abs(unchanged.before.astype(int) - unchanged.after).mean() < 10
 
 
@@ -122,6 +150,7 @@ def test_the_extreme_counts_give_every_type_with_no_objects_touching(objects):
         ({"objects": (4, 4)}, "must differ"),
         ({"objects": (3, 11)}, "from 1 to 10"),
         ({"pairs_per_scene": 13}, "from 1 to 12"),
+        ({"most_changes": 4}, "from 1 to 3"),
     ],
 )
 def test_mistakes_are_reported_before_the_first_pair_is_asked_for(mistake, message):

@@ -119,7 +119,10 @@ def _merge(rows: Sequence[Entry], type_names: Mapping[str, str]) -> Pair:
         return given[0][1] if given else ""
 
     for row in (row for row in rows if set(row.type) & set(",;|")):
-        raise UserError(f"{row.place} has several types, {row.type!r}. Give its main one.")
+        raise UserError(
+            f"{row.place} has several types, {row.type!r}. Give its main one, or for "
+            "data.multi_change repeat the row for each."
+        )
     return Pair(
         place=rows[0].place,
         paths=rows[0].paths,

@@ -42,7 +42,8 @@ class Synthetic(PairBuilder):
             objects=settings.objects,
             # Pairs that are scored must be independent, so each has a scene of its own.
             pairs_per_scene=settings.pairs_per_scene if split == "train" else 1,
+            most_changes=settings.most_changes,
         )
         for pair in pairs:
             before, after = encode_png(pair.before), encode_png(pair.after)
-            yield Example(pair.id, before, after, pair.captions, (pair.change_type,))
+            yield Example(pair.id, before, after, pair.captions, pair.types)

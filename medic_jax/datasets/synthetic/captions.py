@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from medic_jax.datasets.synthetic.changes import Change, Shot
+from medic_jax.datasets.synthetic.changes import Change, Changes, Shot
 from medic_jax.datasets.synthetic.scene import Object, Scene
 from medic_jax.datasets.synthetic.views import Camera
 
@@ -39,13 +39,32 @@ _NO_CHANGE = (
 
 _DRAWS = 4  # Of each form, short and long.
 _NO_CHANGE_DRAWS = 5
+_SEVERAL_DRAWS = 8
 # A relation holds by at least this much on the floor and, for left and right, in the picture.
 _FLOOR_MARGIN = 0.7
 _SCREEN_MARGIN = 0.1
 
 
-def describe(rng: random.Random, change: Change) -> tuple[str, ...]:
-    """Distinct true captions: short ones, and long ones that place the object by a landmark."""
+def describe(rng: random.Random, changes: Changes) -> tuple[str, ...]:
+    """Distinct true captions. Several changes get one short sentence each, in their order."""
+    if len(changes) == 1:
+        return _describe_one(rng, changes[0])
+    captions = (
+        ". ".join(_short_sentence(rng, change) for change in changes) for _ in range(_SEVERAL_DRAWS)
+    )
+    return tuple(dict.fromkeys(captions))
+
+
+def _short_sentence(rng: random.Random, change: Change) -> str:
+    """Its subject fits no other object of either picture, as others change too."""
+    subject = next(item for item in (change.old, change.new) if item)
+    both = (*change.before.scene, *change.after.scene)
+    subsets = _identifying(subject, tuple(item for item in both if item != change.new))
+    return f"{_phrase(rng, subject, rng.choice(subsets))} {_ending(rng, change)}"
+
+
+def _describe_one(rng: random.Random, change: Change) -> tuple[str, ...]:
+    """Short captions, and long ones that place the object by a landmark."""
     shot, subject = (change.before, change.old) if change.old else (change.after, change.new)
     if subject is None:
         return tuple(rng.sample(_NO_CHANGE, _NO_CHANGE_DRAWS))

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from medic_jax.datasets.synthetic import render, views
 from medic_jax.datasets.synthetic.scene import (
     COLORS,
     MATERIALS,
+    MAX_OBJECTS,
     Object,
     Scene,
     place,
     sample_object,
     sample_scene,
 )
-from medic_jax.taxonomy import NO_CHANGE
+from medic_jax.taxonomy import CLEVR, NO_CHANGE
 
 # Shares of a silhouette: of an object that a caption may name, and of any object at all.
 CLEARLY_VISIBLE = 0.75
@@ -65,51 +66,104 @@ class Change:
         return Change(opposite(self.type), self.after, self.before, self.new, self.old)
 
 
+Changes = tuple[Change, ...]
+"""All that one pair shows, in the order of `CLEVR.names`. They share their two shots."""
+
+
 def opposite(change_type: str) -> str:
     """The type of the change that undoes one of `change_type`."""
     return {"add": "drop", "drop": "add"}.get(change_type, change_type)
 
 
+def reverse(changes: Changes) -> Changes:
+    """What the same two pictures show in the other order."""
+    return _in_order(change.reversed() for change in changes)
+
+
 def sample_changes(
-    rng: random.Random, types: Sequence[str], viewpoint: float, objects: tuple[int, int]
-) -> list[Change]:
-    """A change of each of `types`. They all share one shot of a new scene."""
-    count = rng.randint(*objects)  # Drawn once, or rejections would favour sparse scenes.
-    # A full scene cannot gain an object, so its addition is a removal played backwards.
-    backwards = {objects[0]: "drop", objects[1]: "add"}.get(count)
+    rng: random.Random,
+    types: Sequence[str],
+    viewpoint: float,
+    objects: tuple[int, int],
+    most_changes: int = 1,
+) -> list[Changes]:
+    """For each of `types`, a pair that shows it, and up to `most_changes` types in all.
+
+    They all share one shot of a new scene.
+    """
+    # Drawn once, or rejections would favour sparse scenes and few changes.
+    count = rng.randint(*objects)
+    plans = [_plan(rng, name, most_changes, count, objects) for name in types]
     while True:
         home = views.sample_home(rng, viewpoint)
         base = Shot(sample_scene(rng, count), views.sample_view(rng, home, viewpoint))
         if min(base.visibility.values()) < _VISIBLE:
             continue
-        changes = []
-        for name in types:
-            flip = name == backwards
-            change = _sample_change(rng, opposite(name) if flip else name, base, home, viewpoint)
-            if change is None:
+        pairs = []
+        for names, backwards in plans:
+            if not (changes := _sample_pair(rng, names, base, home, viewpoint)):
                 break
-            changes.append(change.reversed() if flip else change)
+            pairs.append(reverse(changes) if backwards else changes)
         else:
-            return changes
+            return pairs
 
 
-def _sample_change(
-    rng: random.Random, change_type: str, base: Shot, home: views.Camera, viewpoint: float
-) -> Change | None:
+def _plan(
+    rng: random.Random, first: str, most_changes: int, count: int, objects: tuple[int, int]
+) -> tuple[list[str], bool]:
+    """The types to apply to a scene of `count` objects, and whether to play them backwards."""
+    names = [first]
+    if most_changes > 1 and first != NO_CHANGE:
+        others = [name for name in CLEVR.changes if name != first]
+        names += rng.sample(others, rng.randrange(most_changes))
+    while True:
+        # A full scene cannot gain an object, so its addition is a removal played backwards.
+        backwards = not objects[0] <= count + ("add" in names) - ("drop" in names) <= objects[1]
+        applied = [opposite(name) for name in names] if backwards else names
+        gained = "add" in applied
+        if len(applied) - gained <= count and count + gained <= MAX_OBJECTS:
+            return applied, backwards
+        names.pop()
+
+
+def _sample_pair(
+    rng: random.Random, types: Sequence[str], base: Shot, home: views.Camera, viewpoint: float
+) -> Changes:
+    """A change of each of `types`, each to its own object; none if the scene does not allow it."""
     nameable = [item for item in base.scene if base.can_name(item)]
-    if not nameable:
-        return None
+    if len(nameable) < max(1, len(types) - ("add" in types)):
+        return ()
     for _ in range(_TRIES):
-        old = None if change_type in ("add", NO_CHANGE) else rng.choice(nameable)
-        rest = tuple(item for item in base.scene if item is not old)
-        new = _replacement(rng, change_type, old, rest)
-        if new is None and change_type in ("add", "move"):
+        if not (edits := _sample_edits(rng, types, base.scene, nameable)):
             continue
-        after = Shot((*rest, new) if new else rest, views.sample_view(rng, home, viewpoint))
-        change = Change(change_type, base, after, old, new)
-        if _is_clear(change):
-            return change
-    return None
+        olds, news = zip(*edits.values(), strict=True)
+        scene = (*(item for item in base.scene if item not in olds), *filter(None, news))
+        after = Shot(scene, views.sample_view(rng, home, viewpoint))
+        changes = _in_order(Change(name, base, after, *edit) for name, edit in edits.items())
+        if all(map(_is_clear, changes)):
+            return changes
+    return ()
+
+
+def _sample_edits(
+    rng: random.Random, types: Sequence[str], scene: Scene, nameable: Sequence[Object]
+) -> dict[str, tuple[Object | None, Object | None]]:
+    """For each type, its object before and after; nothing if the floor is too crowded."""
+    edits, untouched, taken = {}, list(nameable), scene
+    for name in types:
+        old = None if name in ("add", NO_CHANGE) else rng.choice(untouched)
+        # Nothing takes the place of another object, which would look like that one changing.
+        new = _replacement(rng, name, old, tuple(item for item in taken if item is not old))
+        if new is None and name in ("add", "move"):
+            return {}
+        edits[name] = old, new
+        untouched = [item for item in untouched if item is not old]
+        taken = (*taken, new) if new else taken
+    return edits
+
+
+def _in_order(changes: Iterable[Change]) -> Changes:
+    return tuple(sorted(changes, key=lambda change: CLEVR.names.index(change.type)))
 
 
 def _replacement(
@@ -128,13 +182,16 @@ def _is_clear(change: Change) -> bool:
     before, after, old, new = change.before, change.after, change.old, change.new
     if old and new and change.type == "move" and not _moves_far(before, after, old, new):
         return False
+    # An object that came to look as another did could be that one, moved.
+    if new and any(_looks(item) == _looks(new) for item in before.scene if item is not old):
+        return False
     if min(after.visibility.values()) < _VISIBLE or (new and not after.can_name(new)):
         return False
     # An object counts as absent only if the picture would have shown it.
     if new and not old:
-        return Shot(after.scene, before.view).can_name(new)
+        return Shot((*before.scene, new), before.view).can_name(new)
     if old and not new:
-        return Shot(before.scene, after.view).can_name(old)
+        return Shot((*after.scene, old), after.view).can_name(old)
     return True
 
 

@@ -8,14 +8,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from medic_jax.datasets.synthetic.captions import describe
-from medic_jax.datasets.synthetic.changes import Change, Shot, opposite, sample_changes
+from medic_jax.datasets.synthetic.changes import Changes, Shot, opposite, reverse, sample_changes
 from medic_jax.datasets.synthetic.render import render
 from medic_jax.datasets.synthetic.scene import MAX_OBJECTS
 from medic_jax.errors import UserError, unknown_choice
-from medic_jax.taxonomy import CLEVR
+from medic_jax.taxonomy import CLEVR, Types
 
 SPLITS = ("train", "validation", "test")
 MAX_PAIRS_PER_SCENE = 2 * len(CLEVR.names)
+MAX_CHANGES = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,9 +26,12 @@ class SyntheticPair:
     id: str
     before: np.ndarray
     after: np.ndarray
-    change_type: str
     captions: tuple[str, ...]
-    change: Change
+    changes: Changes
+
+    @property
+    def types(self) -> Types:
+        return tuple(change.type for change in self.changes)
 
 
 def generate(
@@ -39,6 +43,7 @@ def generate(
     viewpoint: float,
     objects: tuple[int, int],
     pairs_per_scene: int = 1,
+    most_changes: int = 1,
 ) -> Iterator[SyntheticPair]:
     """The first `count` pairs of an endless stream that cycles through the six change types.
 
@@ -51,11 +56,12 @@ def generate(
         objects: The fewest and the most objects in a picture.
         pairs_per_scene: Up to six pairs share one picture of a scene. Those beyond six are the
             same pictures in the other order. A shared picture is one read-only array.
+        most_changes: A changed pair shows the type whose turn it is, and up to this many in all.
 
     Raises:
         UserError: If an argument is out of range.
     """
-    _check(split, count, size, viewpoint, objects, pairs_per_scene)
+    _check(split, count, size, viewpoint, objects, pairs_per_scene, most_changes)
     height, width = size
 
     def stream() -> Iterator[SyntheticPair]:
@@ -63,22 +69,22 @@ def generate(
             rng = random.Random(f"{seed}/{split}/{first}")
             indices = range(first, first + pairs_per_scene)
             types = [CLEVR.names[index % len(CLEVR.names)] for index in indices]
-            changes = sample_changes(rng, types[: len(CLEVR.names)], viewpoint, objects)
-            by_type = {change.type: change for change in changes}
-            changes += [by_type[opposite(name)].reversed() for name in types[len(changes) :]]
+            pairs = sample_changes(rng, types[: len(CLEVR.names)], viewpoint, objects, most_changes)
+            by_turn = dict(zip(types, pairs, strict=False))
+            pairs += [reverse(by_turn[opposite(name)]) for name in types[len(pairs) :]]
             pictures: dict[Shot, np.ndarray] = {}
-            for index, change in zip(indices, changes, strict=True):
-                for shot in (change.before, change.after):
+            for index, changes in zip(indices, pairs, strict=True):
+                before, after = changes[0].before, changes[0].after
+                for shot in (before, after):
                     if shot not in pictures:
                         pictures[shot] = render(shot.scene, shot.view, (height, width))
                         pictures[shot].flags.writeable = False
                 yield SyntheticPair(
                     id=f"{split}-{index:06d}",
-                    before=pictures[change.before],
-                    after=pictures[change.after],
-                    change_type=change.type,
-                    captions=describe(rng, change),
-                    change=change,
+                    before=pictures[before],
+                    after=pictures[after],
+                    captions=describe(rng, changes),
+                    changes=changes,
                 )
 
     return itertools.islice(stream(), count)
@@ -91,6 +97,7 @@ def _check(
     viewpoint: float,
     objects: tuple[int, int],
     pairs_per_scene: int,
+    most_changes: int,
 ) -> None:
     if split not in SPLITS:
         raise unknown_choice("split", split, SPLITS)
@@ -109,3 +116,5 @@ def _check(
         raise UserError(
             f"The pairs per scene must be from 1 to {MAX_PAIRS_PER_SCENE}, not {pairs_per_scene}."
         )
+    if not 1 <= most_changes <= MAX_CHANGES:
+        raise UserError(f"The most changes must be from 1 to {MAX_CHANGES}, not {most_changes}.")
