@@ -71,13 +71,20 @@ def read_predictions(path: Path) -> list[tuple[str, str]]:
     return predictions
 
 
-def read_image_types(path: Path) -> dict[str, str]:
-    """The `type` of each image that has one in a COCO annotation file. Other files have none."""
+def read_image_types(path: Path) -> tuple[dict[str, tuple[str, ...]], bool]:
+    """The `types`, or else the `type`, of each image in a COCO annotation file.
+
+    Other files have none. The flag says whether any image has the field `types`.
+    """
     try:
-        images = json.loads(read_text(path))["images"]
-        return {_id(i["id"]): i["type"] for i in images if isinstance(i.get("type"), str)}
+        images, types = json.loads(read_text(path))["images"], {}
+        for image in images:
+            given = image["types"] if isinstance(image.get("types"), list) else [image.get("type")]
+            if names := tuple(dict.fromkeys(name for name in given if isinstance(name, str))):
+                types[_id(image["id"])] = names
+        return types, any(isinstance(image.get("types"), list) for image in images)
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
-        return {}
+        return {}, False
 
 
 @contextlib.contextmanager

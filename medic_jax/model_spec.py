@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from medic_jax.labeling.rules import get_labeller
-from medic_jax.taxonomy import Taxonomy
+from medic_jax.taxonomy import Taxonomy, Types
 from medic_jax.text import Tokenizer
 
 
@@ -27,7 +27,12 @@ class ModelSpec:
 
     def type_said(self, caption: str) -> str | None:
         """The type that a caption states first, if the rules can tell."""
-        return next(iter(get_labeller(self.labeller)(caption)), None) if self.labeller else None
+        return next(iter(self.types_said(caption)), None)
+
+    def types_said(self, caption: str) -> Types:
+        """The types that a caption is judged by: all that it states, or the first of them."""
+        stated = get_labeller(self.labeller)(caption) if self.labeller else ()
+        return stated if self.taxonomy.multi_change else stated[:1]
 
     def to_json(self) -> dict[str, Any]:
         taxonomy = dataclasses.asdict(self.taxonomy)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Iterable
 
 from medic_jax.errors import unknown_choice
 
@@ -45,6 +46,11 @@ class Taxonomy:
     def symmetric(self) -> tuple[bool, ...]:
         """For each of `names`, whether the type survives swapping the images."""
         return tuple(name not in self.asymmetric for name in self.names)
+
+    def names_with(self, pairs: Iterable[Types]) -> Types:
+        """`names`, and then the other types of `pairs`, such as one left out of training."""
+        strangers = {name for types in pairs for name in types}.difference(self.names)
+        return (*self.names, *sorted(strangers))
 
     def without(self, name: str) -> "Taxonomy":
         """The taxonomy that lacks the type `name`."""

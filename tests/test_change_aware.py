@@ -12,7 +12,13 @@ REFERENCES = {
     "5": ["the blue ball is gone"],
 }
 PREDICTIONS = {key: texts[0] for key, texts in REFERENCES.items()} | {"2": "the small ball moved"}
-TYPES = {"1": "move", "2": "move", "3": "add", "4": "no_change", "from another split": "color"}
+
+
+def as_types(texts):
+    return {key: tuple(text.split()) for key, text in texts.items()}
+
+
+TYPES = as_types({"1": "move", "2": "move", "3": "add", "4": "no_change", "elsewhere": "color"})
 
 
 def score_per_type(*arguments, **keywords):
@@ -43,18 +49,21 @@ def test_a_missing_prediction_is_an_error_even_for_an_untyped_pair():
         ("drop", "add", Accuracies(100, 0)),
         ("no_change", "add", Accuracies(0, 0)),
         ("add", "no_change", Accuracies(0, 0)),
-        (None, "add", Accuracies(0, 0)),
-        (None, "no_change", Accuracies(0, 0)),
+        ("", "add", Accuracies(0, 0)),
+        ("", "no_change", Accuracies(0, 0)),
+        ("move add", "add move", Accuracies(100, 100)),
+        ("add", "add move", Accuracies(100, 0)),
+        ("add move", "add", Accuracies(100, 0)),
     ],
 )
 def test_how_one_pair_is_judged(guess, truth, expected):
-    assert accuracies({"1": guess}, {"1": truth}) == expected
+    assert accuracies(as_types({"1": guess}), as_types({"1": truth})) == expected
 
 
 def test_accuracy_is_over_every_id_in_the_truth_and_no_other():
-    predicted = {"1": "add", "2": "move", "3": None, "4": "no_change", "5": "add"}
-    truth = {"1": "add", "2": "add", "3": "add", "4": "no_change"}
+    predicted = as_types({"1": "add", "2": "move", "3": "", "4": "no_change", "5": "add"})
+    truth = as_types({"1": "add", "2": "add", "3": "add", "4": "no_change"})
     assert accuracies(predicted, truth) == Accuracies(change=75, type=50)
     assert accuracies(predicted, {}) == Accuracies(change=None, type=None)
     with pytest.raises(ValueError, match="No type was predicted for 6"):
-        accuracies(predicted, {"6": "add"})
+        accuracies(predicted, {"6": ("add",)})

@@ -2,13 +2,17 @@
 
 import collections
 import json
+from pathlib import Path
 
 import pytest
 from stand_ins import write_files
 
+from medic_jax.config.flags import load_config
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.loading import get_builder
+from medic_jax.evaluation.tokenizer import tokenize
 from medic_jax.labeling.type_map import id_key
+from medic_jax.text import Vocabulary
 
 
 def read(path):
@@ -63,6 +67,19 @@ def test_spot_the_diff_multi(spot, real_data):
     assert list(map(builder.count, splits)) == [8_561, 1_493, 1_270]
     ours = {id: list(pair.captions) for split in splits.values() for id, pair in split.items()}
     assert ours == read(real_data / "spot-the-diff/multi_change/change_multi_captions.json")
+
+
+def test_multi_change_captions_fit_and_their_stops_change_no_test_score(real_data):
+    stored = read(real_data / "spot-the-diff/multi_change/change_multi_captions.json")
+    captions = [caption for (caption,) in stored.values()]
+    vocabulary = Vocabulary.from_captions(captions, sentences=True)
+    data = load_config(str(Path(__file__).parents[1] / "configs/spot_the_diff_multi.py")).data
+    assert data.multi_change
+    assert max(map(vocabulary.length, captions)) == data.max_length
+    for index in read(real_data / "spot-the-diff/multi_change/splits.json")["test"]:
+        (caption,) = stored[f"{index:06d}.png"]
+        said = vocabulary.decode(vocabulary.encode(caption, data.max_length))
+        assert tokenize(said) == tokenize(caption) == tokenize(said.replace(".", ""))
 
 
 def test_image_editing_request(real_data, tmp_path):

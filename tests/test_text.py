@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,17 @@ from medic_jax.errors import UserError
 from medic_jax.evaluation.metrics import score_captions
 from medic_jax.files import read_json
 from medic_jax.taxonomy import CLEVR, Taxonomy
-from medic_jax.text import END, PAD, START, UNKNOWN, Vocabulary, split_words
+from medic_jax.text import (
+    END,
+    PAD,
+    SEPARATOR,
+    START,
+    UNKNOWN,
+    Vocabulary,
+    count_cut,
+    split_sentences,
+    split_words,
+)
 
 
 def test_words():
@@ -48,6 +60,26 @@ def test_a_caption_survives_encoding_up_to_the_length(caption, length):
     assert ids.shape == (length,)
     assert np.sum(ids == END) == 1
     assert vocabulary.decode(ids).replace(" ", "") == "".join(split_words(caption)[: length - 2])
+
+
+def test_sentences_keep_one_stop_between_them():
+    caption = ". The cube moved 2.5 m.. is the ball gone? "
+    vocabulary = Vocabulary.from_captions([caption], sentences=True)
+    said = vocabulary.decode(vocabulary.encode(caption, 12))
+    assert (said, vocabulary.length(caption)) == ("the cube moved 2.5 m. is the ball gone", 12)
+    assert (count_cut([caption], 11, sentences=True), count_cut([caption], 11)) == (1, 0)
+    assert SEPARATOR not in Vocabulary.from_captions([caption]).words
+
+
+@given(st.text() | st.text("ab12 .,?;门。"))
+def test_stops_are_all_that_sentences_add_to_words(caption):
+    tokens = split_sentences(caption)
+    assert [token for token in tokens if token != SEPARATOR] == split_words(caption)
+    assert SEPARATOR not in tokens[:1] + tokens[-1:]
+    assert (SEPARATOR, SEPARATOR) not in itertools.pairwise(tokens)
+    vocabulary = Vocabulary.from_captions([caption], sentences=True)
+    said = vocabulary.decode(vocabulary.encode(caption, vocabulary.length(caption)))
+    assert split_sentences(said) == tokens
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,9 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("--html shows what happens inside two models. Give it exactly two runs.")
     if args.html and (args.split not in SPLITS or args.html.suffix.lower() != ".html"):
         raise UserError(f"--html needs a name ending in .html, and a split of {', '.join(SPLITS)}.")
-    lineup = line_up(sources, args.references, args.types, args.taxonomy, args.unmatched)
+    lineup = line_up(
+        sources, args.references, args.types, args.taxonomy, args.unmatched, args.multi_change
+    )
     if args.per_type and not lineup.key.types:
         raise UserError("--per_type needs the pairs' types. Add --types or --taxonomy.")
     for warning in lineup.warnings:

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from medic_jax.evaluation.answer_key import read_answer_key
+    from medic_jax.evaluation.answer_key import SEVERAL_TYPES, read_answer_key
     from medic_jax.evaluation.change_aware import score_with_types
     from medic_jax.evaluation.matching import match_predictions
     from medic_jax.evaluation.metrics import METRICS, small_corpus_warnings
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     if bool(args.clip) != bool(args.pairs):
         raise UserError("CLIPScore needs both --clip=MODEL and --pairs=FILE. Add the other.")
     metrics = chosen_metrics(args.metrics, default=METRICS)
-    key = read_answer_key(args.references, args.types, args.taxonomy)
+    key = read_answer_key(args.references, args.types, args.taxonomy, args.multi_change)
     matched = match_predictions(args.predictions, key.references, args.unmatched)
     key = key.only(matched.captions)
     clip_score = _clip_score(args.clip, args.pairs, matched.captions) if args.clip else {}
@@ -68,6 +68,8 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(result))
     else:
         _print(result, metrics)
+        if key.multi_change and key.types:
+            print(SEVERAL_TYPES)
     return 0
 
 

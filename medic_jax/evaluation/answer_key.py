@@ -2,15 +2,22 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from medic_jax.caption_files import read_captions, read_image_types
 from medic_jax.errors import UserError, abridge
-from medic_jax.evaluation.change_aware import Accuracies, accuracies, stated_types
+from medic_jax.evaluation.change_aware import Accuracies, accuracies
 from medic_jax.labeling import rules
+from medic_jax.labeling.sentences import merge_types
 from medic_jax.labeling.type_map import id_key, read_free_type_map
-from medic_jax.taxonomy import NO_CHANGE, Taxonomy
+from medic_jax.taxonomy import NO_CHANGE, Taxonomy, Types
+
+SEVERAL_TYPES = (
+    "A pair may have several types. It counts under each, and type accuracy takes all of them "
+    "and no other."
+)
 
 _SAMPLE = 200
 _ENOUGH_AGREEMENT = 0.5
@@ -21,13 +28,15 @@ class AnswerKey:
     """One test set.
 
     Attributes:
-        types: The type of each pair that has one.
+        types: The types of each pair that has any: just one, unless `multi_change`.
         taxonomy: The name of the rules that can read these types from a caption, if any can.
+        multi_change: Whether a caption must state all of a pair's types, and no other.
     """
 
     references: Mapping[str, Sequence[str]]
-    types: Mapping[str, str]
+    types: Mapping[str, Types]
     taxonomy: str | None
+    multi_change: bool
 
     @property
     def type_order(self) -> tuple[str, ...]:
@@ -35,14 +44,19 @@ class AnswerKey:
 
     def only(self, ids: Collection[str]) -> "AnswerKey":
         references = {key: texts for key, texts in self.references.items() if key in ids}
-        types = {key: name for key, name in self.types.items() if key in ids}
-        return AnswerKey(references, types, self.taxonomy)
+        types = {key: names for key, names in self.types.items() if key in ids}
+        return dataclasses.replace(self, references=references, types=types)
+
+    def stated_types(self, captions: Mapping[str, str]) -> dict[str, Types]:
+        """What each caption is taken to say: its first type, or if multi-change all of them."""
+        if not self.taxonomy:
+            return dict.fromkeys(captions, ())
+        labeller, limit = rules.get_labeller(self.taxonomy), None if self.multi_change else 1
+        return {key: labeller(text)[:limit] for key, text in captions.items()}
 
     def judge(self, captions: Mapping[str, str]) -> Accuracies:
         """How often the captions state the right type; None without types or rules."""
-        if not self.taxonomy:
-            return Accuracies(change=None, type=None)
-        return accuracies(stated_types(captions, rules.get_labeller(self.taxonomy)), self.types)
+        return accuracies(self.stated_types(captions), self.types if self.taxonomy else {})
 
     def warnings(self) -> list[str]:
         untyped = [key for key in self.references if key not in self.types] if self.types else []
@@ -59,31 +73,41 @@ class AnswerKey:
 
 
 def read_answer_key(
-    paths: Sequence[Path], type_map: Path | None = None, taxonomy: str | None = None
+    paths: Sequence[Path],
+    type_map: Path | None = None,
+    taxonomy: str | None = None,
+    multi_change: bool = False,
 ) -> AnswerKey:
     """Reads references and their types.
 
     The types come from `type_map`, else from the reference files, else from the references by the
     rules of `taxonomy`. Without `taxonomy`, the rules are those that best read the references.
+    A reference file that lists `types`, as a multi-change run's does, implies `multi_change`.
     """
     references: dict[str, list[str]] = {}
-    types: dict[str, str] = {}
+    types: dict[str, Types] = {}
     for path in paths:
         for key, texts in read_captions(path).items():
             references.setdefault(_pair_id(key, path), []).extend(texts)
-        types |= {key: name for key, name in read_image_types(path).items() if key in references}
+        given, several = read_image_types(path)
+        types |= {key: names for key, names in given.items() if key in references}
+        multi_change |= several
     if type_map:
         types = _read_types(type_map, references)
+    if not multi_change:
+        types = {key: names[:1] for key, names in types.items()}
 
     if taxonomy is None:
         taxonomy = _fitting_rules(references, types)
     elif not types:
         labeller = rules.get_labeller(taxonomy)
-        votes = {key: rules.pair_type(map(labeller, texts)) for key, texts in references.items()}
-        types = {key: name for key, name in votes.items() if name}
+        for key, texts in references.items():
+            stated = [name for text in texts for name in labeller(text)]
+            if main := rules.pair_type([stated]):
+                types[key] = merge_types(stated) if multi_change else (main,)
     if taxonomy:
         types = _canonical(types, rules.get_taxonomy(taxonomy))
-    return AnswerKey(references, types, taxonomy)
+    return AnswerKey(references, types, taxonomy, multi_change)
 
 
 def _pair_id(key: str, path: Path) -> str:
@@ -92,14 +116,14 @@ def _pair_id(key: str, path: Path) -> str:
     return f"{key}_n" if unchanged and key.startswith("CLEVR_") else key
 
 
-def _read_types(path: Path, ids: Collection[str]) -> dict[str, str]:
+def _read_types(path: Path, ids: Collection[str]) -> dict[str, Types]:
     listed, types = read_free_type_map(path, ids), {}
     for pair in ids:
         key = id_key(pair)
         if key in listed:
-            types[pair] = listed[key][0]
+            types[pair] = listed[key]
         elif key.endswith("_n") and key.removesuffix("_n") in listed:
-            types[pair] = NO_CHANGE  # CLEVR-Change's map lists only the changed pair of a scene.
+            types[pair] = (NO_CHANGE,)  # CLEVR-Change's map lists only a scene's changed pair.
     if not types:
         raise UserError(
             f"{path} gives a type to none of the references, whose ids are "
@@ -108,12 +132,14 @@ def _read_types(path: Path, ids: Collection[str]) -> dict[str, str]:
     return types
 
 
-def _canonical(types: Mapping[str, str], taxonomy: Taxonomy) -> dict[str, str]:
-    names = {name: taxonomy.canonical(name) for name in dict.fromkeys(types.values())}
-    return {key: names[name] for key, name in types.items()}
+def _canonical(types: Mapping[str, Types], taxonomy: Taxonomy) -> dict[str, Types]:
+    canonical = functools.cache(taxonomy.canonical)
+    return {key: merge_types(map(canonical, names)) for key, names in types.items()}
 
 
-def _fitting_rules(references: Mapping[str, Sequence[str]], types: Mapping[str, str]) -> str | None:
+def _fitting_rules(
+    references: Mapping[str, Sequence[str]], types: Mapping[str, Types]
+) -> str | None:
     """Of the rules that know every type, those that most often find it in a pair's references."""
     sample = list(types)[:: len(types) // _SAMPLE + 1]
     agreeing = {}
@@ -121,7 +147,7 @@ def _fitting_rules(references: Mapping[str, Sequence[str]], types: Mapping[str, 
         with contextlib.suppress(UserError):
             truth, labeller = _canonical(types, rules.get_taxonomy(name)), rules.get_labeller(name)
             agreeing[name] = sum(
-                any(truth[key] in labeller(text) for text in references[key]) for key in sample
+                any(truth[key][0] in labeller(text) for text in references[key]) for key in sample
             )
     fitting = [name for name, count in agreeing.items() if count > _ENOUGH_AGREEMENT * len(sample)]
     return max(fitting, key=agreeing.__getitem__, default=None)

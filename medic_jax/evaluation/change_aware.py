@@ -8,8 +8,7 @@ from medic_jax.errors import abridge
 from medic_jax.evaluation.metrics import METRICS, measure
 from medic_jax.evaluation.spice import SpiceSetup
 from medic_jax.evaluation.tally import Tally
-from medic_jax.labeling.rules import Labeller
-from medic_jax.taxonomy import NO_CHANGE
+from medic_jax.taxonomy import NO_CHANGE, Types
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Accuracies:
 
     Attributes:
         change: Those rightly called changed or unchanged.
-        type: Those given the right type.
+        type: Those given all their types and no other.
     """
 
     change: float | None
@@ -28,7 +27,7 @@ class Accuracies:
 def score_with_types(
     predictions: Mapping[str, str],
     references: Mapping[str, Sequence[str]],
-    types: Mapping[str, str],
+    types: Mapping[str, Types],
     order: Sequence[str] = (),
     metrics: Collection[str] = METRICS,
     spice_setup: SpiceSetup | None = None,
@@ -37,7 +36,7 @@ def score_with_types(
 
     `per_type` has the count and the scores of each type that has pairs. Each type is scored as a
     corpus of its own, as in the paper. CIDEr then weighs words by their rarity within the type,
-    so these scores do not average to the overall one.
+    so these scores do not average to the overall one. A pair counts under each of its types.
     """
     [whole] = measure([predictions], references, metrics, spice_setup)
     per_type = {
@@ -48,36 +47,35 @@ def score_with_types(
 
 
 def group_by_type(
-    ids: Iterable[str], types: Mapping[str, str], order: Sequence[str] = ()
+    ids: Iterable[str], types: Mapping[str, Types], order: Sequence[str] = ()
 ) -> dict[str, list[str]]:
     """The ids of each type that has any: those in `order`, then by name. Others are left out."""
     members: dict[str, list[str]] = {}
     for key in ids:
-        if key in types:
-            members.setdefault(types[key], []).append(key)
+        for name in types.get(key, ()):
+            members.setdefault(name, []).append(key)
     return {name: members[name] for name in [*order, *sorted(members)] if name in members}
 
 
-def stated_types(captions: Mapping[str, str], labeller: Labeller) -> dict[str, str | None]:
-    """The first type that each caption states, or None if it matches no rule."""
-    return {key: next(iter(labeller(text)), None) for key, text in captions.items()}
+def same_types(guess: Types, truth: Types) -> bool:
+    return set(guess) == set(truth)
 
 
 def accuracy_tallies(
-    predicted: Mapping[str, str | None], truth: Mapping[str, str]
+    predicted: Mapping[str, Types], truth: Mapping[str, Types]
 ) -> tuple[Tally, Tally]:
     """Change accuracy and type accuracy, pair by pair in the order of `truth`."""
     if missing := [key for key in truth if key not in predicted]:
         raise ValueError(f"No type was predicted for {abridge(missing)}.")
-    answers = [(predicted[key], name) for key, name in truth.items()]
+    answers = [(predicted[key], types) for key, types in truth.items()]
     right_change = [
-        guess is not None and (guess == NO_CHANGE) == (name == NO_CHANGE) for guess, name in answers
+        bool(guess) and (NO_CHANGE in guess) == (NO_CHANGE in types) for guess, types in answers
     ]
-    return Tally.mean_of(right_change), Tally.mean_of([guess == name for guess, name in answers])
+    return Tally.mean_of(right_change), Tally.mean_of([same_types(*pair) for pair in answers])
 
 
-def accuracies(predicted: Mapping[str, str | None], truth: Mapping[str, str]) -> Accuracies:
-    """How often `predicted` is right about the ids in `truth`. A None is wrong on both counts."""
+def accuracies(predicted: Mapping[str, Types], truth: Mapping[str, Types]) -> Accuracies:
+    """How often `predicted` is right about the ids in `truth`. No type is wrong on both counts."""
     if not truth:
         return Accuracies(change=None, type=None)
     change, kind = accuracy_tallies(predicted, truth)

@@ -5,14 +5,13 @@ import statistics
 from collections.abc import Collection, Mapping, Sequence
 
 from medic_jax.evaluation import published
-from medic_jax.evaluation.answer_key import AnswerKey
-from medic_jax.evaluation.change_aware import accuracy_tallies, group_by_type, stated_types
+from medic_jax.evaluation.answer_key import SEVERAL_TYPES, AnswerKey
+from medic_jax.evaluation.change_aware import accuracy_tallies, group_by_type
 from medic_jax.evaluation.metrics import Measurement, measure, small_corpus_warnings
 from medic_jax.evaluation.significance import Difference, difference
 from medic_jax.evaluation.spice import SpiceSetup
 from medic_jax.evaluation.systems import Lineup, System
 from medic_jax.evaluation.tally import Tally
-from medic_jax.labeling.rules import get_labeller
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,12 +57,14 @@ def compare(
     per_type: bool = False,
     dataset: str | None = None,
     spice_setup: SpiceSetup | None = None,
+    baselines: Mapping[str, str] | None = None,
 ) -> Comparison:
     """Scores every run afresh, and tests each system against the first.
 
     Args:
         per_type: Adds a column of CIDEr for each type.
         dataset: Whose published rows to add; by default, the runs' own dataset.
+        baselines: For some systems by name, another to test them against in place of the first.
     """
     key, count = lineup.key, len(lineup.key.references)
     captions = [run for system in lineup.systems for run in system.captions]
@@ -72,13 +73,15 @@ def compare(
     runs = (_columns(*run, key, groups) for run in zip(measured, captions, strict=True))
     tallies = [[next(runs) for _ in system.captions] for system in lineup.systems]
     columns = list(tallies[0][0])
-    rows = [
-        _row(system, own, lineup.systems[0], tallies[0])
-        for system, own in zip(lineup.systems, tallies, strict=True)
-    ]
+    scored = {s.name: (s, own) for s, own in zip(lineup.systems, tallies, strict=True)}
+    first, baselines = lineup.systems[0].name, baselines or {}
+    rows = [_row(*own, *scored[baselines.get(name, first)]) for name, own in scored.items()]
 
     sizes = {"all": count, **{name: len(ids) for name, ids in groups.items()}}
     caveats = small_corpus_warnings(sizes) if "CIDEr" in columns else []
+    caveats += [f"{name} is tested against {other} instead." for name, other in baselines.items()]
+    if key.multi_change and key.types:
+        caveats.append(SEVERAL_TYPES)
     settings = [s.settings for system in lineup.systems for s in system.sources if s.settings]
     dataset = dataset or (settings[0]["data.name"] if settings else "")
     if paper := published.PUBLISHED.get(dataset):
@@ -102,7 +105,7 @@ def _columns(
     """One run's tally under each heading of the table."""
     columns = dict(measured.tallies)
     if key.taxonomy and key.types:
-        said = stated_types(captions, get_labeller(key.taxonomy))
+        said = key.stated_types(captions)
         columns.update(zip(published.ACCURACIES, accuracy_tallies(said, key.types), strict=True))
     for name, ids in groups.items():
         if tally := measured.subset(ids).tallies.get("CIDEr"):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from medic_jax.taxonomy import NO_CHANGE, Taxonomy
+from medic_jax.evaluation.change_aware import same_types
+from medic_jax.taxonomy import NO_CHANGE, Taxonomy, Types
 
 if TYPE_CHECKING:  # Its module imports JAX.
     from medic_jax.decoding.predictions import Prediction
@@ -18,52 +20,81 @@ CALIBRATION_BINS = 10
 _Decision = tuple[float, bool]
 
 
+def routed_types(prediction: Prediction, taxonomy: Taxonomy) -> Types:
+    """The types that the routers chose in the end; none for a model that does not route."""
+    if prediction.type_probabilities is None or prediction.change_type is None:
+        return ()
+    if not taxonomy.multi_change:
+        return (prediction.change_type,)
+    return _second_stage(prediction, taxonomy)[0] if prediction.changed else (NO_CHANGE,)
+
+
 def routing_measures(
-    predictions: Sequence[Prediction], truth: Sequence[str | None], taxonomy: Taxonomy
+    predictions: Sequence[Prediction], truth: Sequence[Types], taxonomy: Taxonomy
 ) -> dict[str, Any] | None:
-    """Judges the routers on the pairs whose type is known. None for a model without MEDIC.
+    """Judges the routers on the pairs whose type is known. None for a model without them.
 
     Returns:
         `count`: The pairs judged.
         `change`: Stage 1, over all of them.
         `type`: Stage 2, over the truly changed ones, whatever stage 1 said.
-        `confusion`: `counts[true][routed]` after both stages, in the order of `types`.
+        `confusion`: `counts[true][routed]` after both stages, in the order of `types`. With
+            several changes a pair has no one cell, so this is None, and `per_type` has for each
+            type its `count` of pairs, those `routed` to it, and its `precision` and `recall`.
 
         A stage has `count`, `accuracy`, `ece` (the expected calibration error) and the `bins`
         behind it, all in percent. It is None if the taxonomy needs no such router, or if there
-        is no pair to judge it on.
+        is no pair to judge it on. A pair of a type that the taxonomy lacks counts as misrouted.
     """
     if not predictions or predictions[0].type_probabilities is None:
         return None
-    names = taxonomy.names
-    counts = np.zeros((len(names), len(names)), int)
+    judged = [(p, types) for p, types in zip(predictions, truth, strict=True) if types]
     first_stage, second_stage = [], []
-    for prediction, name in zip(predictions, truth, strict=True):
-        if name not in names:
-            continue
-        counts[names.index(name), names.index(prediction.change_type)] += 1
+    for prediction, types in judged:
+        changed = NO_CHANGE not in types
         if taxonomy.has_no_change:
-            first_stage.append(_change_decision(prediction, name))
-        if name != NO_CHANGE and len(taxonomy.changes) > 1:
-            second_stage.append(_type_decision(prediction.type_probabilities or {}, name))
-    return {
-        "count": int(counts.sum()),
-        "change": _stage(first_stage),
-        "type": _stage(second_stage),
-        "confusion": {"types": list(names), "counts": counts.tolist()},
-    }
+            change = prediction.change_probability or 0.0
+            first_stage.append((max(change, 1 - change), prediction.changed == changed))
+        if changed and len(taxonomy.changes) > 1:
+            chosen, confidence = _second_stage(prediction, taxonomy)
+            second_stage.append((confidence, same_types(chosen, types)))
+    measures = {"count": len(judged), "change": _stage(first_stage), "type": _stage(second_stage)}
+
+    names = taxonomy.names_with(truth)
+    true = _multi_hot([types for _, types in judged], names)
+    routed = _multi_hot([routed_types(prediction, taxonomy) for prediction, _ in judged], names)
+    if taxonomy.multi_change:
+        per_type = {name: _detection(true[:, i], routed[:, i]) for i, name in enumerate(names)}
+        return {**measures, "confusion": None, "per_type": per_type}
+    return {**measures, "confusion": {"types": list(names), "counts": (true.T @ routed).tolist()}}
 
 
-def _change_decision(prediction: Prediction, truth: str) -> _Decision:
-    change = prediction.change_probability or 0.0
-    return max(change, 1 - change), prediction.changed == (truth != NO_CHANGE)
-
-
-def _type_decision(joint: Mapping[str, float], truth: str) -> _Decision:
-    changes = {name: value for name, value in joint.items() if name != NO_CHANGE}
-    chosen, total = max(changes, key=changes.__getitem__), sum(changes.values())
+def _second_stage(prediction: Prediction, taxonomy: Taxonomy) -> tuple[Types, float]:
+    """The type router's choice, given a change, and the probability that it gave that choice."""
+    joint = {name: (prediction.type_probabilities or {})[name] for name in taxonomy.changes}
+    likeliest = max(joint, key=joint.__getitem__)
     # A change probability that underflows to zero leaves no trace of the second stage.
-    return changes[chosen] / total if total else 1 / len(changes), chosen == truth
+    if not taxonomy.multi_change:
+        total = sum(joint.values())
+        return (likeliest,), joint[likeliest] / total if total else 1 / len(joint)
+    change = prediction.change_probability
+    sigmoids = {name: min(value / change, 1) if change else 0.5 for name, value in joint.items()}
+    chosen = tuple(name for name, value in sigmoids.items() if value > 0.5 or name == likeliest)
+    return chosen, math.prod(p if name in chosen else 1 - p for name, p in sigmoids.items())
+
+
+def _multi_hot(rows: Sequence[Types], names: Types) -> np.ndarray:
+    return np.array([[name in row for name in names] for row in rows], int).reshape(-1, len(names))
+
+
+def _detection(true: np.ndarray, routed: np.ndarray) -> dict[str, float | None]:
+    count, chosen, right = int(true.sum()), int(routed.sum()), int(true @ routed)
+    return {
+        "count": count,
+        "routed": chosen,
+        "precision": 100 * right / chosen if chosen else None,
+        "recall": 100 * right / count if count else None,
+    }
 
 
 def _stage(decisions: Sequence[_Decision]) -> dict[str, Any] | None:

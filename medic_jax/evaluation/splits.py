@@ -11,11 +11,12 @@ from medic_jax.datasets.records import Record
 from medic_jax.decoding.predictions import Prediction, predict
 from medic_jax.evaluation.change_aware import accuracies, score_with_types
 from medic_jax.evaluation.metrics import cider, score_captions
-from medic_jax.evaluation.routing import routing_measures
+from medic_jax.evaluation.routing import routed_types, routing_measures
 from medic_jax.inputs.batches import feature_batches
 from medic_jax.inputs.feature_cache import FeatureCache
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner
+from medic_jax.taxonomy import Types
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,16 +25,27 @@ class CaptionedSplit:
     records: Sequence[Record]
     predictions: Sequence[Prediction]
 
+    @functools.cached_property
+    def truth(self) -> list[Types]:
+        """The types that each pair is judged by."""
+        return [record.true_types(self.spec.taxonomy) for record in self.records]
+
+    @property
+    def type_names(self) -> Types:
+        """The model's types, and then any that only these pairs have."""
+        return self.spec.taxonomy.names_with(self.truth)
+
     def to_json(self) -> list[dict[str, Any]]:
         """The predictions as the COCO caption tools read them."""
         return [{"image_id": id, **vars(prediction)} for id, prediction in self._by_id.items()]
 
     def references_json(self) -> dict[str, Any]:
-        """The references as COCO annotations, with each pair's type."""
+        """The references as COCO annotations, with each pair's `type` or all its `types`."""
+        field = "types" if self.spec.taxonomy.multi_change else "type"
         captions = [(record.id, text) for record in self.records for text in record.captions]
         return {
             "info": {},
-            "images": [{"id": record.id, "type": record.type} for record in self.records],
+            "images": [{"id": record.id, field: getattr(record, field)} for record in self.records],
             "annotations": [
                 {"image_id": id, "id": number, "caption": text}
                 for number, (id, text) in enumerate(captions)
@@ -52,11 +64,8 @@ class CaptionedSplit:
     def results(self, metrics: Collection[str]) -> dict[str, Any]:
         """This split's entry in `results.json`."""
         taxonomy = self.spec.taxonomy
-        routed = {
-            id: p.change_type for id, p in self._by_id.items() if p.type_probabilities is not None
-        }
-        routers = accuracies(routed, self._types if routed else {})
-        truth = [record.type for record in self.records]
+        routed = {id: routed_types(prediction, taxonomy) for id, prediction in self._by_id.items()}
+        routers = accuracies(routed, self._types if any(routed.values()) else {})
         return {
             **score_with_types(
                 self._captions, self._references, self._types, taxonomy.names, metrics
@@ -64,11 +73,11 @@ class CaptionedSplit:
             **self._caption_accuracies(),
             "router_change_accuracy": routers.change,
             "router_type_accuracy": routers.type,
-            "routing": routing_measures(self.predictions, truth, taxonomy),
+            "routing": routing_measures(self.predictions, self.truth, taxonomy),
         }
 
     def _caption_accuracies(self) -> dict[str, float | None]:
-        said = {id: self.spec.type_said(text) for id, text in self._captions.items()}
+        said = {id: self.spec.types_said(text) for id, text in self._captions.items()}
         judged = accuracies(said, self._types if self.spec.labeller else {})
         return {"change_accuracy": judged.change, "type_accuracy": judged.type}
 
@@ -85,8 +94,8 @@ class CaptionedSplit:
         return {record.id: record.captions for record in self.records}
 
     @functools.cached_property
-    def _types(self) -> dict[str, str]:
-        return {record.id: record.type for record in self.records if record.type}
+    def _types(self) -> dict[str, Types]:
+        return {r.id: types for r, types in zip(self.records, self.truth, strict=True) if types}
 
 
 def copy_captions(

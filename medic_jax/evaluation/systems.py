@@ -97,12 +97,17 @@ def line_up(
     type_map: Path | None = None,
     taxonomy: str | None = None,
     unmatched: str = "error",
+    multi_change: bool = False,
 ) -> Lineup:
-    """Reads every source's captions, and refuses sources whose test sets differ."""
-    own = [source.references for source in sources if source.references]
+    """Reads every source's captions, and refuses sources whose test sets differ.
+
+    If any of them is a multi-change run, all are judged as it is.
+    """
+    several = [source for source in sources if source.settings.get("data.multi_change")]
+    own = [source.references for source in (*several, *sources) if source.references]
     if not references and not own:
         raise UserError("There are no references to score against. Add --references=FILE.")
-    key = read_answer_key(references or own[:1], type_map, taxonomy)
+    key = read_answer_key(references or own[:1], type_map, taxonomy, multi_change or bool(several))
     _check_same_test_set(sources)
     matched = {
         source.predictions: match_predictions(source.predictions, key.references, unmatched)

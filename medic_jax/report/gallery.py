@@ -46,7 +46,7 @@ def _describe(verdicts: Sequence[Verdict], *, brief: bool) -> dict[str, Any]:
     references = record.captions[:BRIEF_REFERENCES] if brief else record.captions
     return {
         "id": record.id,
-        "type": record.type,
+        "types": max((verdict.truth for verdict in verdicts), key=len),
         "references": references,
         "omitted": len(record.captions) - len(references),
         "answers": [_answer(verdict) for verdict in verdicts],
@@ -58,11 +58,12 @@ def _answer(verdict: Verdict) -> dict[str, Any]:
     answer = {
         "caption": prediction.caption,
         "cider": round(verdict.cider, 1),
-        "stated": verdict.stated_type,
+        "stated": verdict.stated,
         "right": verdict.caption_right,
     }
     if prediction.type_probabilities is not None:
-        answer["routed"] = prediction.change_type
+        answer["routed"] = verdict.routed
+        answer["routed_right"] = verdict.router_right
         answer["percents"] = [round(100 * p) for p in prediction.type_probabilities.values()]
     return answer
 

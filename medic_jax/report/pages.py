@@ -15,6 +15,7 @@ from medic_jax.report import charts, experts, verdicts
 from medic_jax.report.gallery import gallery_pairs, to_script_json
 from medic_jax.report.scored_run import ScoredRun
 from medic_jax.report.study import Study, study_runs
+from medic_jax.taxonomy import NO_CHANGE
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then some more.
 _COLOURS = (
@@ -26,12 +27,12 @@ _COLOURS = (
 def write_report(scored: ScoredRun) -> Path:
     """Writes `report.html` in the run's folder, and returns its path."""
     (study,) = study_runs([scored])
-    truth = [record.type for record in scored.captioned.records]
+    captioned = scored.captioned
     page = _render(
         "report.html",
         [study],
         curves=charts.read_curves(scored.run.metrics),
-        routing=routing_measures(scored.captioned.predictions, truth, scored.trained.spec.taxonomy),
+        routing=routing_measures(captioned.predictions, captioned.truth, captioned.spec.taxonomy),
     )
     files.write_text(scored.run.report, page)
     return scored.run.report
@@ -74,8 +75,8 @@ def _render(template: str, studies: Sequence[Study], **values: Any) -> str:
         extensions=["jinja2.ext.do"],
     )
     environment.filters["number"] = _number
-    taxonomy = studies[0].scored.trained.spec.taxonomy
-    colours = {name: _COLOURS[i % len(_COLOURS)] for i, name in enumerate(taxonomy.changes)}
+    changes = [name for name in studies[0].scored.captioned.type_names if name != NO_CHANGE]
+    colours = {name: _COLOURS[i % len(_COLOURS)] for i, name in enumerate(changes)}
     environment.globals.update(
         asset=_asset, charts=charts, experts=experts, tally=verdicts.tally, colours=colours
     )

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 
 from medic_jax.datasets.records import Record
 from medic_jax.decoding.predictions import Prediction
+from medic_jax.evaluation.change_aware import same_types
 from medic_jax.evaluation.metrics import cider_per_item
+from medic_jax.evaluation.routing import routed_types
 from medic_jax.evaluation.splits import CaptionedSplit
+from medic_jax.taxonomy import Types
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,14 +18,17 @@ class Verdict:
     """How a model did on one pair. A judgement that cannot be made is None.
 
     Attributes:
-        stated_type: The type of change that the labeller's rules read in the caption.
-        caption_right, router_right: Whether each gave the pair's true type.
+        truth, stated, routed: The pair's types, those that the labeller's rules read in the
+            caption, and those that the routers chose. Only a multi-change run has several.
+        caption_right, router_right: Whether each gave the true types and no other.
     """
 
     record: Record
     prediction: Prediction
     cider: float
-    stated_type: str | None
+    truth: Types
+    stated: Types
+    routed: Types
     caption_right: bool | None
     router_right: bool | None
 
@@ -40,17 +46,19 @@ def judge(captioned: CaptionedSplit) -> list[Verdict]:
         {record.id: record.captions for record in captioned.records},
     )
     verdicts = []
-    for record, prediction in pairs:
-        truth, stated = record.type, spec.type_said(prediction.caption)
-        routed = prediction.type_probabilities is not None
+    for (record, prediction), truth in zip(pairs, captioned.truth, strict=True):
+        stated = spec.types_said(prediction.caption)
+        routed = routed_types(prediction, spec.taxonomy)
         verdicts.append(
             Verdict(
                 record,
                 prediction,
                 ciders[record.id],
+                truth,
                 stated,
-                caption_right=stated == truth if truth and spec.labeller else None,
-                router_right=prediction.change_type == truth if truth and routed else None,
+                routed,
+                caption_right=same_types(stated, truth) if truth and spec.labeller else None,
+                router_right=same_types(routed, truth) if truth and routed else None,
             )
         )
     return verdicts

@@ -17,8 +17,8 @@ function element(tag, className, ...children) {
 }
 
 const spaced = (name) => name.replaceAll("_", " ");
+const joined = (names) => names.map(spaced).join(" + ");
 const verdict = (right) => (right === null ? "unknown" : right ? "right" : "wrong");
-const routerRight = (pair, answer) => (pair.type && answer.routed ? answer.routed === pair.type : null);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 function coloured(node, type) {
@@ -59,7 +59,7 @@ function bars(pair, answer) {
     fill.style.width = `${answer.percents[index]}%`;
     const row = element(
       "li",
-      type === pair.type ? "true" : "",
+      pair.types.includes(type) ? "true" : "",
       element("span", "", spaced(type)),
       element("span", "track", fill),
       element("span", "", `${answer.percents[index]}%`),
@@ -74,23 +74,23 @@ function badge(right, text) {
   return element("span", `badge ${verdict(right)}`, mark + text);
 }
 
-const route = (pair, answer, verb) => badge(routerRight(pair, answer), `${verb} ${spaced(answer.routed)}`);
+const route = (answer, verb) => badge(answer.routed_right, `${verb} ${joined(answer.routed)}`);
 
-function caption(pair, answer, title) {
-  const stated = answer.stated ? `states ${spaced(answer.stated)}` : "states no type";
+function caption(answer, title) {
+  const stated = answer.stated.length ? `states ${joined(answer.stated)}` : "states no type";
   const heading = element(
     "h4",
     "",
     title,
     answer.right !== null && badge(answer.right, stated),
-    compared && answer.routed && route(pair, answer, "routed to"),
+    compared && answer.routed && route(answer, "routed to"),
     badge(null, `CIDEr ${answer.cider.toFixed(1)}`),
   );
   return element("div", "", heading, element("p", "caption", answer.caption || element("i", "", "(empty)")));
 }
 
 function router(pair, answer) {
-  return element("div", "", element("h4", "", "Router", route(pair, answer, "chose")), bars(pair, answer));
+  return element("div", "", element("h4", "", "Router", route(answer, "chose")), bars(pair, answer));
 }
 
 function references(pair) {
@@ -107,15 +107,16 @@ function references(pair) {
 }
 
 function card(pair) {
-  const type = coloured(element("span", pair.type ? "type" : "type unknown", spaced(pair.type ?? "unknown type")), pair.type);
+  const types = pair.types.map((name) => coloured(element("span", "type", spaced(name)), name));
+  if (!types.length) types.push(element("span", "type unknown", "unknown type"));
   const [first] = pair.answers;
   const columns = compared
-    ? pair.answers.map((answer, run) => caption(pair, answer, runs[run].title))
-    : [element("div", "", caption(pair, first, "Caption"), references(pair)), first.routed && router(pair, first)];
+    ? pair.answers.map((answer, run) => caption(answer, runs[run].title))
+    : [element("div", "", caption(first, "Caption"), references(pair)), first.routed && router(pair, first)];
   return element(
     "article",
     "",
-    element("h3", "", type, element("span", "id", pair.id)),
+    element("h3", "", element("span", "types", ...types), element("span", "id", pair.id)),
     pair.pictures && tiles(pair.pictures),
     element("div", "answers", ...columns),
     compared && references(pair),
@@ -125,9 +126,9 @@ function card(pair) {
 function passes(pair, wanted) {
   const texts = [pair.id, ...pair.answers.map((answer) => answer.caption)];
   return (
-    (!wanted.type || pair.type === wanted.type) &&
+    (!wanted.type || pair.types.includes(wanted.type)) &&
     (!wanted.caption || pair.answers.map((answer) => verdict(answer.right)).join(" ") === wanted.caption) &&
-    (!wanted.router || verdict(routerRight(pair, pair.answers[0])) === wanted.router) &&
+    (!wanted.router || verdict(pair.answers[0].routed_right) === wanted.router) &&
     (!wanted.pictured || pair.pictures) &&
     texts.some((text) => text.toLowerCase().includes(wanted.search.trim().toLowerCase()))
   );
