@@ -5,7 +5,7 @@ import pytest
 
 from medic_jax import devices
 from medic_jax.errors import UserError
-from medic_jax.models.captioner import compute_dtype
+from medic_jax.models.hardware import compute_dtype
 
 
 @pytest.mark.parametrize(

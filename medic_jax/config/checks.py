@@ -97,6 +97,8 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         yield "model.medic.routing='one_stage' picks one type. Turn it, or data.multi_change, off."
     if settings.train.freeze != "nothing" and not settings.train.start_from:
         yield "train.freeze needs weights to keep. Name their run in train.start_from."
+    if settings.train.batch_size % (parts := settings.train.micro_batches):
+        yield f"train.batch_size must be a multiple of train.micro_batches ({parts})."
     fewest, most = settings.data.synthetic.objects
     if not 2 <= fewest < most <= 10:
         yield "data.synthetic.objects must be (fewest, most), with 2 <= fewest < most <= 10."

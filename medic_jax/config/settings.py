@@ -111,6 +111,7 @@ class ModelSettings:
     feature_dropout: Rate = 0.0
     subtract_common: Share = 0.0
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    remat: bool = False
     medic: MedicSettings = MedicSettings()
     blip2: Blip2Settings = Blip2Settings()
 
@@ -144,6 +145,7 @@ class OptimizerSettings:
 class TrainSettings:
     steps: Count = 50_000
     batch_size: Count = 128
+    micro_batches: Count = 1
     log_every: Count = 50
     checkpoint_every: Count = 1_000
     patience: Natural = 0

@@ -1,18 +1,19 @@
 """A backbone and MEDIC joined into one model."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 
 from medic_jax.config.settings import LossSettings, ModelSettings
 from medic_jax.errors import unknown_choice
 from medic_jax.models.backbones import Backbone, Decoding, Encoding, Targets, get_backbone
 from medic_jax.models.dropout import Dropout
+from medic_jax.models.hardware import compute_dtype
 from medic_jax.models.medic import Medic, MedicOutput, Routing
 from medic_jax.models.ops import Losses
 from medic_jax.taxonomy import Taxonomy
@@ -72,18 +73,32 @@ class ChangeCaptioner(nn.Module):
 
     def __call__(self, batch: Batch, *, train: bool) -> TrainingPass:
         """Teacher forcing, with every loss term. `train` turns dropout on."""
-        encoding = self.encode(batch.before, batch.after, train=train)
+        encoding = self._stage(lambda model, *pair: model.encode(*pair, train=train), *batch[:2])
         medic, medic_losses = None, Losses()
         if self.medic is not None:
-            medic, medic_losses = self.medic.supervise(
-                encoding.before, encoding.after, batch.labels
+            medic, medic_losses = self._stage(
+                lambda model, *inputs: model.medic.supervise(*inputs), *encoding[:2], batch.labels
             )
-        memory = self.backbone.memory(encoding, medic.feature if medic else None, train=train)
-        decoding = self.backbone.decode(memory, batch.tokens, train=train)
+
+        def write(model: ChangeCaptioner, encoding: Encoding, feature: jax.Array | None) -> Any:
+            memory = model.backbone.memory(encoding, feature, train=train)
+            return memory, model.backbone.decode(memory, batch.tokens, train=train)
+
+        memory, decoding = self._stage(write, encoding, medic.feature if medic else None)
         unchanged = batch.labels[:, len(self.taxonomy.changes) :].any(-1)
-        targets = Targets(batch.tokens, ~unchanged)
-        losses = self.backbone.losses(encoding, decoding, targets, train=train) | medic_losses
-        return TrainingPass(encoding, medic, memory, decoding, losses)
+        losses = self._stage(
+            lambda model, *inputs: model.backbone.losses(*inputs, train=train),
+            encoding,
+            decoding,
+            Targets(batch.tokens, ~unchanged),
+        )
+        return TrainingPass(encoding, medic, memory, decoding, losses | medic_losses)
+
+    @nn.nowrap
+    def _stage(self, function: Callable[..., Any], *inputs: Any) -> Any:
+        """Runs one stage. With `model.remat`, the backward pass runs it again, to save memory."""
+        remat = self.backbone.settings.remat and not self.is_mutable_collection("params")
+        return (nn.remat(function) if remat else function)(self, *inputs)
 
     @nn.nowrap
     def load_frozen(self) -> dict[str, Any]:
@@ -144,20 +159,6 @@ class Objective:
             weight * losses[name] for name, weight in self.weights if weight and name in losses
         ]
         return sum(terms, jnp.zeros(()))
-
-
-def compute_dtype(choice: str) -> DTypeLike:
-    """Resolves `auto` to bfloat16 on devices with matrix units for it, and else to float32."""
-    if choice != "auto":
-        return jnp.dtype(choice)
-    device = jax.devices()[0]
-    is_ampere_or_later = device.platform == "gpu" and _generation(device) >= 8
-    return jnp.dtype("bfloat16" if is_ampere_or_later or device.platform == "tpu" else "float32")
-
-
-def _generation(gpu: Any) -> int:
-    major = str(getattr(gpu, "compute_capability", "")).partition(".")[0]
-    return int(major) if major.isdigit() else 0
 
 
 def build_model(

@@ -23,7 +23,14 @@ logger = logging.getLogger(__name__)
 
 Key = tuple[str, ...]
 
-_MAY_DIFFER = ("dropout", "feature_dropout", "dtype", "medic.intra_margin", "medic.inter_margin")
+_MAY_DIFFER = (
+    "dropout",
+    "feature_dropout",
+    "dtype",
+    "remat",
+    "medic.intra_margin",
+    "medic.inter_margin",
+)
 _EXPERTS, _ROUTER = ("medic", "experts"), ("medic", "router")
 _TYPE_LOGITS = (*_ROUTER, "type", "logits")
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,8 @@ from medic_jax.training.step import (
     train_step,
 )
 
+logger = logging.getLogger(__name__)
+
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
@@ -31,6 +34,7 @@ class Learner:
     frozen: Mapping[str, Any]
     objective: Objective
     optimizer: optax.GradientTransformation
+    micro_batches: int
     ancestor: Ancestor | None
     init_key: jax.Array
     dropout_key: jax.Array
@@ -46,8 +50,16 @@ class Learner:
         if ancestor and settings.train.freeze != "nothing":
             trainable = ancestor.trainable(param_shapes(model, spec, frozen), spec.taxonomy)
             optimizer = only_where(trainable, optimizer)
+        if (parts := settings.train.micro_batches) > 1:
+            logger.warning(
+                "With train.micro_batches=%d, the contrastive, decorrelation and disentangle "
+                "losses see %d pairs at a time, so training differs from a whole batch's. "
+                "model.remat=True saves memory and changes nothing; try it first.",
+                parts,
+                settings.train.batch_size // parts,
+            )
         keys = jax.random.split(jax.random.key(settings.seed))
-        return cls(spec, model, frozen, objective, optimizer, ancestor, *keys)
+        return cls(spec, model, frozen, objective, optimizer, parts, ancestor, *keys)
 
     def first_state(self) -> TrainState:
         # This runs once, so optimising its code would take longer than running it.
@@ -73,6 +85,7 @@ class Learner:
             model=self.model,
             objective=self.objective,
             optimizer=self.optimizer,
+            micro_batches=self.micro_batches,
         )
 
     def _init(self, frozen: Mapping[str, Any], key: jax.Array) -> TrainState:

@@ -1,7 +1,7 @@
 """The training state, and the one jitted step that advances it."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -40,7 +40,9 @@ def init_state(optimizer: optax.GradientTransformation, params: Any) -> TrainSta
 
 
 @functools.partial(
-    jax.jit, static_argnames=("model", "objective", "optimizer"), donate_argnames="state"
+    jax.jit,
+    static_argnames=("model", "objective", "optimizer", "micro_batches"),
+    donate_argnames="state",
 )
 def train_step(
     state: TrainState,
@@ -51,6 +53,7 @@ def train_step(
     model: ChangeCaptioner,
     objective: Objective,
     optimizer: optax.GradientTransformation,
+    micro_batches: int = 1,
 ) -> tuple[TrainState, Metrics]:
     """One update. It runs wherever its arguments lie, on one device or sharded over many.
 
@@ -58,14 +61,17 @@ def train_step(
         state: Donated, so do not use it again.
         frozen: Flax collections of weights that are neither trained nor checkpointed.
         key: The run's dropout key. The step number is folded into it.
+        micro_batches: How many parts of the batch to take in turn, averaging their gradients.
     """
 
-    def loss(params: Any) -> tuple[jax.Array, Metrics]:
-        rngs = {"dropout": jax.random.fold_in(key, state.step)}
-        result: Any = model.apply({**frozen, "params": params}, batch, train=True, rngs=rngs)
+    def loss(params: Any, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
+        variables = {**frozen, "params": params}
+        result: Any = model.apply(variables, batch, train=True, rngs={"dropout": key})
         return objective(result.losses), result.losses
 
-    (total, terms), gradients = jax.value_and_grad(loss, has_aux=True)(state.params)
+    differentiate = functools.partial(jax.value_and_grad(loss, has_aux=True), state.params)
+    key = jax.random.fold_in(key, state.step)
+    (total, terms), gradients = _mean_over_parts(differentiate, batch, key, micro_batches)
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
     metrics = {
         "loss": total,
@@ -74,3 +80,19 @@ def train_step(
     }
     params = optax.apply_updates(state.params, updates)
     return TrainState(state.step + 1, params, optimizer_state), metrics
+
+
+def _mean_over_parts(
+    function: Callable[[Batch, jax.Array], Any], batch: Batch, key: jax.Array, count: int
+) -> Any:
+    if count == 1:
+        return function(batch, key)
+
+    def add(total: Any, part: tuple[Batch, jax.Array]) -> tuple[Any, None]:
+        return jax.tree.map(lambda a, b: a + b / count, total, function(*part)), None
+
+    # A part takes every `count`th pair, so that it stays spread over all the devices.
+    parts = jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:]).swapaxes(0, 1), batch)
+    shapes = jax.eval_shape(function, jax.tree.map(lambda x: x[0], parts), key)
+    zeros = optax.tree.zeros_like(shapes)
+    return jax.lax.scan(add, zeros, (parts, jax.random.split(key, count)))[0]

@@ -6,33 +6,39 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import MedicSettings
+from medic_jax.models.convolution import Convolver, narrow, wide
 from medic_jax.models.layers import fan_in_uniform, xavier
 from medic_jax.models.medic.routing import OneStageRouting, Routing
 from medic_jax.taxonomy import Taxonomy
 
 
-class Router(nn.Module):
-    """Classifies each cell of a grid [B, H, W, C] and pools the logits to [B, classes]."""
+class Convolution(nn.Module):
+    """The weights of a 3x3 convolution from `channels` to `features`."""
 
-    classes: int
+    channels: int
+    features: int
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, convolve: Convolver) -> jax.Array:
+        kernel = self.param("kernel", xavier, (3, 3, self.channels, self.features))
+        bias = self.param("bias", fan_in_uniform(9 * self.channels), (self.features,))
+        return convolve(kernel.astype(self.dtype)) + bias.astype(self.dtype)[None, None, None]
+
+
+class Router(nn.Module):
+    """Classifies each cell of a grid of `channels`, and pools the logits to [B, classes]."""
+
+    channels: int
     width: int
+    classes: int
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, grid: jax.Array) -> jax.Array:
-        def convolve(x: jax.Array, features: int, name: str) -> jax.Array:
-            bias_init = fan_in_uniform(9 * x.shape[-1])
-            return nn.Conv(
-                features,
-                (3, 3),
-                dtype=self.dtype,
-                kernel_init=xavier,
-                bias_init=bias_init,
-                name=name,
-            )(x)
-
-        hidden = nn.relu(convolve(grid, self.width, "hidden"))
-        return convolve(hidden, self.classes, "logits").mean((1, 2), dtype=jnp.float32)
+    def __call__(self, grid: Convolver) -> jax.Array:
+        hidden = nn.relu(Convolution(self.channels, self.width, self.dtype, name="hidden")(grid))
+        logits = Convolution(self.width, self.classes, self.dtype, name="logits")(narrow(hidden))
+        return logits.mean((1, 2), dtype=jnp.float32)
 
 
 class Routers(nn.Module):
@@ -44,10 +50,14 @@ class Routers(nn.Module):
 
     @nn.compact
     def __call__(self, paired: jax.Array) -> Routing:
+        grid, channels = wide(paired.astype(self.dtype)), paired.shape[-1]
+
         def classify(name: str, classes: int) -> jax.Array:
             if classes == 1:
                 return jnp.zeros((len(paired), 1))
-            return Router(classes, self.settings.router_width, self.dtype, name=name)(paired)
+            return Router(channels, self.settings.router_width, classes, self.dtype, name=name)(
+                grid
+            )
 
         taxonomy, types = self.taxonomy, len(self.taxonomy.changes)
         if self.settings.routing == "agnostic":

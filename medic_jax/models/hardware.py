@@ -1,0 +1,28 @@
+"""What the device at hand does well. The models ask while they are traced."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+
+def is_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def is_ampere_or_later() -> bool:
+    major = str(getattr(jax.devices()[0], "compute_capability", "")).partition(".")[0]
+    return jax.default_backend() == "gpu" and major.isdigit() and int(major) >= 8
+
+
+def compute_dtype(choice: str) -> DTypeLike:
+    """Resolves `auto` to bfloat16 on devices with matrix units for it, and else to float32."""
+    if choice != "auto":
+        return jnp.dtype(choice)
+    has_units = is_ampere_or_later() or jax.default_backend() == "tpu"
+    return jnp.dtype("bfloat16" if has_units else "float32")
+
+
+def fuses_attention(dtype: DTypeLike, head_width: int) -> bool:
+    """Whether cuDNN has a fused kernel for such heads."""
+    fits = jnp.dtype(dtype) == jnp.bfloat16 and head_width <= 128 and head_width % 8 == 0
+    return fits and is_ampere_or_later()
