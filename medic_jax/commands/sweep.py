@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 import json
 import logging
 import re
@@ -61,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ):
         group.add_argument(
             f"--slurm_{name}",
-            type=lambda text, least=least: _whole(text, least),
+            type=functools.partial(_whole, least=least),
             metavar="N",
             help=f"{about} (default: {_SLURM_DEFAULTS[name]})",
         )

@@ -1,5 +1,6 @@
 """From a table's arms to checked runs, in which equal arms share one folder."""
 
+import contextlib
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
@@ -52,6 +53,29 @@ class Plan:
     groups: Sequence[Group]
 
 
+class _Base:
+    """A config file's own values, and the values `given` by the user's flags, by dotted key."""
+
+    def __init__(self, config: str, flags: Sequence[str]) -> None:
+        self.config = config
+        self._plain = dict(leaves(load_config(config).to_dict()))
+        changed = leaves(load_config(config, flags).to_dict()) if flags else ()
+        self.given = {key: value for key, value in changed if value != self._plain[key]}
+
+    def simplify(self, overrides: Mapping[str, Any]) -> tuple[dict[str, Any], Settings]:
+        """The overrides that repeat neither the config nor a default, and what they come to."""
+        config = load_config(self.config, as_flags(overrides))
+        wanted, values, kept = resolve(config), dict(leaves(config.to_dict())), dict(overrides)
+        for key in overrides:
+            config.update_from_flattened_dict({key: self._plain[key]})
+            with contextlib.suppress(UserError):  # The others may not be valid without it.
+                if resolve(config) == wanted:
+                    del kept[key]
+                    continue
+            config.update_from_flattened_dict({key: values[key]})
+        return kept, wanted
+
+
 def make_plans(
     table: Table, config: str | None, flags: Sequence[str], seeds: Sequence[int], workdir: Path
 ) -> list[Plan]:
@@ -67,10 +91,10 @@ def make_plans(
         raise UserError(f"{table.path} has two configs of one name. Rename one of the files.")
     plans = []
     for each in configs:
-        given = _given(each, flags)
-        _check_given(given, table, several_configs=len(configs) > 1)
+        base = _Base(each, flags)
+        _check_given(base.given, table, several_configs=len(configs) > 1)
         folder = workdir.absolute() / naming.config_folder(each)
-        plans.append(Plan(table, each, folder, _groups(table, each, given, seeds, folder)))
+        plans.append(Plan(table, each, folder, _groups(table, base, seeds, folder)))
     return plans
 
 
@@ -82,12 +106,6 @@ def distinct_runs(plans: Sequence[Plan]) -> list[Run]:
             noises = {*runs.get(run.folder, run).router_noises, group.router_noise} - {0}
             runs[run.folder] = dataclasses.replace(run, router_noises=tuple(sorted(noises)))
     return list(runs.values())
-
-
-def _given(config: str, flags: Sequence[str]) -> dict[str, Any]:
-    """What the user's flags change in a config, by dotted key."""
-    plain, changed = (dict(leaves(load_config(config, each).to_dict())) for each in ((), flags))
-    return {key: value for key, value in changed.items() if value != plain[key]}
 
 
 def _check_given(given: Mapping[str, Any], table: Table, *, several_configs: bool) -> None:
@@ -103,15 +121,13 @@ def _check_given(given: Mapping[str, Any], table: Table, *, several_configs: boo
             logger.warning("--config.%s does not apply where %s sets it.", key, table.name)
 
 
-def _groups(
-    table: Table, config: str, given: Mapping[str, Any], seeds: Sequence[int], folder: Path
-) -> list[Group]:
+def _groups(table: Table, base: _Base, seeds: Sequence[int], folder: Path) -> list[Group]:
     groups: dict[str, Group] = {}
     for number, arm in enumerate(table.arms, 1):
         try:
             parents = groups[arm.start_from].runs if arm.start_from else ()
             by_seed = {run.settings.seed: run for run in parents}
-            group = _group(arm, config, given, by_seed, seeds, folder)
+            group = _group(arm, base, by_seed, seeds, folder)
             if group.name in groups:
                 raise UserError(f"An earlier arm is also called {group.name!r}. Give it a `name`.")
         except UserError as error:
@@ -121,52 +137,27 @@ def _groups(
 
 
 def _group(
-    arm: Arm,
-    config: str,
-    given: Mapping[str, Any],
-    parents: Mapping[int, Run],
-    seeds: Sequence[int],
-    folder: Path,
+    arm: Arm, base: _Base, parents: Mapping[int, Run], seeds: Sequence[int], folder: Path
 ) -> Group:
-    def of_seed(seed: int) -> dict[str, Any]:
-        start = {"train.start_from": str(parents[seed].folder)} if parents else {}
-        return {**start, "seed": seed}
+    def start(seed: int) -> dict[str, str]:
+        return {"train.start_from": str(parents[seed].folder)} if parents else {}
 
-    first = of_seed(seeds[0])
-    overrides = _effective(config, {**given, **arm.overrides}, first)
-    settings = _resolve(config, {**overrides, **first})
+    overrides, settings = base.simplify({**base.given, **arm.overrides, **start(seeds[0])})
     model, values = settings.model, flatten(settings)
     if arm.router_noise and not model.use_medic:
         raise UserError("`router_noise` needs a router. Add set.model.use_medic = true.")
 
-    shared = [key for key in _INCIDENTAL if key in given and given[key] == overrides.get(key)]
-    changes = {key: values[key] for key in overrides if key not in (*_METHOD, *shared)}
-    name = naming.arm_folder(
-        model, changes, parents[seeds[0]].folder.parent.name if parents else ""
-    )
+    shared = [key for key in _INCIDENTAL if base.given.get(key) == overrides.get(key)]
+    unnamed = (*_METHOD, *shared, *start(seeds[0]))
+    changes = {key: values[key] for key in overrides if key not in unnamed}
+    origin = parents[seeds[0]].folder.parent.name if parents else ""
+    folder /= naming.arm_folder(model, changes, origin)
     runs = []
     for seed in seeds:
-        own, parent = {**overrides, **of_seed(seed)}, parents[seed].folder if parents else None
-        runs.append(Run(folder / name / f"seed{seed}", config, own, _resolve(config, own), parent))
+        own = {**overrides, **start(seed), "seed": seed}
+        # By way of the flags' text, so that a printed command means just what the sweep runs.
+        settings = resolve(load_config(base.config, as_flags(own)))
+        parent = parents[seed].folder if parents else None
+        runs.append(Run(folder / f"seed{seed}", base.config, own, settings, parent))
     heading = arm.name or method_name(model.backbone, model.use_medic)
     return Group(heading, runs, arm.router_noise, arm.versus)
-
-
-def _effective(
-    config: str, overrides: Mapping[str, Any], fixed: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Leaves out each override that only repeats the config, or a default that fills it in."""
-    kept, wanted = dict(overrides), _resolve(config, {**overrides, **fixed})
-    for key in overrides:
-        others = {other: value for other, value in kept.items() if other != key}
-        try:
-            if _resolve(config, {**others, **fixed}) == wanted:
-                kept = others
-        except UserError:  # The others are not valid without it.
-            continue
-    return kept
-
-
-def _resolve(config: str, overrides: Mapping[str, Any]) -> Settings:
-    """By way of the flags' text, so that a printed command means just what the sweep runs."""
-    return resolve(load_config(config, as_flags(overrides)))
