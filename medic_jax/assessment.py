@@ -49,7 +49,7 @@ def reopen_run(workdir: Path, split: str = "test", moved: Moved = Moved()) -> Sc
     """A run with its captions of `split`, which is scored only if it never has been."""
     run, trained = RunFolder(workdir), TrainedModel.load(workdir, moved)
     dataset, features = _open_data(run, trained, split)
-    results = _read_results(run)
+    results = _read_results(run, trained)
     if split not in results or run.is_imported():  # Its scores may be of any pairs.
         with run.claim():
             return assess(run, trained, dataset, features, Trial(split))
@@ -94,23 +94,29 @@ def assess(
         name += f"_noise{trial.router_noise:g}"
 
     captioned = _caption(trained, dataset, features, trial)
-    files.write_json(run.predictions(name), captioned.to_json())
-    files.write_json(run.references(trial.split), captioned.references_json())
+    if not trained.stands_in:  # The folder keeps the scores of its own best checkpoint.
+        if run.results.exists() and not _read_results(run, trained):
+            run.clear_scores()
+        files.write_json(run.predictions(name), captioned.to_json())
+        files.write_json(run.references(trial.split), captioned.references_json())
     scored = captioned.results((*WITHOUT_JAVA, "METEOR") if settings.eval.meteor else WITHOUT_JAVA)
     scored["skipped"] |= {"SPICE": "Only `medic score --spice_jars=DIR` computes it."}
     if not settings.eval.meteor:
         scored["skipped"] |= {"METEOR": "eval.meteor is off."}
+    if run.is_imported() and set(trained.spec.taxonomy.changes).isdisjoint(dataset.taxonomy.names):
+        scored["router_type_accuracy"] = None  # Its experts are only numbered.
     if settings.eval.baseline and trial.split != "train":
         nearest = nearest_records(split.records, dataset.splits["train"].records, features)
         scored["baseline"] = copy_captions(trained.spec, split.records, nearest).overall()
     results = {
-        **_read_results(run),
+        **_read_results(run, trained),
         "parameters": count_parameters(trained.params),
         "vocabulary_size": len(trained.spec.vocabulary),
         "step": trained.step,
         name: scored,
     }
-    files.write_json(run.results, results)
+    if not trained.stands_in:
+        files.write_json(run.results, results)
     return ScoredRun(run, trained, captioned, split.images, features, results, name)
 
 
@@ -130,5 +136,7 @@ def _caption(
     )
 
 
-def _read_results(run: RunFolder) -> dict[str, Any]:
-    return files.read_json(run.results) if run.results.exists() else {}
+def _read_results(run: RunFolder, trained: TrainedModel) -> dict[str, Any]:
+    """The stored results, unless they are of a checkpoint that has since been damaged."""
+    results = files.read_json(run.results) if run.results.exists() else {}
+    return results if results.get("step") == trained.step else {}

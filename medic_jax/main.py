@@ -2,10 +2,11 @@
 
 import argparse
 import io
+import signal
 import sys
 from collections.abc import Sequence
 
-from medic_jax import __version__
+from medic_jax import __version__, exhaustion, files
 from medic_jax.commands import (
     caption,
     compare,
@@ -19,8 +20,10 @@ from medic_jax.commands import (
     sweep,
     train,
 )
+from medic_jax.compilation_cache import compilation_cache
 from medic_jax.errors import UserError
 from medic_jax.progress import log_to_stderr
+from medic_jax.stopping import Stopped, stop_on_sigterm
 
 COMMANDS = {
     "train": train,
@@ -60,20 +63,34 @@ def main(argv: Sequence[str]) -> int:
     """Runs one command, and returns its exit status."""
     args = parse(argv)
     try:
-        with log_to_stderr():
+        with stop_on_sigterm(), log_to_stderr(), compilation_cache():
             return COMMANDS[args.command].run(args)
-    except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    except RuntimeError as error:
-        if "RESOURCE_EXHAUSTED" not in str(error):
+    except KeyboardInterrupt as interrupt:
+        stop = interrupt if isinstance(interrupt, Stopped) else Stopped(signal.SIGINT)
+        saved = f"step {stop.step}" if stop.step else "what was saved"
+        message = f"Stopped by {stop.signal.name}. The same command resumes from {saved}."
+        print(f"\n{message}", file=sys.stderr)
+        return 128 + stop.signal
+    except Exception as error:
+        if (explanation := _explain(error)) is None:
             raise
-        remedy = "Lower train.batch_size, eval.batch_size or features.batch_size."
-        print(f"error: The device ran out of memory. {remedy}\n{str(error)[:300]}", file=sys.stderr)
+        print(f"error: {explanation}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("\nInterrupted. The same command resumes from what was saved.", file=sys.stderr)
-        return 130
+
+
+def _explain(error: Exception) -> str | None:
+    """The cause and the remedy, or None for what can only be a bug."""
+    if isinstance(error, UserError):
+        return str(error)
+    if cause := exhaustion.full_disk(error):
+        target = getattr(error, "filename", None) or f"the output or the cache, {files.cache_dir()}"
+        return f"Cannot write {target}: {cause}. Make room on that disk, and run the command again."
+    if exhaustion.out_of_memory(error):
+        return (
+            "Memory ran out. Lower eval.batch_size or features.batch_size, or, in a new --workdir, "
+            f"train.batch_size.\n{str(error)[:300]}"
+        )
+    return str(error) if isinstance(error, OSError) else None
 
 
 def run() -> None:

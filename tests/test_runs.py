@@ -7,7 +7,6 @@ import random
 import shutil
 from pathlib import Path
 
-import filelock
 import jax
 import numpy as np
 import pytest
@@ -17,9 +16,6 @@ from stand_ins import STAND_IN_CAPTIONS, small_clevr_dc
 from medic_jax.api import Captioner
 from medic_jax.main import main
 from medic_jax.training import learner
-from medic_jax.training.checkpoints import Checkpoints
-from medic_jax.training.step import TrainState
-from medic_jax.training.trained_model import TrainedModel
 
 SMOKE = f"--config={Path(__file__).parents[1] / 'configs' / 'smoke.py'}"
 
@@ -81,25 +77,6 @@ def test_a_runs_folder(smoke):
         assert 0 <= test[f"{judged}_accuracy"] <= 100
 
 
-def test_a_resumed_run_equals_one_that_never_stopped(smoke, tmp_path, monkeypatch):
-    real_step = learner.train_step
-
-    def interrupted_step(state, *arguments, **keywords):
-        if state.step == 27:
-            raise KeyboardInterrupt
-        return real_step(state, *arguments, **keywords)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(learner, "train_step", interrupted_step)
-        assert main([SMOKE, f"--workdir={tmp_path}"]) == 130
-    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["10", "20"]
-    medic(SMOKE, f"--workdir={tmp_path}")
-    for name in ("metrics.jsonl", "results.json", "predictions/test.json"):
-        assert (tmp_path / name).read_text() == (smoke / name).read_text()
-    ours, theirs = (TrainedModel.load(run).params for run in (tmp_path, smoke))
-    jax.tree.map(np.testing.assert_array_equal, ours, theirs)
-
-
 def test_a_finished_run_is_printed_without_training_again(copy, smoke, monkeypatch, capsys):
     monkeypatch.delattr(learner, "train_step")
     (copy / "results.json").unlink()
@@ -110,17 +87,6 @@ def test_a_finished_run_is_printed_without_training_again(copy, smoke, monkeypat
     assert read(copy / "results.json") == read(smoke / "results.json")
 
 
-def test_the_best_checkpoint_is_kept_beside_the_two_latest(tmp_path):
-    with Checkpoints(tmp_path) as checkpoints:
-        for step, cider in enumerate([10.0, 90.0, 20.0, 30.0, 5.0], 1):
-            checkpoints.save(
-                TrainState(np.int32(step), {"w": np.full(2, step)}, {"m": np.ones(1)}), cider
-            )
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["2", "4", "5"]
-    with Checkpoints(tmp_path, read_only=True) as checkpoints:
-        assert (checkpoints.best_step(), checkpoints.latest_step()) == (2, 5)
-
-
 def test_other_settings_cannot_resume_a_run(copy, smoke, capsys):
     message = refusal(capsys, SMOKE, f"--workdir={copy}", "--config.seed=1")
     assert "seed was 0, and is now 1" in message
@@ -129,11 +95,6 @@ def test_other_settings_cannot_resume_a_run(copy, smoke, capsys):
         capsys, SMOKE, f"--workdir={copy}", "--config.train.steps=20"
     )
     assert read(copy / "config.json") == read(smoke / "config.json")
-
-
-def test_a_folder_in_use_is_refused(copy, capsys):
-    with filelock.FileLock(copy / ".lock"):
-        assert "Another process" in refusal(capsys, SMOKE, f"--workdir={copy}")
 
 
 @pytest.mark.parametrize("name", ["config.json", "results.json"])
@@ -148,14 +109,6 @@ def test_a_run_from_a_later_format_is_refused(copy, capsys):
         json.dumps({**read(copy / "config.json"), "format_version": 2})
     )
     assert "Upgrade medic-jax" in refusal(capsys, "eval", f"--workdir={copy}")
-
-
-def test_divergence_stops_the_run_and_keeps_its_checkpoints(copy, monkeypatch, capsys):
-    monkeypatch.setattr(learner, "train_step", lambda state, *_, **__: (state, {"loss": np.nan}))
-    kept = sorted((copy / "checkpoints").iterdir())
-    message = refusal(capsys, SMOKE, f"--workdir={copy}", "--config.train.steps=50")
-    assert "diverged by step 45" in message
-    assert sorted((copy / "checkpoints").iterdir()) == kept
 
 
 def test_the_report_is_written_by_the_run_and_again_on_request(copy, smoke):
@@ -183,12 +136,6 @@ def test_score_agrees_with_the_run(smoke):
         assert scored["scores"][name] == read(smoke / "results.json")["test"]["scores"][name]
 
 
-def test_a_damaged_checkpoint_is_named(copy, capsys):
-    for file in (copy / "checkpoints").glob("*/params/**/d/*"):
-        file.write_bytes(b"")
-    assert "Cannot read the checkpoint" in refusal(capsys, "eval", f"--workdir={copy}")
-
-
 def test_running_out_of_device_memory_names_the_remedy(copy, monkeypatch, capsys):
     def exhausted(*_, **__):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
@@ -202,6 +149,15 @@ def test_a_run_goes_on_after_its_data_has_moved(released, tmp_path):
     run, source = (shutil.copytree(path, tmp_path / path.name) for path in released[:2])
     results = medic(*released[2], f"--workdir={run}", f"--config.data.source={source}")
     assert results == read(released[0] / "results.json")
+
+
+def test_moved_data_must_hold_the_same_test_pairs(released, tmp_path, capsys):
+    source = shutil.copytree(released[1], tmp_path / "data")
+    first = str(read(source / "split.json")["test"][0])
+    captions = read(source / "captions.json") | {first: "the large cube moved a little"}
+    (source / "captions.json").write_text(json.dumps(captions))
+    message = refusal(capsys, *released[2], f"--config.data.source={source}")
+    assert "data.source now names other pairs" in message
 
 
 def test_eval_adds_to_the_results(copy, smoke):

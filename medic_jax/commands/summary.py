@@ -1,6 +1,7 @@
 """How a scored split is printed."""
 
 import json
+import textwrap
 from typing import TYPE_CHECKING
 
 from medic_jax.display import format_table
@@ -12,17 +13,20 @@ _COLUMNS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
 
 
 def print_outcome(outcome: "ScoredRun", *, as_json: bool) -> None:
+    from medic_jax.evaluation.answer_key import SEVERAL_TYPES
+
     if as_json:
         print(json.dumps(outcome.results))
         return
     captioned, scored = outcome.captioned, outcome.split_results
 
     print("\nThe first pair of each type:")
-    seen: set[str | None] = set()
-    for record, prediction in zip(captioned.records, captioned.predictions, strict=True):
-        if record.type not in seen:
-            seen.add(record.type)
-            print(f"  {record.id} ({record.type or 'unknown type'})")
+    seen: set[str] = set()
+    pairs = zip(captioned.records, captioned.truth, captioned.predictions, strict=True)
+    for record, types, prediction in pairs:
+        if not seen.issuperset(names := types or ("unknown type",)):
+            seen.update(names)
+            print(f"  {record.id} ({' + '.join(names)})")
             print(f"    model:      {prediction.caption}\n    reference:  {record.captions[0]}")
 
     groups = {"all": {"count": scored["count"], **scored["scores"]}, **scored["per_type"]}
@@ -40,5 +44,10 @@ def print_outcome(outcome: "ScoredRun", *, as_json: bool) -> None:
         rows.append(["baseline", baseline["change_accuracy"], baseline["type_accuracy"]])
     if rows := [row for row in rows if row[1] is not None]:
         print(f"\n{format_table(['accuracy, %', 'change', 'type'], rows)}")
+    if captioned.spec.taxonomy.multi_change:
+        print(f"\n{textwrap.fill(SEVERAL_TYPES, width=100)}")
+    if outcome.trained.stands_in:
+        print(f"\nThese scores, of step {outcome.results['step']:,}, were not saved.")
+        return
     print(f"\nScores:    {outcome.run.results} (step {outcome.results['step']:,})")
     print(f"Captions:  {outcome.run.predictions(outcome.name)}")

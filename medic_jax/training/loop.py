@@ -1,24 +1,25 @@
 """The training loop: step, log, validate, save."""
 
 import logging
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 
 from medic_jax import devices
 from medic_jax.config.settings import Settings
-from medic_jax.errors import UserError
 from medic_jax.models.captioner import Batch, count_parameters
 from medic_jax.progress import progress_bar
+from medic_jax.stopping import Stopped, StopRequest, defer_stop
 from medic_jax.training.checkpoints import Checkpoints
+from medic_jax.training.divergence import check_state, finite_metrics
 from medic_jax.training.learner import Learner
 from medic_jax.training.metrics_log import MetricsLog, validations_since_best
 from medic_jax.training.optimizer import build_schedule
 from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.step import Metrics
+from medic_jax.training.saved import Saved, Window
 
 logger = logging.getLogger(__name__)
 
@@ -35,47 +36,66 @@ def train(
     Args:
         batches: Gives the batches of a range of steps.
         validate: Scores parameters. Its `CIDEr`, if any, chooses the best checkpoint.
+
+    Raises:
+        Stopped: After SIGTERM or Ctrl-C, once the step that was reached is saved.
     """
     plan = settings.train
+    with defer_stop() as request, Checkpoints(run.checkpoints) as checkpoints:
+        latest = checkpoints.recover(learner.state_shapes)
+        step = latest.step if latest else 0
+        if step >= plan.steps:
+            logger.info("%s has already trained for %d steps.", run.path, step)
+        elif _out_of_patience(settings, run, step):
+            logger.info("%s stopped early, at step %d.", run.path, step)
+        elif not _agreed_signal(request):
+            step = _advance(learner, settings, run, batches, validate, checkpoints, latest, request)
+    if number := _agreed_signal(request):
+        raise Stopped(number, step)
+
+
+def _advance(
+    learner: Learner,
+    settings: Settings,
+    run: RunFolder,
+    batches: Callable[[range], Iterator[Batch]],
+    validate: Callable[[Any], dict[str, float]],
+    checkpoints: Checkpoints,
+    latest: Saved | None,
+    request: StopRequest,
+) -> int:
+    """Trains until the end, early stopping or a signal. Returns the step that it saved last."""
+    plan = settings.train
     schedule = build_schedule(settings.optimizer, plan.steps)
+    if latest:
+        logger.info("Resuming %s from step %d.", run.path, latest.step)
+        start, state = latest.step, checkpoints.restore_state(latest, learner.state_shapes)
+    else:
+        start, state = 0, learner.first_state()
+    window: list[Mapping[str, Any]] = list(latest.window) if latest else []
+    run.clear_scores()
+    size = f"{count_parameters(state.params):,}"
+    logger.info("Training %s parameters on %s.", size, devices.describe())
 
-    def out_of_patience(step: int) -> bool:
-        return 0 < plan.patience <= validations_since_best(run.metrics, step)
-
-    with Checkpoints(run.checkpoints) as checkpoints:
-        start = checkpoints.latest_step()
-        if start >= plan.steps:
-            logger.info("%s has already trained for %d steps.", run.path, start)
-            return
-        if out_of_patience(start):
-            logger.info(
-                "%s stopped early, at step %d. Raise train.patience to go on.", run.path, start
-            )
-            return
-        if start:
-            logger.info("Resuming %s from step %d.", run.path, start)
-            state = checkpoints.restore_state(start, learner.state_shapes)
-        else:
-            state = learner.first_state()
-        run.clear_scores()
-        size = f"{count_parameters(state.params):,}"
-        logger.info("Training %s parameters on %s.", size, devices.describe())
-
-        window: list[Metrics] = []
-        with (
-            MetricsLog(run.metrics, start) as log,
-            progress_bar("Training", plan.steps, "step", start) as bar,
-        ):
-            for step, batch in enumerate(batches(range(start, plan.steps)), start + 1):
-                state, metrics = learner.step(state, batch)
-                window.append(metrics)
-                bar.update()
-                saving = step % plan.checkpoint_every == 0 or step == plan.steps
-                if not saving and step % plan.log_every:
-                    continue
-                values = _finite_means(window, step) | {"learning_rate": float(schedule(step - 1))}
+    # Hosts must stop at the same step, so they confer only where they already wait for a log line.
+    alone = jax.process_count() == 1
+    with (
+        MetricsLog(run.metrics, start) as log,
+        progress_bar("Training", plan.steps, "step", start) as bar,
+    ):
+        for step, batch in enumerate(batches(range(start, plan.steps)), start + 1):
+            state, metrics = learner.step(state, batch)
+            window.append(metrics)
+            bar.update()
+            checkpoints.check()
+            saving = step % plan.checkpoint_every == 0 or step == plan.steps
+            if logging_now := saving or step % plan.log_every == 0:
+                values = _means(finite_metrics(window, step))
+                values["learning_rate"] = float(schedule(step - 1))
                 window.clear()
                 bar.set_postfix(loss=f"{values['loss']:.3f}", refresh=False)
+                if saving:
+                    check_state(state, step)
                 scores = validate(state.params) if saving else {}
                 log.write(step, values | {f"validation_{k}": v for k, v in scores.items()})
                 if scores:
@@ -83,20 +103,31 @@ def train(
                     logger.info("Step %d on validation: %s", step, summary)
                 if saving:
                     checkpoints.save(state, scores.get("CIDEr"))
-                    if step < plan.steps and out_of_patience(step):
+                    if step < plan.steps and _out_of_patience(settings, run, step):
                         best = checkpoints.best_step()
                         logger.info("Stopping early: validation was best at step %d.", best)
-                        break
+                        return step
+            if (alone or logging_now) and _agreed_signal(request):
+                if not saving:
+                    unlogged = finite_metrics(window, step)
+                    check_state(state, step)
+                    checkpoints.save_interim(state, unlogged)
+                return step
+    return plan.steps
 
 
-def _finite_means(window: Sequence[Metrics], step: int) -> dict[str, float]:
-    """The means since the last logged step. Only here does the host wait for the device."""
-    fetched = jax.device_get(window)
-    means = {name: float(np.mean([metrics[name] for metrics in fetched])) for name in fetched[0]}
-    if broken := [name for name, value in means.items() if not math.isfinite(value)]:
-        raise UserError(
-            f"Training diverged by step {step}, where these are not finite: {', '.join(broken)}. "
-            "Earlier checkpoints are kept. Start a new run with a lower optimizer.learning_rate, "
-            "or with optimizer.clip_norm=1."
-        )
-    return means
+def _out_of_patience(settings: Settings, run: RunFolder, step: int) -> bool:
+    return 0 < settings.train.patience <= validations_since_best(run.metrics, step)
+
+
+def _agreed_signal(request: StopRequest) -> int:
+    """A signal that any host has had, or 0. Several hosts must all ask at the same point."""
+    if jax.process_count() == 1:
+        return request.signal
+    return int(multihost_utils.process_allgather(np.int32(request.signal)).max())
+
+
+def _means(window: Window) -> dict[str, float]:
+    """In float32 and by name, whether the values came from the device or from a checkpoint."""
+    columns = {name: [metrics[name] for metrics in window] for name in sorted(window[0])}
+    return {name: float(np.array(values, np.float32).mean()) for name, values in columns.items()}

@@ -1,18 +1,27 @@
 """`metrics.jsonl` and the TensorBoard events beside it."""
 
+import contextlib
 import json
+import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-import tensorboardX
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
+from tensorboardX.record_writer import RecordWriter
 
 from medic_jax import files
+from medic_jax.errors import UserError
 
 
 def _read(path: Path, step: int) -> list[dict[str, float]]:
     """The whole lines up to `step`."""
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [line for line in map(json.loads, lines) if line["step"] <= step]
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    try:
+        return [line for line in map(json.loads, lines) if line["step"] <= step]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} has a damaged line ({error}). Mend or delete it.") from error
 
 
 def validations_since_best(path: Path, step: int) -> int:
@@ -27,19 +36,30 @@ class MetricsLog:
     def __init__(self, path: Path, step: int) -> None:
         self._path = path
         files.write_text(path, "".join(f"{json.dumps(line)}\n" for line in _read(path, step)))
-        self._events = tensorboardX.SummaryWriter(
-            str(path.parent), purge_step=step + 1, filename_suffix=f".{step}"
+        # `SummaryWriter` writes on a thread, which a full disk kills; its callers then hang.
+        self._events = RecordWriter(
+            str(path.with_name(f"events.out.tfevents.{time.time():.6f}.{step}"))
         )
+        self._add_event(file_version="brain.Event:2")
+        self._add_event(step=step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def __enter__(self) -> "MetricsLog":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._events.close()
+        with contextlib.suppress(OSError):  # All is flushed, but for a write that has raised.
+            self._events.close()
 
     def write(self, step: int, values: Mapping[str, float]) -> None:
-        with self._path.open("a") as file:
-            file.write(json.dumps({"step": step, **values}) + "\n")
-        for name, value in values.items():
-            self._events.add_scalar(name, value, step)
-        self._events.flush()
+        """The line is on the disk on return, so no checkpoint is ever ahead of the log."""
+        with files.naming(self._path):
+            with self._path.open("a") as file:
+                file.write(json.dumps({"step": step, **values}) + "\n")
+            files.sync(self._path)
+        scalars = [Summary.Value(tag=name, simple_value=value) for name, value in values.items()]
+        self._add_event(step=step, summary=Summary(value=scalars))
+
+    def _add_event(self, **fields: Any) -> None:
+        with files.naming(Path(self._events.path)):
+            self._events.write(Event(wall_time=time.time(), **fields).SerializeToString())
+            self._events.flush()

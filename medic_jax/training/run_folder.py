@@ -17,23 +17,23 @@ from medic_jax.datasets.records import Dataset, Split
 from medic_jax.errors import UserError
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.backbones import get_backbone
+from medic_jax.training.saved import steps_in
 
 FORMAT_VERSION = 1
 
 _PACKAGES = ("medic-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+# Files may move, because `begin` checks what they hold.
+_PATHS = ("data.source", "data.types", "features.weights", "model.blip2.checkpoint")
 _MAY_CHANGE = (
-    # Files may move, because `begin` checks what they hold.
-    "data.source",
-    "data.types",
-    "features.weights",
     "train.steps",
     "train.log_every",
     "train.checkpoint_every",
-    "train.patience",
+    *_PATHS,
+    # How the work is done, not what it is. A run that ran out of memory needs these to go on.
     "features.batch_size",
     "eval.batch_size",
-    "eval.baseline",
-    "eval.meteor",
+    "train.features_on_device",
+    "model.remat",
 )
 _ELSEWHERE = "Start a new run with --workdir=ANOTHER_FOLDER"
 
@@ -67,8 +67,7 @@ class RunFolder:
 
     def saved_steps(self) -> int:
         """The step of the latest complete checkpoint, or 0."""
-        names = [path.name for path in self.checkpoints.glob("*")]
-        return max((int(name) for name in names if name.isdecimal()), default=0)
+        return max(steps_in(self.checkpoints), default=0)
 
     def check_settings(self, settings: Settings) -> None:
         """Refuses a folder that holds something else, or a run with other settings."""
@@ -103,6 +102,7 @@ class RunFolder:
 
     def begin(self, settings: Settings, spec: ModelSpec, dataset: Dataset) -> None:
         """Records the run, unless it would continue on other data than it began with."""
+        self.check_settings(settings)  # Another process may have trained here since the first look.
         learnt = [dataset.splits[name].records for name in ("train", "validation")]
         data = [[(r.captions, r.type, r.before, r.after) for r in split] for split in learnt]
         model = {
@@ -116,6 +116,14 @@ class RunFolder:
                 raise UserError(
                     "The training data, the validation data or the extractor's weights have "
                     f"changed since {self.path} began. {_ELSEWHERE}."
+                )
+        model["contents"] = _contents(dataset)
+        if self.saved_steps() and stored.get("contents") not in (None, model["contents"]):
+            old, new = flatten(self.read_settings()), flatten(settings)
+            if moved := [key for key in _PATHS if old[key] != new[key]]:
+                raise UserError(
+                    f"{', '.join(moved)} now names other pairs, captions or types than "
+                    f"{self.path} had. {_ELSEWHERE}, or use the old files to resume."
                 )
         model["pairs"] = {name: _pairs(split) for name, split in dataset.splits.items()}
         self._record(settings, model)
@@ -183,6 +191,11 @@ class RunFolder:
                 "Upgrade medic-jax."
             )
         return stored
+
+
+def _contents(dataset: Dataset) -> str:
+    records = [record for split in dataset.splits.values() for record in split.records]
+    return files.fingerprint([(r.captions, r.caption_types, r.before, r.after) for r in records])
 
 
 def _pairs(split: Split) -> str:

@@ -15,7 +15,7 @@ from medic_jax.files import fingerprint
 from medic_jax.inputs.sources import ImageReader, open_image_reader
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner, build_model
-from medic_jax.training.checkpoints import Checkpoints
+from medic_jax.training.checkpoints import restore_best
 from medic_jax.training.run_folder import RunFolder
 from medic_jax.training.step import param_shapes
 
@@ -24,19 +24,27 @@ logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Moved:
-    """Where the files that a run names now lie, for those that have moved."""
+    """Where the files that a run names now lie, for those that have moved.
+
+    Attributes:
+        weights: The frozen ones: the extractor's, or BLIP2IDC's checkpoint.
+    """
 
     source: str = ""
     types: str = ""
     weights: str = ""
 
     def apply(self, settings: Settings) -> Settings:
-        data, features = settings.data, settings.features
+        data, features, model = settings.data, settings.features, settings.model
         data = dataclasses.replace(
             data, source=self.source or data.source, types=self.types or data.types
         )
-        features = dataclasses.replace(features, weights=self.weights or features.weights)
-        return dataclasses.replace(settings, data=data, features=features)
+        if self.weights and model.backbone == "blip2idc":
+            blip2 = dataclasses.replace(model.blip2, checkpoint=self.weights)
+            model = dataclasses.replace(model, blip2=blip2)
+        elif self.weights:
+            features = dataclasses.replace(features, weights=self.weights)
+        return dataclasses.replace(settings, data=data, features=features, model=model)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +55,7 @@ class TrainedModel:
     params: Any
     step: int
     frozen: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    stands_in: bool = False  # For a damaged checkpoint, which may have been better.
 
     @property
     def variables(self) -> dict[str, Any]:
@@ -62,10 +71,8 @@ class TrainedModel:
             raise UserError(f"{path} has no checkpoint yet. Let its training command run on.")
         model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
         frozen = jax.device_put(model.load_frozen(), devices.replicated())
-        with Checkpoints(run.checkpoints, read_only=True) as checkpoints:
-            step = checkpoints.best_step()
-            params = checkpoints.restore_params(step, param_shapes(model, spec, frozen))
-        return cls(settings, spec, model, params, step, frozen)
+        step, params, stands_in = restore_best(run.checkpoints, param_shapes(model, spec, frozen))
+        return cls(settings, spec, model, params, step, frozen, stands_in)
 
     def check_features(self, shape: tuple[int, int, int]) -> None:
         if shape != self.spec.feature_shape:

@@ -1,0 +1,65 @@
+"""A list of checksums inside a folder, which `sha256sum --check` reads too.
+
+Orbax restores an array with a flipped bit without a word, so it cannot be left to find damage.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from medic_jax import files
+
+NAME = "SHA256SUMS"
+
+
+class DamageError(Exception):
+    """Files are not as they were written. The message says which."""
+
+
+def seal(folder: Path) -> None:
+    """Lists every file under `folder`, and returns once all of it is on the disk."""
+    names = sorted(_names(folder))
+    files.write_text(folder / NAME, "".join(f"{_digest(folder / n)}  {n}\n" for n in names))
+    for path in (*folder.rglob("*"), folder):
+        files.sync(path)
+
+
+def verify(folder: Path, only: tuple[str, ...] = ("",)) -> None:
+    """Raises `DamageError` for a missing file, or an altered one whose name starts with `only`.
+
+    A file that may not be read is not damaged, so that raises `OSError` as usual.
+    """
+    try:
+        lines = (folder / NAME).read_text(encoding="utf-8", errors="replace").splitlines()
+    except FileNotFoundError as error:
+        raise DamageError(f"{NAME} is missing") from error
+    listed = {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
+    present = set(_names(folder))
+    if unlisted := present - listed.keys():
+        raise DamageError(f"{NAME} does not list {min(unlisted)}")
+    if missing := listed.keys() - present:
+        raise DamageError(f"{min(missing)} is missing")
+    for name, digest in listed.items():
+        if name.startswith(only) and _digest(folder / name) != digest:
+            raise DamageError(f"{name} does not match its checksum")
+
+
+def check_access(folder: Path) -> None:
+    """Raises `OSError` if any file under `folder` cannot be opened."""
+    for name in _names(folder):
+        (folder / name).open("rb").close()
+
+
+def _names(folder: Path, prefix: str = "") -> Iterator[str]:
+    """Hidden files are a file manager's. Unlike `rglob`, this raises for a forbidden folder."""
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir():
+            yield from _names(Path(entry), f"{prefix}{entry.name}/")
+        elif entry.name != NAME and not entry.name.startswith("."):
+            yield prefix + entry.name
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
