@@ -1,0 +1,74 @@
+"""Compiled programs on disk, so that a command compiles only what no earlier one has."""
+
+import contextlib
+import logging
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from medic_jax import files
+
+logger = logging.getLogger(__name__)
+
+_FOLDER = "JAX_COMPILATION_CACHE_DIR"
+_LEAST_SECONDS = "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"
+_FAILURE = r"Error (reading|writing) persistent compilation cache entry for '([\w.]+)': (.*)"
+
+
+@contextlib.contextmanager
+def compilation_cache() -> Iterator[None]:
+    """Points JAX's persistent cache into ours, unless the user has chosen its place.
+
+    This does not import JAX, so a command that compiles nothing pays nothing.
+    """
+    if _FOLDER in os.environ:
+        yield
+        return
+    folder = files.cache_dir() / "compiled"
+    # JAX's own threshold of a second would leave out most of a small model's programs.
+    options = {_FOLDER: str(folder), _LEAST_SECONDS: 0.1}
+    options = {name: value for name, value in options.items() if name not in os.environ}
+    os.environ.update({name: str(value) for name, value in options.items()})
+    # JAX reads the environment as it is imported.
+    if (jax := sys.modules.get("jax")) and jax.config.jax_compilation_cache_dir is None:
+        for name, value in options.items():
+            jax.config.update(name.lower(), value)
+    try:
+        with _mending(folder):
+            yield
+    finally:
+        for name in options:
+            os.environ.pop(name, None)
+
+
+@contextlib.contextmanager
+def _mending(folder: Path) -> Iterator[None]:
+    """Removes an entry that JAX cannot read, so that the compilation which follows replaces it.
+
+    JAX writes entries in place and never overwrites one. Left alone, an entry that was cut short
+    would cost every later command a warning and a compilation.
+    """
+    show, complained = warnings.showwarning, False
+
+    def mend(message: Warning | str, *details: Any, **more: Any) -> None:
+        nonlocal complained
+        if not (failure := re.match(_FAILURE, str(message))):
+            show(message, *details, **more)
+            return
+        action, program, cause = failure.groups()
+        with contextlib.suppress(OSError):
+            for entry in folder.glob(f"{program}-*"):  # The warning does not say which it is.
+                entry.unlink()
+        if action == "writing" and not complained:
+            complained = True
+            logger.warning("Compiled programs cannot be kept in %s (%s).", folder, cause)
+
+    warnings.showwarning = mend
+    try:
+        yield
+    finally:
+        warnings.showwarning = show
