@@ -1,0 +1,72 @@
+"""Turn a PyTorch checkpoint of DIRL, MEDIC, SCORER or SMART into a run."""
+
+import argparse
+import json
+
+from medic_jax.commands import arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "checkpoint", type=arguments.path, metavar="CHECKPOINT", help="a .pt or .safetensors file"
+    )
+    parser.add_argument(
+        "--vocabulary",
+        type=arguments.path,
+        required=True,
+        metavar="FILE",
+        help="the transformer_vocab.json that it was trained with",
+    )
+    parser.add_argument(
+        "--workdir", type=arguments.path, required=True, metavar="DIR", help="a new folder"
+    )
+    parser.add_argument(
+        "--config",
+        metavar="FILE",
+        help="the dataset and the features (default: the dataset that the checkpoint names, and "
+        "the published features); change a setting with --config.data.source=DIR",
+    )
+    parser.add_argument(
+        "--types",
+        type=lambda text: text.split(","),
+        default=[],
+        metavar="A,B,C",
+        help="the names of MEDIC's change experts, in their order",
+    )
+    parser.set_defaults(overrides=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    from medic_jax.config import base, flags
+    from medic_jax.importing import importer
+    from medic_jax.importing.snapshot import Snapshot
+    from medic_jax.models.captioner import count_parameters
+
+    importer.check_vacant(args.workdir)
+    snapshot = Snapshot.read(args.checkpoint)
+    if args.config:
+        config = flags.load_config(args.config, args.overrides)
+    else:
+        config = base.get_config()
+        config.data.name = snapshot.dataset or config.data.name
+        config = flags.apply_overrides(config, args.overrides)
+    trained = importer.import_model(snapshot, args.vocabulary, config, args.types)
+    importer.write_run(trained, args.checkpoint.name, args.workdir)
+
+    settings, spec = trained.settings, trained.spec
+    summary = {
+        "workdir": str(args.workdir),
+        "backbone": settings.model.backbone,
+        "experts": list(spec.taxonomy.names) if settings.model.use_medic else [],
+        "parameters": count_parameters(trained.params),
+        "vocabulary_size": len(spec.vocabulary),
+        "step": trained.step,
+        "dataset": settings.data.name,
+    }
+    if args.json:
+        print(json.dumps(summary))
+        return 0
+    for key, value in summary.items():
+        shown = ", ".join(value) or "none" if isinstance(value, list) else value
+        print(f"{key.replace('_', ' ').capitalize() + ':':<17}{shown}")
+    return 0

@@ -1,0 +1,89 @@
+"""A snapshot's weights as our parameters, with nothing lost in silence."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from medic_jax.errors import abridge
+from medic_jax.importing.architecture import altered
+from medic_jax.importing.snapshot import Snapshot
+from medic_jax.models import torch_weights
+
+logger = logging.getLogger(__name__)
+
+_MAPPINGS = {
+    "dirl": torch_weights.dirl_params,
+    "scorer": torch_weights.scorer_params,
+    "smart": torch_weights.smart_params,
+}
+_BY_WORD = ("decoder.core.embed.weight", "decoder.logit.weight", "decoder.logit.bias")
+_TEMPERATURES = {
+    "encoder.change_classifier.2.": "cls_temperature",
+    "encoder.type_classifier.2.": "type_temperature",
+}
+_SINUSOIDS = "decoder.core.position_enc.pe"  # Constants, which our model computes.
+
+
+class _Watched(dict[str, np.ndarray]):
+    """Remembers which weights were read."""
+
+    def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
+        super().__init__(weights)
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        self.read.add(name)
+        return super().__getitem__(name)
+
+
+def convert(
+    snapshot: Snapshot, backbone: str, grid: tuple[int, int], rows: Sequence[int], shapes: Any
+) -> Any:
+    """The parameters, checked against the model's `shapes`.
+
+    Args:
+        rows: For each of our word ids, the release's.
+    """
+    try:
+        weights = _Watched(_adapted(snapshot, rows))
+        params = _MAPPINGS[backbone](weights, grid)
+    except KeyError as error:
+        raise altered(snapshot, f"it has no {error.args[0]}") from error
+    except (ValueError, IndexError) as error:
+        raise altered(snapshot, f"a weight has the wrong shape ({error})") from error
+
+    found, wanted = _shapes_by_name(params), _shapes_by_name(shapes)
+    for name in sorted(found | wanted):
+        if found.get(name) != wanted.get(name):
+            sizes = f"{found.get(name, 'nothing')}, where {wanted.get(name, 'nothing')} is needed"
+            raise altered(snapshot, f"for {name} it has {sizes}")
+    if unused := sorted(weights.keys() - weights.read - {_SINUSOIDS}):
+        logger.warning(
+            "The released model has no use for %s. If modified code used them, its captions "
+            "will differ from ours.",
+            abridge(unused),
+        )
+    return jax.tree.map(lambda weight: np.asarray(weight, order="C"), params)
+
+
+def _adapted(snapshot: Snapshot, rows: Sequence[int]) -> dict[str, np.ndarray]:
+    """With the words in our order, and each router's temperature folded into its last layer."""
+    weights = dict(snapshot.weights)
+    for name in _BY_WORD:
+        if weights[name].shape[:1] != (len(rows),):
+            raise ValueError(f"{name} needs a row for each word")
+        weights[name] = weights[name][list(rows)]
+    for layer, key in _TEMPERATURES.items():
+        for name in weights.keys() & {f"{layer}weight", f"{layer}bias"}:
+            weights[name] = weights[name] / snapshot.temperature(key)
+    return weights
+
+
+def _shapes_by_name(tree: Any) -> dict[str, tuple[int, ...]]:
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): leaf.shape
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }

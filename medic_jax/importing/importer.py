@@ -1,0 +1,133 @@
+"""Builds our model around a snapshot, and writes it as a run."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from medic_jax.config.settings import DataSettings, Settings
+from medic_jax.datasets.loading import get_builder
+from medic_jax.datasets.registry import BUILDERS
+from medic_jax.errors import UserError
+from medic_jax.importing.architecture import Architecture
+from medic_jax.importing.conversion import convert
+from medic_jax.importing.snapshot import Snapshot
+from medic_jax.importing.taxonomies import name_experts
+from medic_jax.importing.vocabulary import read_vocabulary
+from medic_jax.inputs.stored_features import StoredFeatures
+from medic_jax.model_spec import ModelSpec
+from medic_jax.models.backbones import get_backbone
+from medic_jax.models.captioner import build_model
+from medic_jax.resolve import resolve
+from medic_jax.taxonomy import Taxonomy
+from medic_jax.training.checkpoints import Checkpoints
+from medic_jax.training.run_folder import RunFolder
+from medic_jax.training.step import param_shapes
+from medic_jax.training.trained_model import TrainedModel
+from medic_jax.vision import resnet
+
+logger = logging.getLogger(__name__)
+
+
+def import_model(
+    snapshot: Snapshot, vocabulary_file: Path, config: ConfigDict, types: Sequence[str] = ()
+) -> TrainedModel:
+    """The snapshot's model. What the snapshot decides replaces the values in `config`.
+
+    Args:
+        types: The names of the change experts, in their order.
+    """
+    architecture = Architecture.of(snapshot)
+    vocabulary, rows = read_vocabulary(vocabulary_file)
+    if len(vocabulary) != architecture.vocabulary_size:
+        raise UserError(
+            f"{vocabulary_file} has {len(vocabulary):,} entries, but {snapshot.path} was trained "
+            f"with {architecture.vocabulary_size:,}. Give the vocabulary of its own training."
+        )
+    settings = _settle(config, architecture)
+    features = StoredFeatures(settings.features)  # The releases train on .npy files.
+    height, width, channels = features.feature_shape
+    _check_features(architecture, settings, (height, width), channels)
+
+    taxonomy, labeller = _dataset_types(settings.data)
+    if experts := architecture.change_experts:
+        taxonomy = name_experts(experts, architecture.has_no_change, taxonomy, types)
+    elif types:
+        raise UserError(f"{snapshot.path} has no experts to name. Leave out --types.")
+    spec = ModelSpec(
+        vocabulary=vocabulary,
+        taxonomy=taxonomy,
+        labeller=labeller,
+        max_length=settings.data.max_length,
+        feature_shape=(height, width, architecture.channels),
+        extractor=features.identity,
+    )
+    model = build_model(settings.model, settings.loss, taxonomy, vocabulary)
+    frozen = model.load_frozen()
+    shapes = param_shapes(model, spec, frozen)
+    params = convert(snapshot, settings.model.backbone, (height, width), rows, shapes)
+    return TrainedModel(settings, spec, model, params, snapshot.step, frozen)
+
+
+def check_vacant(workdir: Path) -> None:
+    if workdir.exists() and (not workdir.is_dir() or any(workdir.iterdir())):
+        raise UserError(f"{workdir} is already in use. Name a new folder with --workdir.")
+
+
+def write_run(trained: TrainedModel, origin: str, workdir: Path) -> None:
+    """Makes `workdir` in one step, which fails if anything has appeared in it."""
+    workdir = workdir.resolve()
+    workdir.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".import-", dir=workdir.parent) as scratch:
+        draft = RunFolder(Path(scratch, "run"))
+        draft.record_import(trained.settings, trained.spec, origin)
+        with Checkpoints(draft.checkpoints) as checkpoints:
+            checkpoints.save_params(trained.step, trained.params)
+        check_vacant(workdir)
+        draft.path.rename(workdir)
+
+
+def _settle(config: ConfigDict, architecture: Architecture) -> Settings:
+    config = ConfigDict(config.to_dict(), type_safe=False)
+    config.update_from_flattened_dict(architecture.settings)
+    if config.model.heads is None:
+        config.model.heads = get_backbone(config.model.backbone).defaults["model.heads"]
+    if "model.heads" not in architecture.settings:
+        logger.warning(
+            "The checkpoint does not say how many heads it has. Unless that is %s, its captions "
+            "will be wrong: set --config.model.heads.",
+            config.model.heads,
+        )
+    if config.model.dtype == "auto":  # As the releases test. In bfloat16, close calls would flip.
+        config.model.dtype = "float32"
+    return resolve(config)
+
+
+def _check_features(
+    architecture: Architecture, settings: Settings, grid: tuple[int, int], channels: int
+) -> None:
+    rows, columns = architecture.largest_grid or grid
+    if grid[0] > rows or grid[1] > columns:
+        raise UserError(
+            f"features.image_size {settings.features.image_size} gives a grid of {grid}, but the "
+            f"checkpoint knows at most {(rows, columns)}. Set the size that it was trained at."
+        )
+    if channels == architecture.channels:
+        return
+    problem = f"The checkpoint reads features of {architecture.channels} channels"
+    extractors = resnet.ARCHITECTURES.items()
+    if fitting := [name for name, net in extractors if net.channels == architecture.channels]:
+        raise UserError(
+            f"{problem}, but {settings.features.extractor} gives {channels}. Add "
+            f"--config.features.extractor={fitting[-1]}."
+        )
+    logger.warning("%s, which none of our extractors gives. Only Python can run it.", problem)
+
+
+def _dataset_types(data: DataSettings) -> tuple[Taxonomy, str]:
+    """The taxonomy and the labeller. Only a user's own pairs must be at hand to tell them."""
+    builder = BUILDERS.get(data.name)
+    known = builder if builder and hasattr(builder, "taxonomy") else get_builder(data)
+    return known.taxonomy, known.labeller

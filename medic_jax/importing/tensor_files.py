@@ -1,0 +1,182 @@
+"""Reads the files of `torch.save`, in both its formats, and safetensors, without PyTorch."""
+
+import io
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import safetensors
+
+from medic_jax.errors import UserError
+from medic_jax.files import looks_like_html
+from medic_jax.importing.pickles import Inert, unpickle
+
+MAX_BYTES = 2**32
+# Compression, shared storage and zero strides let a file describe more data than it holds.
+MAX_EXPANSION = 16
+MAX_DEPTH = 8
+
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
+_TYPES = (
+    ("Double", "F64", np.float64),
+    ("Float", "F32", np.float32),
+    ("Half", "F16", np.float16),
+    ("BFloat16", "BF16", jnp.bfloat16),
+    ("Long", "I64", np.int64),
+    ("Int", "I32", np.int32),
+    ("Short", "I16", np.int16),
+    ("Char", "I8", np.int8),
+    ("Byte", "U8", np.uint8),
+    ("Bool", "BOOL", np.bool_),
+)
+_STORAGE_TYPES = {f"{name}Storage": np.dtype(kind) for name, _, kind in _TYPES}
+_SAFETENSORS_TYPES = {name: np.dtype(kind) for _, name, kind in _TYPES}
+
+Storages = Mapping[str, np.ndarray]
+
+
+def read_tensor_file(path: Path) -> dict[str, Any]:
+    """The arrays, numbers and texts in a file's nested dicts, by dotted name.
+
+    The format is told from the contents. The arrays are read-only views.
+    """
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Name a checkpoint, such as a snapshot's .pt.")
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise UserError(f"{path} is over {MAX_BYTES >> 30} GiB, the limit for a checkpoint.")
+    data = path.read_bytes()
+    try:
+        if data[8:9] == b"{":
+            entries = _read_safetensors(data)
+        elif data.startswith(b"PK"):
+            entries = dict(_flatten(*_read_zip(data), seen=set()))
+        elif data.startswith(b"\x80") and _LEGACY_MAGIC in data[:32]:
+            entries = dict(_flatten(*_read_legacy(data), seen=set()))
+        else:
+            raise UserError(f"{path} {_what_else(data)}")
+        _check_expansion(sum(getattr(value, "nbytes", 0) for value in entries.values()), size)
+    except (ValueError, OverflowError, safetensors.SafetensorError) as error:
+        raise UserError(
+            f"Cannot read {path}: {str(error)[:200]}. If it is cut short or damaged, copy or "
+            "download it again."
+        ) from error
+    return entries
+
+
+def _what_else(data: bytes) -> str:
+    if not data:
+        return "is empty. Copy or download it again."
+    if looks_like_html(data):
+        return "is a web page, not a checkpoint. Its download failed; fetch it again."
+    if data.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not a checkpoint. Run `git lfs pull`."
+    return "was written by neither torch.save nor safetensors. If it is an archive, unpack it."
+
+
+def _check_expansion(described: int, held: int) -> None:
+    if described > MAX_EXPANSION * held:
+        raise ValueError(f"it describes {described:,} bytes, but holds only {held:,}")
+
+
+def _read_safetensors(data: bytes) -> dict[str, Any]:
+    arrays = {}
+    for name, tensor in safetensors.deserialize(data):
+        if (dtype := _SAFETENSORS_TYPES.get(tensor["dtype"])) is None:
+            raise ValueError(f"{name} has the unsupported type {tensor['dtype']}")
+        arrays[name] = np.frombuffer(tensor["data"], dtype).reshape(tensor["shape"])
+    return arrays
+
+
+def _read_zip(data: bytes) -> tuple[Any, Storages]:
+    """Since PyTorch 1.6: a folder with the pickle in `data.pkl` and each storage in `data/`."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            _check_expansion(sum(member.file_size for member in archive.infolist()), len(data))
+            members = {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
+        raise ValueError(f"its zip archive is not whole ({error})") from error
+    if "data.pkl" not in members:
+        raise ValueError("it is a zip archive, but not torch.save's. Unpack it, and name the .pt")
+    if members.get("byteorder", b"little") != b"little":
+        raise ValueError("it is not little-endian")
+    value, references = unpickle(io.BytesIO(members["data.pkl"]))
+    return value, {
+        key: _storage(members.get(f"data/{key}", b""), 0, dtype, count)
+        for key, (dtype, count) in _declared_storages(references).items()
+    }
+
+
+def _read_legacy(data: bytes) -> tuple[Any, Storages]:
+    """Three pickles of header, the value, its storages' keys, and each storage after its count."""
+    stream = io.BytesIO(data)
+    *_, (value, references), (keys, _) = (unpickle(stream) for _ in range(5))
+    declared, storages, position = _declared_storages(references), {}, stream.tell()
+    if not isinstance(keys, list) or not all(isinstance(k, str) and k in declared for k in keys):
+        raise ValueError("its list of storages is malformed")
+    for key in keys:
+        dtype, count = declared[key]
+        storages[key] = _storage(data, position + 8, dtype, count)
+        if int.from_bytes(data[position : position + 8], "little") != count:
+            raise ValueError("a storage has another size than was declared")
+        position += 8 + storages[key].nbytes
+    return value, storages
+
+
+def _declared_storages(references: list[Any]) -> dict[str, tuple[np.dtype, int]]:
+    declared = {}
+    for reference in references:
+        match reference:
+            case ("storage", Inert(name=name), str(key), _, int(count), *view) if not any(view):
+                if (dtype := _STORAGE_TYPES.get(name.rpartition(".")[2])) is None:
+                    raise ValueError(f"it holds a tensor of the unsupported type {name!r}")
+                declared[key] = dtype, count
+    return declared
+
+
+def _storage(data: bytes, start: int, dtype: np.dtype, count: int) -> np.ndarray:
+    if not start <= start + count * dtype.itemsize <= len(data):
+        raise ValueError("a storage is shorter than was declared")
+    return np.frombuffer(data, dtype, count, start)
+
+
+def _flatten(
+    value: Any, storages: Storages, seen: set[int], path: tuple[str, ...] = ()
+) -> Iterator[tuple[str, Any]]:
+    match value:  # A parameter wraps its tensor.
+        case Inert(name="torch._utils._rebuild_parameter", arguments=(tensor, *_)):
+            value = tensor
+    match value:
+        case Inert(name="torch._utils._rebuild_tensor_v2" | "torch._utils._rebuild_tensor"):
+            yield ".".join(path), _tensor(value.arguments, storages)
+        case dict() if id(value) not in seen and len(path) < MAX_DEPTH:
+            seen.add(id(value))
+            for key, child in value.items():
+                yield from _flatten(child, storages, seen, (*path, str(key)[:200]))
+        case str() | int() | float():
+            yield ".".join(path), value
+
+
+def _tensor(arguments: Any, storages: Storages) -> np.ndarray:
+    match arguments:
+        case (("storage", _, str(key), *_), offset, tuple(shape), tuple(strides), *_) if (
+            key in storages
+            and len(shape) == len(strides)
+            and all(type(n) is int and 0 <= n < 2**40 for n in (offset, *shape, *strides))
+            and len(shape) <= 8
+        ):
+            storage = storages[key]
+        case _:
+            raise ValueError("a tensor's description is malformed")
+    if not math.prod(shape):
+        return np.empty(shape, storage.dtype)
+    last = offset + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+    if last >= len(storage):
+        raise ValueError("a tensor reaches beyond its storage")
+    item = storage.itemsize
+    steps = [step * item for step in strides]
+    return np.ndarray(shape, storage.dtype, storage.view(np.uint8), offset * item, steps)
