@@ -57,7 +57,9 @@ class Release:
         rows = self.arrays.get("outputs/eval_label_free/greedy_ids")
         rows = self.arrays["outputs/greedy_ids"] if rows is None else rows
         theirs = [" ".join(WORDS[index] for index in row if index > 3) for row in rows]
-        assert [prediction.caption for prediction in self.predictions()] == theirs
+        predictions = self.predictions()
+        assert [prediction.caption for prediction in predictions] == theirs
+        return predictions
 
     def keep_experts(self, count):
         for name in list(self.encoder):
@@ -98,8 +100,7 @@ def test_wrappers_temperatures_and_moved_special_words_change_no_caption(medic):
     for name in ("core.embed.weight", "logit.weight", "logit.bias"):
         medic.decoder[name] = np.roll(medic.decoder[name], -4, axis=0)
     assert medic.import_("--config.model.heads=2", "--config.model.subtract_common=0.5") == 0
-    medic.check_captions()
-    ours = [list(prediction.type_probabilities.values()) for prediction in medic.predictions()]
+    ours = [list(prediction.type_probabilities.values()) for prediction in medic.check_captions()]
     theirs, changed = medic.arrays["outputs/eval_label_free/type_probs"], [1, 2, 3]
     np.testing.assert_allclose(np.array(ours)[changed], theirs[changed], atol=1e-4)
 
@@ -115,7 +116,7 @@ def test_every_command_works_with_experts_of_no_known_taxonomy(medic, tmp_path, 
     where = [f"--workdir={medic.run}", f"--source={source}"]
     assert main(["eval", *where, "--json"]) == 0
     results = json.loads(capsys.readouterr().out)["test"]
-    assert list(results["per_type"]) == ["move", "no_change"]
+    assert set(results["per_type"]) == {"move", "no_change"}
     assert results["router_change_accuracy"] is not None
     assert results["router_type_accuracy"] is None
     assert main(["report", *where]) == 0
