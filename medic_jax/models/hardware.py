@@ -6,19 +6,19 @@ from jax.typing import DTypeLike
 
 
 def is_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return jax.devices()[0].platform == "cpu"
 
 
 def is_ampere_or_later() -> bool:
     major = str(getattr(jax.devices()[0], "compute_capability", "")).partition(".")[0]
-    return jax.default_backend() == "gpu" and major.isdigit() and int(major) >= 8
+    return jax.devices()[0].platform == "gpu" and major.isdigit() and int(major) >= 8
 
 
 def compute_dtype(choice: str) -> DTypeLike:
     """Resolves `auto` to bfloat16 on devices with matrix units for it, and else to float32."""
     if choice != "auto":
         return jnp.dtype(choice)
-    has_units = is_ampere_or_later() or jax.default_backend() == "tpu"
+    has_units = is_ampere_or_later() or jax.devices()[0].platform == "tpu"
     return jnp.dtype("bfloat16" if has_units else "float32")
 
 
