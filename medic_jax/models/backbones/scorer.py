@@ -124,7 +124,7 @@ class Scorer(SharedDecoder):
         # Padding adds nothing to the sentence, but as published it counts in the divisor.
         states = jnp.where(targets.tokens[..., None] != PAD, decoding.extras.states, 0)
         sentence = states.mean(1, dtype=jnp.float32)
-        cbr = self.get_variable("frozen", "cbr")
+        cbr: dict[str, Any] = self.get_variable("frozen", "cbr")
         imagined = imagine_after(cbr, embedded[:, 0], sentence, self.settings.heads)
         scores = resemblance(cbr, imagined, embedded[:, 1])
         return {
