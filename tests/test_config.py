@@ -123,3 +123,8 @@ def test_a_broken_config_file_is_named(tmp_path, source, message):
 def test_every_setting_is_documented():
     manual = (ROOT / "docs" / "configuration.md").read_text()
     assert [key for key in flatten(settings()) if f"`{key}`" not in manual] == []
+
+
+def test_the_last_of_a_repeated_override_wins():
+    sizes = [f"--config.features.image_size=({size}, {size})" for size in (32, 48)]
+    assert load_config(str(ROOT / "configs" / "smoke.py"), sizes).features.image_size == (48, 48)

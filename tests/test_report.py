@@ -159,7 +159,7 @@ def test_a_comparison_matches_pairs_by_id(scored, tmp_path):
 def test_slots_are_told_apart_by_how_often_they_are_active():
     own = [[0.5, 0.4, 0.05, 0.05], [0.5, 0.1, 0.2, 0.2]] * 3
     addresses = np.array([[row, [0.25] * 4] for row in [*own, [0.1, 0.1, 0.1, 0.7]]])
-    (expert,) = experts.slot_use(addresses, ["add"] * 6 + ["drop"], ("add", "drop"))
+    (expert,) = experts.slot_use(addresses, [("add",)] * 6 + [("drop",)], ("add", "drop"))
     assert [s.kind for s in expert.slots] == ["type-specific", "input-specific", "quiet", "quiet"]
     assert (expert.name, expert.slots[0].median, expert.slots[0].elsewhere) == ("add", 50, 10)
 

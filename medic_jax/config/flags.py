@@ -26,7 +26,12 @@ def apply_overrides(
 ) -> config_dict.ConfigDict:
     for override in overrides:
         _check_key(config, override)
-    argv, values = ["medic", *overrides], flags.FlagValues()
+    # The last of a repeated override wins. The library would join the values of a tuple.
+    latest = {
+        text.partition("=")[0] if text.startswith("--") and "=" in text else place: text
+        for place, text in enumerate(overrides)
+    }
+    argv, values = ["medic", *latest.values()], flags.FlagValues()
     config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
     try:
         strays = values(argv)[1:]

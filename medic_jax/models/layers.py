@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from medic_jax.models import hardware
 from medic_jax.models.dropout import Dropout
 
 xavier = nn.initializers.xavier_uniform()
@@ -95,12 +96,24 @@ class Attention(nn.Module):
         if mask is not None:
             scores = jnp.where(mask, scores, jnp.finfo(jnp.float32).min)
         weights = nn.softmax(scores)
-        kept = self.drop(weights.astype(self.dtype), train=train)
-        read = jnp.einsum("...ln,...ne->...le", kept, source.values)
+        # cuDNN's dropout is not open to JAX, and it gains nothing on the one query of a step.
+        plain = mask is not None or (train and self.dropout) or x.shape[-2] < 64
+        if plain or not hardware.fuses_attention(self.dtype, queries.shape[-1]):
+            kept = self.drop(weights.astype(self.dtype), train=train)
+            read = jnp.einsum("...ln,...ne->...le", kept, source.values)
+        else:  # The compiler drops `weights` unless the caller uses them.
+            read = fused_attention(queries, source)
         return self.out(read.swapaxes(-2, -3).reshape(x.shape)), weights
 
     def _split(self, x: jax.Array) -> jax.Array:
         return x.reshape(*x.shape[:-1], self.heads, -1).swapaxes(-2, -3)
+
+
+def fused_attention(queries: jax.Array, source: KeyValues) -> jax.Array:
+    """Attention for scaled `queries` [..., A, L, E], by a kernel that never stores its weights."""
+    parts = (x.reshape(-1, *x.shape[-3:]).swapaxes(1, 2) for x in (queries, *source))
+    read = jax.nn.dot_product_attention(*parts, scale=1.0, implementation="cudnn")
+    return read.swapaxes(1, 2).reshape(queries.shape)
 
 
 def sinusoids(positions: jax.Array, width: int) -> jax.Array:

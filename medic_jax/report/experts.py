@@ -7,6 +7,7 @@ import numpy as np
 import threadpoolctl
 
 from medic_jax.report.charts import Axis
+from medic_jax.taxonomy import Types
 
 MIN_TSNE_PAIRS = 20
 MIN_SLOT_PAIRS = 5
@@ -60,13 +61,13 @@ def tsne(embedding: np.ndarray) -> list[list[float]]:
 
 
 def slot_use(
-    addresses: np.ndarray, truth: Sequence[str | None], names: Sequence[str]
+    addresses: np.ndarray, truth: Sequence[Types], names: Sequence[str]
 ) -> list[ExpertSlots]:
     """How each expert of `addresses` [B, T, S] reads its slots, if its type has enough pairs."""
     experts = []
     for index, name in enumerate(names):
-        own = 100 * addresses[[kind == name for kind in truth], index]
-        others = 100 * addresses[[kind not in (name, None) for kind in truth], index]
+        own = 100 * addresses[[name in types for types in truth], index]
+        others = 100 * addresses[[bool(types) and name not in types for types in truth], index]
         if len(own) >= MIN_SLOT_PAIRS:
             busiest = np.argsort(-own.mean(0))[: MAX_SLOTS_SHOWN // len(names)]
             slots = [_slot(own, others, slot) for slot in sorted(busiest.tolist())]

@@ -61,9 +61,9 @@ class Study:
         return [(self.verdicts[row], place) for row, place in zip(sample, places, strict=False)]
 
     def slot_use(self) -> list[experts.ExpertSlots]:
-        truth = [self.verdicts[row].record.type for row in self.selection.sample]
-        names = self.scored.trained.spec.taxonomy.names
-        return experts.slot_use(self.inspection.addresses[: len(truth)], truth, names)
+        taxonomy = self.scored.trained.spec.taxonomy
+        truth = [self.verdicts[row].record.true_types(taxonomy) for row in self.selection.sample]
+        return experts.slot_use(self.inspection.addresses[: len(truth)], truth, taxonomy.names)
 
 
 def study_runs(runs: Sequence[ScoredRun]) -> list[Study]:

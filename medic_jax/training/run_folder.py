@@ -6,7 +6,7 @@ import importlib.metadata
 import platform
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
 
@@ -16,8 +16,10 @@ from medic_jax.config.settings import ModelSettings, Settings
 from medic_jax.datasets.records import Dataset, Split
 from medic_jax.errors import UserError
 from medic_jax.model_spec import ModelSpec
-from medic_jax.models.backbones import get_backbone
 from medic_jax.training.saved import steps_in
+
+if TYPE_CHECKING:
+    from medic_jax.models.backbones import Backbone
 
 FORMAT_VERSION = 1
 
@@ -104,7 +106,11 @@ class RunFolder:
         """Records the run, unless it would continue on other data than it began with."""
         self.check_settings(settings)  # Another process may have trained here since the first look.
         learnt = [dataset.splits[name].records for name in ("train", "validation")]
-        data = [[(r.captions, r.type, r.before, r.after) for r in split] for split in learnt]
+        multi = spec.taxonomy.multi_change
+        data = [
+            [(r.captions, r.types if multi else r.type, r.before, r.after) for r in split]
+            for split in learnt
+        ]
         model = {
             "format_version": FORMAT_VERSION,
             "data": files.fingerprint(data),
@@ -164,11 +170,11 @@ class RunFolder:
     def read_settings(self) -> Settings:
         stored = self._read(self.config).get("config", {})
         # A setting that is newer than the run takes its default.
-        backbone = get_backbone(stored.get("model", {}).get("backbone", "dirl"))
+        backbone = _backbone(stored.get("model", {}).get("backbone", "dirl"))
         return freeze(stored, backbone.defaults)
 
     def read_spec(self, settings: ModelSettings) -> ModelSpec:
-        stored, backbone = self._read(self.model), get_backbone(settings.backbone)
+        stored, backbone = self._read(self.model), _backbone(settings.backbone)
         try:
             vocabulary = backbone.stored_tokenizer(settings, stored["vocabulary"])
             return ModelSpec.from_json(stored, vocabulary)
@@ -196,6 +202,12 @@ class RunFolder:
 def _contents(dataset: Dataset) -> str:
     records = [record for split in dataset.splits.values() for record in split.records]
     return files.fingerprint([(r.captions, r.caption_types, r.before, r.after) for r in records])
+
+
+def _backbone(name: str) -> "type[Backbone]":
+    from medic_jax.models.backbones import get_backbone  # `compare` reads runs without JAX.
+
+    return get_backbone(name)
 
 
 def _pairs(split: Split) -> str:
