@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from medic_jax import devices, files
+from medic_jax import devices, files, hosts
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
 from medic_jax.errors import UserError
@@ -78,8 +78,11 @@ def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Datas
     if not dataset.splits[split].records:
         raise UserError(f"data.leave_out empties the {split} split. Choose another with --split.")
     run.check_pairs(split, dataset.splits[split])
-    for name in (split, "train") if settings.eval.baseline else (split,):
+    needed = (split, "train") if settings.eval.baseline and hosts.is_first() else (split,)
+    features.require_space(dataset.splits[name].images for name in needed)
+    for name in needed:
         features.add(dataset.splits[name].images, settings.features.batch_size, name)
+    hosts.meet()
     return dataset, features
 
 
@@ -94,6 +97,8 @@ def assess(
         name += f"_noise{trial.router_noise:g}"
 
     captioned = _caption(trained, dataset, features, trial)
+    if not hosts.is_first():  # The first host has every caption, and scores them alone.
+        return ScoredRun(run, trained, captioned, split.images, features, {}, name)
     if not trained.stands_in:  # The folder keeps the scores of its own best checkpoint.
         if run.results.exists() and not _read_results(run, trained):
             run.clear_scores()

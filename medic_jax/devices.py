@@ -1,9 +1,11 @@
-"""The devices: one `data` axis across all of them, and a word when a GPU lies idle."""
+"""The devices: one `data` axis across those of all hosts, and a word when a GPU lies idle."""
 
 import logging
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,18 +16,69 @@ from medic_jax.errors import UserError
 logger = logging.getLogger(__name__)
 
 
-def _mesh() -> Mesh:
-    return Mesh(np.array(jax.devices()), ("data",))
+def _mesh(local: bool) -> Mesh:
+    return Mesh(np.array(jax.local_devices() if local else jax.devices()), ("data",))
 
 
-def replicated() -> NamedSharding:
-    """For weights: a copy on every device."""
-    return NamedSharding(_mesh(), PartitionSpec())
+def replicated(*, local: bool = False) -> NamedSharding:
+    """For weights: a copy on every device, or with `local` on each of this host's."""
+    return NamedSharding(_mesh(local), PartitionSpec())
 
 
-def by_batch() -> NamedSharding:
-    """For batches: the first axis split among the devices."""
-    return NamedSharding(_mesh(), PartitionSpec("data"))
+def by_batch(*, local: bool = False) -> NamedSharding:
+    """For batches: the first axis split among the devices, or with `local` among this host's."""
+    return NamedSharding(_mesh(local), PartitionSpec("data"))
+
+
+def replicate(tree: Any) -> Any:
+    """Puts arrays that every host has on every device.
+
+    `jax.device_put` would first send them between the hosts, to check that they are equal.
+    """
+    sharding = replicated()
+    if sharding.is_fully_addressable:
+        return jax.device_put(tree, sharding)
+    return jax.tree.map(
+        lambda leaf: jax.make_array_from_process_local_data(sharding, np.asarray(leaf)), tree
+    )
+
+
+def assemble(size: int, make: Callable[[slice], Any], sharding: jax.sharding.Sharding) -> Any:
+    """A batch of `size` rows, of which this host makes only those that its own devices hold.
+
+    `make` gives a tree of arrays for a slice of the rows.
+    """
+    places = sharding.addressable_devices_indices_map((size,))
+    shares = [jax.device_put(make(rows), device) for device, (rows,) in places.items()]  # type: ignore[misc]
+
+    def join(*parts: jax.Array) -> jax.Array:
+        shape = (size, *parts[0].shape[1:])
+        return jax.make_array_from_single_device_arrays(shape, sharding, list(parts))
+
+    return jax.tree.map(join, *shares)
+
+
+def fetch(tree: Any) -> Any:
+    """Arrays whole, in NumPy. If they span several hosts, every host must ask."""
+    if not all(leaf.is_fully_addressable for leaf in jax.tree.leaves(tree)):
+        tree = jax.jit(_unchanged, out_shardings=replicated())(tree)
+    return jax.device_get(tree)
+
+
+def _unchanged(tree: Any) -> Any:
+    return tree
+
+
+def on_this_host(tree: Any) -> Any:
+    """Replicated arrays as this host's own, for work in which the other hosts take no part."""
+    if jax.process_count() == 1:
+        return tree
+
+    def own(leaf: jax.Array) -> jax.Array:
+        copies = [shard.data for shard in leaf.addressable_shards]
+        return jax.make_array_from_single_device_arrays(leaf.shape, replicated(local=True), copies)
+
+    return jax.tree.map(own, tree)
 
 
 def round_up_to_devices(batch_size: int) -> int:
@@ -42,7 +95,8 @@ def check_batch_size(batch_size: int) -> None:
 
 
 def describe() -> str:
-    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+    spread = f" in {jax.process_count()} processes" if jax.process_count() > 1 else ""
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}{spread}"
 
 
 def warn_if_gpu_is_idle() -> None:

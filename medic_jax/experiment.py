@@ -1,21 +1,27 @@
 """A whole run: prepare, extract, train, validate, test and report."""
 
+import dataclasses
 import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
-from medic_jax import devices
+from medic_jax import devices, hosts
 from medic_jax.assessment import Trial, assess
+from medic_jax.config.checks import flatten
 from medic_jax.config.settings import Settings
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
 from medic_jax.errors import UserError
 from medic_jax.evaluation.splits import caption_split
+from medic_jax.files import fingerprint
 from medic_jax.inputs.batches import training_batches
+from medic_jax.inputs.device_features import DeviceFeatures
 from medic_jax.inputs.feature_cache import FeatureCache, FeatureSource
+from medic_jax.inputs.placement import keep_on_device
 from medic_jax.inputs.sources import open_image_reader, open_stored
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.backbones import get_backbone
@@ -32,13 +38,21 @@ logger = logging.getLogger(__name__)
 
 # A shorter run is over too soon for a forecast to be worth its steps.
 FORECAST_FROM_STEPS = 100
+# Each host may keep its own copy of these.
+_HOST_PATHS = ("data.source", "data.types", "features.weights")
 
 
 def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
-    """Does whatever of the run in `workdir` is still to do, and scores it on the test split."""
+    """Does whatever of the run in `workdir` is still to do, and scores it on the test split.
+
+    On several hosts, all call this, and only the first one's outcome holds the scores.
+    """
     # Whatever can fail quickly comes before the long work.
     run = RunFolder(workdir)
-    run.check_settings(settings)
+    alike = {key: value for key, value in flatten(settings).items() if key not in _HOST_PATHS}
+    hosts.require_same(alike, "Run the same command on every host.")
+    if hosts.is_first():
+        run.check_settings(settings)
     devices.warn_if_gpu_is_idle()
     devices.check_batch_size(settings.train.batch_size)
     builder = get_builder(settings.data)
@@ -51,18 +65,39 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
         dataset = load_dataset(builder, settings.seed)
         spec = _specify(dataset, extractor, settings)
         spec = ancestor.grow(spec) if ancestor else spec
-        run.begin(settings, spec, dataset)
+        _begin(run, settings, spec, dataset)
         learner = Learner.build(settings, spec, ancestor)
         features = FeatureCache(extractor)
-        if not run.saved_steps() and settings.train.steps >= FORECAST_FROM_STEPS:
+        features.require_space(split.images for split in dataset.splits.values())
+        trained_steps = hosts.from_first(run.saved_steps())
+        if not trained_steps and settings.train.steps >= FORECAST_FROM_STEPS:
             _forecast(learner, settings, dataset, extractor, features)
         for name, split in dataset.splits.items():
             features.add(split.images, settings.features.batch_size, name)
-        _train(learner, settings, run, dataset, features)
+        on_device = trained_steps < settings.train.steps and _fits(
+            learner, settings, dataset, features
+        )
+        hosts.meet()  # With a cache on each host, one may finish extracting long after another.
+        _train(learner, settings, run, dataset, features, on_device=on_device)
         del learner  # Its frozen weights may be most of the memory.
         scored = assess(run, TrainedModel.load(workdir), dataset, features, Trial())
-        write_report(scored)
+        if hosts.is_first():
+            write_report(scored)
         return scored
+
+
+def _begin(run: RunFolder, settings: Settings, spec: ModelSpec, dataset: Dataset) -> None:
+    """Records the run, and makes sure that every host has its data and sees its folder."""
+    if jax.process_count() > 1:
+        facts = {
+            f"the {name} pairs": fingerprint([dataclasses.astuple(r) for r in split.records])
+            for name, split in dataset.splits.items()
+        }
+        facts["the extractor or the vocabulary"] = fingerprint(spec.to_json())
+        hosts.require_same(facts, "Give every host the same data and weights.")
+    if hosts.is_first():
+        run.begin(settings, spec, dataset)
+    hosts.require_shared(run.config)
 
 
 def _specify(dataset: Dataset, extractor: FeatureSource, settings: Settings) -> ModelSpec:
@@ -111,21 +146,37 @@ def _forecast(
     )
 
 
+def _training_images(dataset: Dataset) -> list[str]:
+    pairs = dataset.splits["train"].records
+    return list(dict.fromkeys(digest for pair in pairs for digest in (pair.before, pair.after)))
+
+
+def _fits(learner: Learner, settings: Settings, dataset: Dataset, features: FeatureCache) -> bool:
+    return keep_on_device(
+        settings.train.features_on_device,
+        len(_training_images(dataset)) * features.row_bytes,
+        lambda: forecast.trial_step(learner, settings.train.batch_size)(),
+    )
+
+
 def _train(
     learner: Learner,
     settings: Settings,
     run: RunFolder,
     dataset: Dataset,
     features: FeatureCache,
+    *,
+    on_device: bool,
 ) -> None:
     held_out = dataset.splits["validation"].records
     if not held_out:
         logger.warning("There are no validation pairs, so the last checkpoint will be tested.")
+    source = DeviceFeatures(features, _training_images(dataset)) if on_device else features
 
     def batches(steps: range) -> Iterator[Batch]:
         return training_batches(
             dataset.splits["train"].records,
-            features,
+            source,
             learner.spec,
             steps=steps,
             batch_size=settings.train.batch_size,

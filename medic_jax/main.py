@@ -4,6 +4,7 @@ import argparse
 import io
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 
 from medic_jax import __version__, exhaustion, files
@@ -12,6 +13,7 @@ from medic_jax.commands import (
     compare,
     evaluate,
     extend,
+    host_arguments,
     import_checkpoint,
     label,
     prepare,
@@ -64,6 +66,7 @@ def main(argv: Sequence[str]) -> int:
     args = parse(argv)
     try:
         with stop_on_sigterm(), log_to_stderr(), compilation_cache():
+            host_arguments.join_hosts(args)
             return COMMANDS[args.command].run(args)
     except KeyboardInterrupt as interrupt:
         stop = interrupt if isinstance(interrupt, Stopped) else Stopped(signal.SIGINT)
@@ -96,7 +99,13 @@ def _explain(error: Exception) -> str | None:
 def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may not know every character.
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(main(sys.argv[1:]))
+    try:
+        status = main(sys.argv[1:])
+    except Exception:
+        traceback.print_exc()
+        status = 1
+    host_arguments.leave_hosts(status)
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 
 def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> "tqdm[Any]":
-    """A bar with an ETA. It redraws rarely when it goes to a log file."""
+    """A bar with an ETA. It redraws rarely in a log file, and is silenced with the log."""
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
         desc=description,
@@ -21,6 +21,7 @@ def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> "
         maxinterval=max(interval, 10),
         smoothing=0.05,
         dynamic_ncols=True,
+        disable=logging.getLogger("medic_jax").level > logging.WARNING,
     )
 
 

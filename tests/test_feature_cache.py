@@ -1,6 +1,10 @@
+import shutil
+import types
+
 import numpy as np
 import pytest
 
+from medic_jax.errors import UserError
 from medic_jax.images import encode_png, load_pixels
 from medic_jax.inputs.feature_cache import FeatureCache
 
@@ -49,6 +53,15 @@ def test_another_extractor_has_its_own_features():
     fill([1, 2], CountingExtractor("a"))
     fill([1, 2], other := CountingExtractor("b"))
     assert other.seen == [1, 2]
+
+
+def test_space_is_needed_for_all_splits_at_once_and_for_each_new_image_once(monkeypatch):
+    cache = fill([1], CountingExtractor())
+    room = types.SimpleNamespace(free=3 * cache.row_bytes)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: room)
+    cache.require_space([["digest1", "a", "b"], ["b", "c"]])
+    with pytest.raises(UserError, match=r"4 images.*MEDIC_CACHE_DIR"):
+        cache.require_space([["a", "b"], ["c", "d"]])
 
 
 def test_an_interrupted_extraction_resumes():

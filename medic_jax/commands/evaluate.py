@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 
-from medic_jax.commands import arguments
+from medic_jax.commands import arguments, host_arguments
 from medic_jax.commands.summary import print_outcome
 
 
@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SIGMA",
         help="add Gaussian noise to the routers' logits",
     )
+    host_arguments.add_hosts(parser)
 
 
 def _deviation(text: str) -> float:
@@ -27,9 +28,11 @@ def _deviation(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> int:
+    from medic_jax import hosts
     from medic_jax.assessment import Trial, evaluate_run
 
     trial = Trial(args.split, args.beam_size, args.router_noise)
     outcome = evaluate_run(args.workdir, trial, arguments.read_moved(args))
-    print_outcome(outcome, as_json=args.json)
+    if hosts.is_first():
+        print_outcome(outcome, as_json=args.json)
     return 0

@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 
-from medic_jax.commands import arguments, train
+from medic_jax.commands import arguments, host_arguments, train
 from medic_jax.errors import UserError
 
 
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--workdir", type=arguments.path, metavar="DIR", help="the new run (default: DIR_extended)"
     )
     parser.set_defaults(overrides=[])
+    host_arguments.add_hosts(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,7 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from medic_jax.commands import arguments
+from medic_jax.commands import arguments, host_arguments
 from medic_jax.commands.summary import print_outcome
 from medic_jax.config.settings import Settings
 
@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--workdir", type=Path, metavar="DIR", help="the run's folder (default: runs/CONFIG_NAME)"
     )
+    host_arguments.add_hosts(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -22,9 +23,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 def run_and_print(settings: Settings, workdir: Path, *, as_json: bool) -> int:
+    from medic_jax import hosts
     from medic_jax.experiment import run_experiment
 
     scored = run_experiment(settings, workdir)
+    if not hosts.is_first():
+        return 0
     print_outcome(scored, as_json=as_json)
     if not as_json:
         print(f"Report:    {scored.run.report}")

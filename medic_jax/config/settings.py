@@ -149,6 +149,7 @@ class TrainSettings:
     log_every: Count = 50
     checkpoint_every: Count = 1_000
     patience: Natural = 0
+    features_on_device: Literal["auto", "always", "never"] = "auto"
     start_from: str = ""
     freeze: Literal["nothing", "old_experts", "old"] = "nothing"
 

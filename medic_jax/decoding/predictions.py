@@ -4,9 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import jax
-import numpy as np
-
+from medic_jax import devices
 from medic_jax.decoding.generate import Generated, generate
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner
@@ -55,12 +53,12 @@ def predict(
 
 
 def _spell_out(generated: Generated, spec: ModelSpec) -> Iterator[Prediction]:
-    captions = [spec.vocabulary.decode(ids) for ids in np.asarray(generated.tokens).tolist()]
+    captions = [spec.vocabulary.decode(ids) for ids in devices.fetch(generated.tokens).tolist()]
     if (routing := generated.routing) is None:
         yield from (Prediction.unrouted(caption, spec.type_said(caption)) for caption in captions)
         return
     names = spec.taxonomy.names
-    changes, types, probabilities = jax.device_get(
+    changes, types, probabilities = devices.fetch(
         (routing.change_probability, routing.predicted_type, routing.probabilities)
     )
     for row, caption in enumerate(captions):

@@ -1,13 +1,15 @@
 """Batches for training and for captioning, made ahead of the device that waits for them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import grain
 import jax
 import numpy as np
 
+from medic_jax import devices
 from medic_jax.datasets.records import Record
+from medic_jax.inputs.device_features import DeviceFeatures
 from medic_jax.inputs.feature_cache import FeatureCache
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch
@@ -18,7 +20,7 @@ BATCHES_AHEAD = 4
 
 def training_batches(
     records: Sequence[Record],
-    features: FeatureCache,
+    features: FeatureCache | DeviceFeatures,
     spec: ModelSpec,
     *,
     steps: range,
@@ -28,22 +30,27 @@ def training_batches(
 ) -> Iterator[Batch]:
     """A batch for each of `steps`: pairs reshuffled every epoch, one random caption for each.
 
-    A batch depends on the seed and its step alone, so a run resumes with no saved iterator.
+    A batch depends on the seed and its step alone, so a run resumes with no saved iterator, on any
+    number of hosts. Each host reads only its own devices' share.
     """
     shuffled = grain.MapDataset.source(records).shuffle(seed).repeat()
+    look_up = features.rows if isinstance(features, DeviceFeatures) else features.read
 
     def make(step: int) -> Batch:
         chosen: list[Any] = [shuffled[step * batch_size + row] for row in range(batch_size)]
         picks = np.random.default_rng([seed, step]).integers([len(r.captions) for r in chosen])
-        tokens = [
-            spec.vocabulary.encode(record.captions[pick], spec.max_length)
-            for record, pick in zip(chosen, picks, strict=True)
-        ]
-        labels = [[name in r.labels(spec.taxonomy) for name in spec.taxonomy.names] for r in chosen]
-        arrays = *_read_pairs(chosen, features), np.array(tokens), np.array(labels)
-        return Batch(*jax.device_put(arrays, sharding))
 
-    return prefetch(make, steps, ahead=BATCHES_AHEAD)
+        def share(rows: slice) -> tuple[np.ndarray, ...]:
+            return *_pairs(chosen[rows], look_up), *_targets(chosen[rows], picks[rows], spec)
+
+        return Batch(*devices.assemble(batch_size, share, sharding))
+
+    batches = prefetch(make, steps, ahead=BATCHES_AHEAD)
+    if not isinstance(features, DeviceFeatures):
+        return batches
+    # Only the consumer's thread starts programs, so that all hosts start them in one order.
+    gather = features.gather
+    return (b._replace(before=gather(b.before), after=gather(b.after)) for b in batches)
 
 
 def feature_batches(
@@ -57,10 +64,27 @@ def feature_batches(
 
     def make(start: int) -> tuple[jax.Array, jax.Array]:
         chosen = [records[min(row, len(records) - 1)] for row in range(start, start + batch_size)]
-        return jax.device_put(_read_pairs(chosen, features), sharding)
+        return devices.assemble(
+            batch_size, lambda rows: _pairs(chosen[rows], features.read), sharding
+        )
 
     return prefetch(make, range(0, len(records), batch_size), ahead=BATCHES_AHEAD)
 
 
-def _read_pairs(records: Sequence[Record], features: FeatureCache) -> tuple[np.ndarray, np.ndarray]:
-    return features.read([r.before for r in records]), features.read([r.after for r in records])
+def _pairs(
+    records: Sequence[Record], look_up: Callable[[Sequence[str]], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    return look_up([r.before for r in records]), look_up([r.after for r in records])
+
+
+def _targets(
+    records: Sequence[Record], picks: np.ndarray, spec: ModelSpec
+) -> tuple[np.ndarray, np.ndarray]:
+    """The tokens of each pair's picked caption, and its labels."""
+    tokens = [
+        spec.vocabulary.encode(record.captions[pick], spec.max_length)
+        for record, pick in zip(records, picks, strict=True)
+    ]
+    types = [record.labels(spec.taxonomy) for record in records]
+    labels = [[name in names for name in spec.taxonomy.names] for names in types]
+    return np.array(tokens), np.array(labels)

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from medic_jax import files
+from medic_jax.inputs.buffers import BufferPool
 from medic_jax.prefetch import prefetch
 from medic_jax.progress import progress_bar
 
@@ -44,13 +45,21 @@ class FeatureCache:
         self.folder = files.cache_dir() / "features" / files.fingerprint(self._description)
         self._rows_file = self.folder / "features.f16"
         self._digests_file = self.folder / "digests.txt"
-        self._row_bytes = 2 * int(np.prod(extractor.feature_shape))
+        self.feature_shape = extractor.feature_shape
+        self.row_bytes = 2 * int(np.prod(extractor.feature_shape))
         self._rows: dict[str, int] = {}
+        self._buffers = BufferPool(most_idle=64)
 
     def missing(self, digests: Iterable[str]) -> list[str]:
         with files.turn_at(self.folder):
             self._recover()
-        return [digest for digest in digests if digest not in self._rows]
+        return [digest for digest in dict.fromkeys(digests) if digest not in self._rows]
+
+    def require_space(self, splits: Iterable[Iterable[str]]) -> None:
+        """Refuses to begin unless the disk can hold what the cache lacks of all `splits`."""
+        missing = self.missing(digest for digests in splits for digest in digests)
+        purpose = f"Extracting the features of {len(missing):,} images"
+        files.require_space(self.folder, len(missing) * self.row_bytes, purpose)
 
     def add(self, images: Mapping[str, bytes], batch_size: int, split: str) -> None:
         """Extracts whichever of a split's `images`, given by digest, the cache lacks."""
@@ -58,17 +67,21 @@ class FeatureCache:
         with files.turn_at(self.folder):
             self._recover()
             if missing := [digest for digest in images if digest not in self._rows]:
-                files.require_space(self.folder, len(missing) * self._row_bytes, description)
+                files.require_space(self.folder, len(missing) * self.row_bytes, description)
                 files.write_json(self.folder / "about.json", self._description)
                 self._extract(images, missing, batch_size, description)
 
     def read(self, digests: Sequence[str]) -> np.ndarray:
         """The features [len(digests), H, W, C]. Only these rows enter memory."""
-        features = np.empty((len(digests), *self._extractor.feature_shape), np.float16)
+        features = self._buffers.empty((len(digests), *self.feature_shape), np.float16)
+        offsets = [self._rows[digest] * self.row_bytes for digest in digests]
         with self._rows_file.open("rb", buffering=0) as file:
-            for row, digest in zip(features, digests, strict=True):
-                file.seek(self._rows[digest] * self._row_bytes)
-                if file.readinto(row.data) != self._row_bytes:
+            if hasattr(os, "posix_fadvise"):  # The disk then works on all of them at once.
+                for offset in offsets:
+                    os.posix_fadvise(file.fileno(), offset, self.row_bytes, os.POSIX_FADV_WILLNEED)
+            for row, offset in zip(features, offsets, strict=True):
+                file.seek(offset)
+                if file.readinto(row.data) != self.row_bytes:
                     raise OSError(f"{self._rows_file} was cut short. Run the command again.")
         return features
 
@@ -77,9 +90,9 @@ class FeatureCache:
         self._rows_file.touch()
         self._digests_file.touch()
         lines = self._digests_file.read_bytes().split(b"\n")[:-1]
-        lines = lines[: self._rows_file.stat().st_size // self._row_bytes]
+        lines = lines[: self._rows_file.stat().st_size // self.row_bytes]
         _truncate(self._digests_file, sum(len(line) + 1 for line in lines))
-        _truncate(self._rows_file, len(lines) * self._row_bytes)
+        _truncate(self._rows_file, len(lines) * self.row_bytes)
         self._rows = {line.decode(): row for row, line in enumerate(lines)}
 
     def _extract(

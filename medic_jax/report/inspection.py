@@ -30,12 +30,15 @@ def inspect_run(scored: ScoredRun, rows: Sequence[int]) -> Inspection:
     """Looks into the model at the given pairs of the split, with the captions that it wrote."""
     trained, captioned = scored.trained, scored.captioned
     spec, records = trained.spec, [captioned.records[row] for row in rows]
-    size = devices.round_up_to_devices(min(trained.settings.eval.batch_size, len(rows)))
+    # One host writes the report alone, on its own devices.
+    variables, sharding = devices.on_this_host(trained.variables), devices.by_batch(local=True)
+    size = min(trained.settings.eval.batch_size, len(rows))
+    size += -size % sharding.num_devices
     captions = [captioned.predictions[row].caption for row in rows] + [""] * (-len(rows) % size)
     tokens = np.stack([spec.vocabulary.encode(text, spec.max_length) for text in captions])
-    pairs = feature_batches(records, scored.features, batch_size=size, sharding=devices.by_batch())
+    pairs = feature_batches(records, scored.features, batch_size=size, sharding=sharding)
     batches = [
-        jax.device_get(inspect_batch(trained.model, trained.variables, before, after, words))
+        jax.device_get(inspect_batch(trained.model, variables, before, after, words))
         for (before, after), words in zip(pairs, np.split(tokens, len(tokens) // size), strict=True)
     ]
     return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(rows)], *batches)
@@ -75,6 +78,7 @@ def _look_inside(
     # Position i writes token i + 1, so it counts only if that token is part of the caption.
     attention = model.backbone.decode(memory, tokens, train=False).attention[:, :-1]
     written = tokens[:, 1:] != model.backbone.vocabulary.specials.pad
+    written = written.at[:, 0].set(True)  # Where the end id also pads, an empty caption has none.
     looked = attention.mean(1, dtype=jnp.float32, where=written[..., None])
     _, height, width, _ = feature.shape
     on_grid = looked.reshape(-1, height, width) if looked.shape[1] == height * width else None

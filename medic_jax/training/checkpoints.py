@@ -16,9 +16,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import orbax.checkpoint as ocp
-from jax.experimental import multihost_utils
 
-from medic_jax import devices, exhaustion, files
+from medic_jax import devices, exhaustion, files, hosts
 from medic_jax.errors import UserError
 from medic_jax.training import checksums
 from medic_jax.training.checksums import DamageError
@@ -73,10 +72,10 @@ class Checkpoints:
         self._orbax = ocp.AsyncCheckpointer(_handler(), async_options=options)
 
     def __enter__(self) -> "Checkpoints":
-        if _is_first_host():
+        if hosts.is_first():
             self._folder.mkdir(parents=True, exist_ok=True)
             self._remove_drafts()
-        _meet("open")
+        hosts.meet()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -100,8 +99,8 @@ class Checkpoints:
                 self._kept.append(saved)
         if damage and not self._kept:  # Left in place, or the next attempt would start afresh.
             raise _none_whole(self._folder, damage)
-        _meet("checked")
-        if _is_first_host():
+        hosts.meet()
+        if hosts.is_first():
             for step, reason in damage.items():
                 logger.warning(
                     "The checkpoint %s is damaged (%s). It is set aside as %s, and the run goes "
@@ -112,7 +111,7 @@ class Checkpoints:
                     self._kept[-1].step,
                 )
         self._prune()
-        _meet("recovered")
+        hosts.meet()
         return self._kept[-1] if self._kept else None
 
     def restore_state(self, saved: Saved, shapes: TrainState) -> TrainState:
@@ -146,7 +145,7 @@ class Checkpoints:
         if self._pending:
             self._pending.result()
             self._pending = None
-            _meet("saved")
+            hosts.meet()
 
     def _save(self, saved: Saved, **trees: Any) -> None:
         self._wait()
@@ -162,7 +161,7 @@ class Checkpoints:
     def _commit(self, saved: Saved, draft: Path) -> None:
         with self._explaining_full_disk(saved.step):
             self._orbax.wait_until_finished()
-            if _is_first_host():
+            if hosts.is_first():
                 checksums.seal(draft)
                 draft.rename(self._folder / str(saved.step))
                 files.sync(self._folder)
@@ -172,7 +171,7 @@ class Checkpoints:
     def _prune(self) -> None:
         before, self._kept = self._kept, worth_keeping(self._kept)
         for saved in before:
-            if saved not in self._kept and _is_first_host():
+            if saved not in self._kept and hosts.is_first():
                 path = self._folder / str(saved.step)
                 with contextlib.suppress(FileNotFoundError):
                     shutil.rmtree(path.rename(path.with_suffix(".pruned")))
@@ -195,7 +194,7 @@ class Checkpoints:
         except Exception as error:
             if not (cause := exhaustion.full_disk(error)):
                 raise
-            if _is_first_host():
+            if hosts.is_first():
                 self._remove_drafts()
             resume = f"resumes from step {self._kept[-1].step}" if self._kept else "starts again"
             raise UserError(
@@ -209,15 +208,6 @@ def _handler() -> ocp.CompositeCheckpointHandler:
     registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
     registry.add("metrics", ocp.args.JsonSave, ocp.JsonCheckpointHandler(filename="metrics"))
     return ocp.CompositeCheckpointHandler(handler_registry=registry)
-
-
-def _is_first_host() -> bool:
-    return jax.process_index() == 0
-
-
-def _meet(name: str) -> None:
-    if jax.process_count() > 1:
-        multihost_utils.sync_global_devices(f"checkpoints {name}")
 
 
 @contextlib.contextmanager

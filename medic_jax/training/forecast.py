@@ -6,37 +6,49 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from medic_jax import devices
+from medic_jax import devices, hosts
 from medic_jax.models.captioner import Batch
 from medic_jax.training.learner import Learner
 
 
-def seconds_per_call(function: Callable[[], object]) -> float:
-    """Calls `function` once to compile it, and then for about a second."""
+def seconds_per_call(function: Callable[[], object], *, all_hosts: bool = False) -> float:
+    """Calls `function` once to compile it, and then for about a second.
+
+    With `all_hosts`, they go by one clock, and so make the same number of calls.
+    """
+
+    def clock() -> float:
+        return hosts.from_first(time.perf_counter()) if all_hosts else time.perf_counter()
+
     function()
-    start, calls = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < 1 or not calls:
+    start, calls = clock(), 0
+    while (elapsed := clock() - start) < 1 or not calls:
         function()
         calls += 1
     return elapsed / calls
 
 
 def seconds_per_step(learner: Learner, size: int) -> float:
-    """Times the train step on `size` pairs of zeros. Training then reuses what this compiles."""
+    return seconds_per_call(trial_step(learner, size), all_hosts=True)
+
+
+def trial_step(learner: Learner, size: int) -> Callable[[], None]:
+    """The train step on `size` pairs of zeros. Training then reuses what this compiles."""
     spec = learner.spec
     zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), learner.state_shapes)
-    state = jax.device_put(zeros, devices.replicated())
+    state = devices.replicate(zeros)
     features = np.zeros((size, *spec.feature_shape), np.float16)
     tokens = np.zeros((size, spec.max_length), np.int32)
     labels = np.zeros((size, len(spec.taxonomy.names)), bool)
-    batch = Batch(*jax.device_put((features, features, tokens, labels), devices.by_batch()))
+    arrays = features, features, tokens, labels
+    batch = Batch(*devices.assemble(size, lambda at: [a[at] for a in arrays], devices.by_batch()))
 
     def step() -> None:
         nonlocal state
         state, metrics = learner.step(state, batch)
         jax.block_until_ready(metrics)
 
-    return seconds_per_call(step)
+    return step
 
 
 def in_words(seconds: float) -> str:

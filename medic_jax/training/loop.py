@@ -6,9 +6,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 
-from medic_jax import devices
+from medic_jax import devices, hosts
 from medic_jax.config.settings import Settings
 from medic_jax.models.captioner import Batch, count_parameters
 from medic_jax.progress import progress_bar
@@ -117,14 +116,15 @@ def _advance(
 
 
 def _out_of_patience(settings: Settings, run: RunFolder, step: int) -> bool:
-    return 0 < settings.train.patience <= validations_since_best(run.metrics, step)
+    if not settings.train.patience:
+        return False
+    waited = validations_since_best(run.metrics, step) if hosts.is_first() else 0
+    return settings.train.patience <= hosts.from_first(waited)
 
 
 def _agreed_signal(request: StopRequest) -> int:
     """A signal that any host has had, or 0. Several hosts must all ask at the same point."""
-    if jax.process_count() == 1:
-        return request.signal
-    return int(multihost_utils.process_allgather(np.int32(request.signal)).max())
+    return max(hosts.gather(request.signal))
 
 
 def _means(window: Window) -> dict[str, float]:

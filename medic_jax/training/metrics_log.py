@@ -11,7 +11,7 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import RecordWriter
 
-from medic_jax import files
+from medic_jax import files, hosts
 from medic_jax.errors import UserError
 
 
@@ -31,10 +31,15 @@ def validations_since_best(path: Path, step: int) -> int:
 
 
 class MetricsLog:
-    """A log that continues after `step`. Lines from later steps, lost with a crash, are dropped."""
+    """A log that continues after `step`. Lines from later steps, lost with a crash, are dropped.
+
+    Only the first host writes it.
+    """
 
     def __init__(self, path: Path, step: int) -> None:
         self._path = path
+        if not hosts.is_first():
+            return
         files.write_text(path, "".join(f"{json.dumps(line)}\n" for line in _read(path, step)))
         # `SummaryWriter` writes on a thread, which a full disk kills; its callers then hang.
         self._events = RecordWriter(
@@ -47,11 +52,15 @@ class MetricsLog:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if not hosts.is_first():
+            return
         with contextlib.suppress(OSError):  # All is flushed, but for a write that has raised.
             self._events.close()
 
     def write(self, step: int, values: Mapping[str, float]) -> None:
         """The line is on the disk on return, so no checkpoint is ever ahead of the log."""
+        if not hosts.is_first():
+            return
         with files.naming(self._path):
             with self._path.open("a") as file:
                 file.write(json.dumps({"step": step, **values}) + "\n")

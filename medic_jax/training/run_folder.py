@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import filelock
 
-from medic_jax import files
+from medic_jax import files, hosts
 from medic_jax.config.checks import flatten, freeze
 from medic_jax.config.settings import ModelSettings, Settings
 from medic_jax.datasets.records import Dataset, Split
@@ -58,7 +58,10 @@ class RunFolder:
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
-        """Makes the folder, and keeps other writers out of it."""
+        """Makes the folder, and keeps other writers out of it. The first host does so for all."""
+        if not hosts.is_first():
+            yield
+            return
         self.path.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
             try:
@@ -164,6 +167,8 @@ class RunFolder:
 
     def clear_scores(self) -> None:
         """Removes what describes the present weights, before training replaces them."""
+        if not hosts.is_first():
+            return
         for path in (self.results, self.report, *self.predictions("test").parent.glob("*.json")):
             path.unlink(missing_ok=True)
 

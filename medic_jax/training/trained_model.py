@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from medic_jax import devices
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
@@ -70,7 +68,7 @@ class TrainedModel:
         if not run.saved_steps():
             raise UserError(f"{path} has no checkpoint yet. Let its training command run on.")
         model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
-        frozen = jax.device_put(model.load_frozen(), devices.replicated())
+        frozen = devices.replicate(model.load_frozen())
         step, params, stands_in = restore_best(run.checkpoints, param_shapes(model, spec, frozen))
         return cls(settings, spec, model, params, step, frozen, stands_in)
 

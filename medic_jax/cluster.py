@@ -1,0 +1,163 @@
+"""Joins the processes of a run through `jax.distributed`, and ends them together.
+
+Nothing is detected and nothing is probed: the one address that is used is the one that was given.
+"""
+
+import contextlib
+import dataclasses
+import ipaddress
+import logging
+import os
+import socket
+import sys
+import threading
+import time
+from typing import NoReturn
+
+import jax
+import numpy as np
+
+from medic_jax import devices, hosts
+from medic_jax.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+JOIN_SECONDS = 300
+_FAILURES = "medic/failures/"
+_POLL_SECONDS = 0.5
+_GRACE_SECONDS = 3
+_FAREWELL_MS = 20_000
+
+_finished = threading.Event()
+_leaving = threading.Lock()
+
+
+@dataclasses.dataclass(frozen=True)
+class Cluster:
+    """Where process 0 listens, how many processes there are, and which of them this is."""
+
+    host: str
+    port: int
+    size: int
+    index: int
+
+    @property
+    def address(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def join(cluster: Cluster) -> None:
+    """Connects to the other processes. It must come before any use of a device."""
+    logger.info("Process %d of %d is joining %s.", cluster.index, cluster.size, cluster.address)
+    (_wait_for_coordinator if cluster.index else _check_can_listen)(cluster)
+    _reserve_stdout()
+    # That service would take SIGTERM, on which training saves a checkpoint of its own.
+    jax.config.update("jax_enable_preemption_service", False)
+    jax.distributed.initialize(
+        cluster.address,
+        cluster.size,
+        cluster.index,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=cluster.address,
+        initialization_timeout=JOIN_SECONDS,
+    )
+    threading.Thread(target=_follow_failures, name="failures", daemon=True).start()
+    if _is_loopback(cluster.host):
+        _keep_cpu_collectives_on(cluster.host)
+    if cluster.index:
+        logging.getLogger("medic_jax").setLevel(logging.ERROR)
+    # Devices connect at their first exchange and soon give up, so have it while all are in step.
+    count = jax.device_count()
+    hosts.meet()
+    devices.fetch(devices.assemble(count, np.arange(count).__getitem__, devices.by_batch()))
+
+
+def leave(status: int) -> None:
+    """Waits for the others after a success. After a failure it ends them, and does not return."""
+    if not (client := hosts.coordinator()):
+        return
+    if status == 0:
+        hosts.meet()  # The first process may still be writing the report.
+        _finished.set()
+        return
+    with _leaving:
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            client.key_value_set(f"{_FAILURES}{hosts.index()}", str(status))
+        _exit(status)
+
+
+def _follow_failures() -> None:
+    """Ends this process when another has failed, though its main thread be stuck on that one."""
+    with contextlib.suppress(jax.errors.JaxRuntimeError):  # JAX itself handles a lost coordinator.
+        while not _finished.wait(_POLL_SECONDS):
+            if failures := hosts.coordinator().key_value_dir_get(_FAILURES):
+                time.sleep(_GRACE_SECONDS)  # This one may be about to end in words of its own.
+                key, status = failures[0]
+                with _leaving:
+                    other = key.rpartition("/")[2]
+                    print(f"error: Process {other} has stopped; see its output.", file=sys.stderr)
+                    _exit(int(status))
+
+
+def _exit(status: int) -> NoReturn:
+    """Skips JAX's own shutdown, which would wait for devices that may never answer."""
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    with contextlib.suppress(jax.errors.JaxRuntimeError):
+        hosts.coordinator().wait_at_barrier("medic/farewell", _FAREWELL_MS)
+    if hosts.is_first():
+        time.sleep(1)  # A process that outlives the coordinator is aborted.
+    os._exit(status)
+
+
+def _check_can_listen(cluster: Cluster) -> None:
+    try:
+        family, *_, address = socket.getaddrinfo(cluster.host, cluster.port)[0]
+        socket.create_server(address, family=family).close()
+    except OSError as error:
+        raise UserError(
+            f"Process 0 cannot listen on {cluster.address} ({error.strerror}). Give --coordinator "
+            "an address of its host, and a free port."
+        ) from error
+
+
+def _wait_for_coordinator(cluster: Cluster) -> None:
+    deadline = time.monotonic() + JOIN_SECONDS
+    while True:
+        try:
+            socket.create_connection((cluster.host, cluster.port), timeout=5).close()
+            return
+        except OSError as error:
+            if time.monotonic() >= deadline:
+                raise UserError(
+                    f"Process 0 did not answer at {cluster.address} within {JOIN_SECONDS} s "
+                    f"({error}). Start it too, with an address that the other hosts can reach."
+                ) from error
+        time.sleep(_POLL_SECONDS)
+
+
+def _reserve_stdout() -> None:
+    """Sends what Gloo and NCCL print to standard error, since `--json` needs standard output."""
+    sys.stdout.flush()
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
+    os.dup2(2, 1)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _keep_cpu_collectives_on(host: str) -> None:
+    """Gloo would listen at the address of this machine's name, and JAX has no option for that."""
+    from jax._src import xla_bridge
+    from jax._src.lib import _jax
+
+    def make_client() -> "_jax.Client":
+        collectives = _jax.make_gloo_tcp_collectives(hosts.coordinator(), hostname=host)
+        return xla_bridge.make_cpu_client(collectives)
+
+    xla_bridge.register_backend_factory("cpu", make_client, fail_quietly=False)

@@ -1,0 +1,68 @@
+"""The flags that spread a command over several hosts."""
+
+import argparse
+import os
+import re
+import sys
+from typing import TYPE_CHECKING
+
+from medic_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from medic_jax.cluster import Cluster
+
+_FLAGS = {
+    "coordinator": ("HOST:PORT", "where process 0 listens"),
+    "num_processes": ("N", "how many processes run this command"),
+    "process_id": ("I", "which of them this is, from 0"),
+}
+_SLURM = {"num_processes": "SLURM_NTASKS", "process_id": "SLURM_PROCID"}
+
+
+def add_hosts(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("several hosts")
+    for name, (metavar, about) in _FLAGS.items():
+        group.add_argument(f"--{name}", metavar=metavar, help=f"{about} (or MEDIC_{name.upper()})")
+    group.add_argument(
+        "--from_slurm", action="store_true", help="take the number and the id from srun"
+    )
+
+
+def join_hosts(args: argparse.Namespace) -> None:
+    if cluster := read_cluster(args):
+        from medic_jax.cluster import join
+
+        join(cluster)
+
+
+def leave_hosts(status: int) -> None:
+    """Does not return if this process is one of several, and has failed."""
+    if cluster := sys.modules.get("medic_jax.cluster"):
+        cluster.leave(status)
+
+
+def read_cluster(args: argparse.Namespace) -> "Cluster | None":
+    """None for a process on its own, and for a command without these flags."""
+    if "coordinator" not in args:
+        return None
+    variables = {name: f"MEDIC_{name.upper()}" for name in _FLAGS}
+    if args.from_slurm:
+        variables |= _SLURM
+    given = {name: getattr(args, name) or os.environ.get(variables[name], "") for name in _FLAGS}
+    if not any(given.values()) and not args.from_slurm:
+        return None
+    if missing := [f"--{name} (or {variables[name]})" for name in _FLAGS if not given[name]]:
+        raise UserError(f"To run on several hosts, also give {' and '.join(missing)}.")
+    address, size, index = given.values()
+    parts = re.fullmatch(r"(?:\[([0-9a-fA-F:]+)\]|([\w-]{1,63}(?:\.[\w-]{1,63})*)):(\d+)", address)
+    if not parts or not 0 < int(parts[3]) < 2**16:
+        raise UserError(f"The coordinator must be HOST:PORT, as in 10.0.0.1:29500, not {address}.")
+    if not (size.isdecimal() and index.isdecimal() and int(index) < int(size) < 2**31):
+        raise UserError(
+            f"There is no process {index} of {size}. Give whole numbers, with --process_id from 0 "
+            "to one less than --num_processes."
+        )
+
+    from medic_jax.cluster import Cluster
+
+    return Cluster(parts[1] or parts[2], int(parts[3]), int(size), int(index))
