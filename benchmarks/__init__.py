@@ -1,0 +1,1 @@
+"""Measurements of speed, and checks that need more than the test suite has."""
