@@ -1,7 +1,9 @@
 """Recognises a full disk and a full memory, however a library has wrapped them."""
 
 import errno
+import logging
 import os
+import sys
 from collections.abc import Iterator
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -25,6 +27,25 @@ def out_of_memory(error: BaseException) -> bool:
         isinstance(cause, MemoryError) or "RESOURCE_EXHAUSTED" in str(cause)
         for cause in _causes(error)
     )
+
+
+def hide_repeated_tracebacks() -> None:
+    """Leaves a full disk to be reported once, for the rest of the process.
+
+    Orbax logs a traceback from each thread that it stops, and TensorStore prints one for each
+    write that ends after Orbax has given up and closed its event loop.
+    """
+    for name in ("absl", "asyncio"):
+        logging.getLogger(name).addFilter(
+            lambda record: not (record.exc_info and full_disk(record.exc_info[1]))
+        )
+    show = sys.unraisablehook
+
+    def show_others(lost: "sys.UnraisableHookArgs") -> None:
+        if str(lost.exc_value) != "Event loop is closed":
+            show(lost)
+
+    sys.unraisablehook = show_others
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

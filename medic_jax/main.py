@@ -99,6 +99,7 @@ def _explain(error: Exception) -> str | None:
 def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may not know every character.
         sys.stdout.reconfigure(errors="backslashreplace")
+    exhaustion.hide_repeated_tracebacks()
     try:
         status = main(sys.argv[1:])
     except Exception:

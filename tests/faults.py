@@ -30,11 +30,13 @@ def injected(fault, function, call):
 
     # A shell's background job inherits an ignored SIGINT.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)
     try:
         with mock.patch(function, wrapped):
             yield
     finally:
         signal.signal(signal.SIGINT, inherited)
+        resource.setrlimit(resource.RLIMIT_FSIZE, limit)
 
 
 if __name__ == "__main__":

@@ -203,10 +203,12 @@ def test_a_forbidden_file_is_not_damage(folder, monkeypatch):
 FILL = """
 import json, pathlib, shutil, sys
 import numpy as np
+from medic_jax import exhaustion
 from medic_jax.errors import UserError
 from medic_jax.training.checkpoints import Checkpoints, restore_best
 from medic_jax.training.step import TrainState
 
+exhaustion.hide_repeated_tracebacks()
 disk, weights = pathlib.Path(sys.argv[1]), {"w": np.random.default_rng(0).random(50_000, "f")}
 with Checkpoints(disk / "run") as checkpoints:
     for step in (1, 2):

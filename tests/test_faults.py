@@ -96,6 +96,8 @@ def copy(reference, tmp_path):
     return shutil.copytree(reference, tmp_path / "copy")
 
 
+# TensorStore's last writes to a full disk find Orbax's event loop closed.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_run_that_suffers_every_fault_equals_one_that_never_stopped(
     reference, tmp_path, monkeypatch
 ):
@@ -129,7 +131,8 @@ def test_a_run_that_suffers_every_fault_equals_one_that_never_stopped(
         assert "resumes from step 30" in train(run, status=143)
 
     kept = contents(run / "checkpoints")
-    message = suffer(run, "full_disk", "medic_jax.training.loop.check_state", 1, status=2)
+    with faults.injected("full_disk", "medic_jax.training.checkpoints.Checkpoints.save", 1):
+        message = train(run, status=2)
     assert "Cannot save step 40" in message
     assert "File too large" in message
     assert "resumes from step 30" in message

@@ -250,14 +250,3 @@ def _restore(folder: Path, saved: Saved, **shapes: Any) -> Any:
             f"The checkpoint {path} is whole, but cannot be loaded into the run's model "
             f"({reason}). Use the config.json, model.json and package versions that it had."
         ) from error
-
-
-class _NoFullDiskTracebacks(logging.Filter):
-    """Orbax logs a traceback from each thread that a full disk stops. It is raised as well."""
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        return not (record.exc_info and exhaustion.full_disk(record.exc_info[1]))
-
-
-for _name in ("absl", "asyncio"):
-    logging.getLogger(_name).addFilter(_NoFullDiskTracebacks())
