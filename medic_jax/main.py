@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Sequence
 
 from medic_jax import __version__, exhaustion, files
+from medic_jax.allocator import keep_freed_memory
 from medic_jax.commands import (
     caption,
     compare,
@@ -97,6 +98,7 @@ def _explain(error: Exception) -> str | None:
 
 
 def run() -> None:
+    keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may not know every character.
         sys.stdout.reconfigure(errors="backslashreplace")
     exhaustion.hide_repeated_tracebacks()

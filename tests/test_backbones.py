@@ -23,6 +23,7 @@ from medic_jax.models.backbones.scorer import MAX_LOG_SCALE, capped
 from medic_jax.models.backbones.shared_decoder import LayerOutput
 from medic_jax.models.backbones.smart import Findings, Smart
 from medic_jax.models.captioner import Objective, build_model, count_parameters
+from medic_jax.models.products import Mixture
 from medic_jax.resolve import resolve
 from medic_jax.taxonomy import CLEVR
 from medic_jax.text import PAD, START, Vocabulary
@@ -162,8 +163,8 @@ def test_smart_with_a_zero_medic_feature_is_plain_smart(smart):
     projection = params["memory_projection"]
     narrow = {**params, "memory_projection": {**projection, "kernel": projection["kernel"][:8]}}
     plain, zeros = memory(narrow, None), np.zeros((3, 2, 3, 16), np.float32)
-    np.testing.assert_allclose(memory(params, zeros), plain, atol=1e-5)
-    assert not np.allclose(memory(params, zeros + 1), plain, atol=0.1)
+    np.testing.assert_allclose(memory(params, Mixture(zeros, np.eye(16))), plain, atol=1e-5)
+    assert not np.allclose(memory(params, Mixture(zeros + 1, np.eye(16))), plain, atol=0.1)
 
 
 def test_sparsity_counts_only_changed_pairs(smart):

@@ -158,12 +158,12 @@ def test_dirl_decoder(dirl):
 
 
 def test_medic_in_training(dirl_medic):
-    feature, routing, readout = dirl_medic.result.medic
+    mixture, routing, readout = dirl_medic.result.medic
     dirl_medic.check("change_logits", routing.change_logits)
     dirl_medic.check("type_logits", routing.type_logits)
     dirl_medic.check("predicted_change", routing.changed.astype(np.int32))
     dirl_medic.check("expert_outputs_sample0", readout.outputs()[:, 0])
-    dirl_medic.check("train/medic_feature", tokens_of(feature))
+    dirl_medic.check("train/medic_feature", tokens_of(mixture.dense()))
     dirl_medic.check("train/decoder_memory", dirl_medic.result.memory)
     dirl_medic.check("train/logits", dirl_medic.result.decoding.logits)
 

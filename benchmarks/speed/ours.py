@@ -14,6 +14,7 @@ from flax import traverse_util
 from benchmarks.speed import weights, workload
 from benchmarks.speed.worker import Side
 from benchmarks.speed.workload import Inputs, Size
+from medic_jax.allocator import keep_freed_memory
 from medic_jax.config.settings import LossSettings, MedicSettings, ModelSettings, OptimizerSettings
 from medic_jax.decoding.generate import generate
 from medic_jax.model_spec import ModelSpec
@@ -169,4 +170,5 @@ class Ours(Side):
 
 
 if __name__ == "__main__":
+    keep_freed_memory()  # As the command line does.
     Ours.serve()

@@ -16,6 +16,7 @@ from medic_jax.models.dropout import Dropout
 from medic_jax.models.hardware import compute_dtype
 from medic_jax.models.medic import Medic, MedicOutput, Routing
 from medic_jax.models.ops import Losses
+from medic_jax.models.products import Mixture
 from medic_jax.taxonomy import Taxonomy
 from medic_jax.text import Tokenizer
 
@@ -80,11 +81,11 @@ class ChangeCaptioner(nn.Module):
                 lambda model, *inputs: model.medic.supervise(*inputs), *encoding[:2], batch.labels
             )
 
-        def write(model: ChangeCaptioner, encoding: Encoding, feature: jax.Array | None) -> Any:
+        def write(model: ChangeCaptioner, encoding: Encoding, feature: Mixture | None) -> Any:
             memory = model.backbone.memory(encoding, feature, train=train)
             return memory, model.backbone.decode(memory, batch.tokens, train=train)
 
-        memory, decoding = self._stage(write, encoding, medic.feature if medic else None)
+        memory, decoding = self._stage(write, encoding, medic.mixture if medic else None)
         unchanged = batch.labels[:, len(self.taxonomy.changes) :].any(-1)
         losses = self._stage(
             lambda model, *inputs: model.backbone.losses(*inputs, train=train),
@@ -116,7 +117,7 @@ class ChangeCaptioner(nn.Module):
         """The decoder's memory for a batch of pairs, and MEDIC's part in it."""
         encoding = self.encode(before, after, train=False)
         medic = None if self.medic is None else self.medic(encoding.before, encoding.after)
-        return self.backbone.memory(encoding, medic.feature if medic else None, train=False), medic
+        return self.backbone.memory(encoding, medic.mixture if medic else None, train=False), medic
 
     def prefill(
         self, before: jax.Array, after: jax.Array, beams: int, length: int

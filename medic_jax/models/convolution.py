@@ -9,12 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from medic_jax.models import hardware
+from medic_jax.models.products import matmul, project
 
 Convolver = Callable[[jax.Array], jax.Array]  # From a kernel to its output [B, H, W, F].
 
 # Winograd's F(4x4, 3x3) evaluates its polynomials at these points and at infinity.
 _POINTS = (0, 1, -1, 0.5, -2)
-_TILE = len(_POINTS) - 1
+_SPAN = len(_POINTS) + 1
+_TILE = _SPAN - 2
 
 
 # With fewer cells in a batch, or fewer channels, transforming costs more than it saves.
@@ -37,7 +39,8 @@ def narrow(grid: jax.Array) -> Convolver:
     )
 
     def convolve(kernel: jax.Array) -> jax.Array:
-        taps = jnp.einsum("bhwc,yxcf->bhwyxf", grid, kernel, preferred_element_type=jnp.float32)
+        taps = project(grid, kernel.transpose(2, 0, 1, 3).reshape(kernel.shape[2], -1))
+        taps = taps.reshape(*grid.shape[:-1], 3, 3, -1).astype(jnp.float32)
         return jnp.einsum("yih,xjw,bhwyxf->bijf", rows, columns, taps)
 
     return convolve
@@ -59,18 +62,29 @@ def winograd(grid: jax.Array) -> Convolver:
 
     The grid is transformed once for any number of kernels. It needs float32.
     """
-    (rows_in, rows_out), (columns_in, columns_out) = map(_transforms, grid.shape[1:3])
-    tiles = jnp.einsum("pih,bhwc->piwbc", rows_in, grid)
-    tiles = jnp.einsum("qjw,piwbc->pqijbc", columns_in, tiles)
-    widen = np.einsum("py,qx->pqyx", _evaluate(3), _evaluate(3)).astype(np.float32)
+    batch, height, width, channels = grid.shape
+    (rows_in, rows_out), (columns_in, columns_out) = _transforms(height), _transforms(width)
+    # The transforms act on leading axes, so that the channels always stay together in memory.
+    x = _along(1, columns_in, _along(0, rows_in, grid.transpose(1, 2, 0, 3)))
+    x = x.reshape(_SPAN, -1, _SPAN, len(columns_in) // _SPAN, batch, channels).swapaxes(1, 2)
+    tiles = x.reshape(_SPAN**2, -1, channels)
+    widen = np.kron(_evaluate(3), _evaluate(3)).astype(np.float32)
 
     def convolve(kernel: jax.Array) -> jax.Array:
-        kernel = jnp.einsum("pqyx,yxcf->pqcf", widen, kernel)
-        products = jnp.einsum("pqijbc,pqcf->pqijbf", tiles, kernel)
-        products = jnp.einsum("wqj,pqijbf->piwbf", columns_out, products)
-        return jnp.einsum("hpi,piwbf->bhwf", rows_out, products)
+        y = matmul(tiles, _along(0, widen, kernel.reshape(9, channels, -1)))
+        y = y.reshape(*x.shape[:-1], -1).swapaxes(1, 2)
+        y = y.reshape(len(rows_in), len(columns_in), batch, -1)
+        return _along(0, rows_out, _along(1, columns_out, y)).transpose(2, 0, 1, 3)
 
     return convolve
+
+
+def _along(axis: int, matrix: np.ndarray, x: jax.Array) -> jax.Array:
+    """Applies `matrix` to one axis of `x`."""
+    leading = x.shape[:axis]
+    rows = x.reshape(*leading, x.shape[axis], -1)
+    y = matmul(jnp.broadcast_to(matrix, (*leading, *matrix.shape)), rows)
+    return y.reshape(*leading, -1, *x.shape[axis + 1 :])
 
 
 def _evaluate(terms: int) -> np.ndarray:
@@ -79,11 +93,11 @@ def _evaluate(terms: int) -> np.ndarray:
 
 
 def _transforms(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Along one axis: cells to [point, tile], and back. Cutting them short pads with zeros."""
-    span, tiles = _TILE + 2, -(-size // _TILE)
-    into = np.zeros((span, tiles, tiles * _TILE + 2), np.float32)
-    back = np.zeros((tiles * _TILE, span, tiles), np.float32)
+    """Along one axis: cells to (point, tile), and back. Cutting them short pads with zeros."""
+    tiles = -(-size // _TILE)
+    into = np.zeros((_SPAN, tiles, tiles * _TILE + 2), np.float32)
+    back = np.zeros((tiles * _TILE, _SPAN, tiles), np.float32)
     for tile, start in enumerate(range(0, size, _TILE)):
-        into[:, tile, start : start + span] = np.linalg.inv(_evaluate(span)).T
+        into[:, tile, start : start + _SPAN] = np.linalg.inv(_evaluate(_SPAN)).T
         back[start : start + _TILE, :, tile] = _evaluate(_TILE).T
-    return into[..., 1 : size + 1], back[:size]
+    return into[..., 1 : size + 1].reshape(-1, size), back[:size].reshape(size, -1)

@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 
 from medic_jax.models import hardware
 from medic_jax.models.dropout import Dropout
+from medic_jax.models.products import Mixture, project
 
 xavier = nn.initializers.xavier_uniform()
 
@@ -26,18 +27,23 @@ def fan_in_uniform(fan_in: int) -> nn.initializers.Initializer:
 
 
 class Linear(nn.Module):
-    """An affine map with a Xavier kernel and PyTorch's bias."""
+    """An affine map, by default with a Xavier kernel and PyTorch's bias."""
 
     features: int
     dtype: DTypeLike = jnp.float32
+    kernel_init: nn.initializers.Initializer = xavier
+    bias_init: nn.initializers.Initializer | None = None
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", xavier, (x.shape[-1], self.features))
-        bias = self.param("bias", fan_in_uniform(x.shape[-1]), (self.features,))
-        x, kernel, bias = (jnp.asarray(array, self.dtype) for array in (x, kernel, bias))
-        y = x.reshape(-1, x.shape[-1]) @ kernel + bias[None]
-        return y.reshape(*x.shape[:-1], self.features)
+    def __call__(self, x: jax.Array, more: Mixture | None = None) -> jax.Array:
+        """Maps `x`, with the channels of `more` after its own."""
+        own = x.shape[-1]
+        fan_in = own + (more.vectors.shape[-1] if more else 0)
+        kernel = self.param("kernel", self.kernel_init, (fan_in, self.features))
+        bias = self.param("bias", self.bias_init or fan_in_uniform(fan_in), (self.features,))
+        y = project(x.astype(self.dtype), kernel[:own])
+        y += jnp.broadcast_to(bias.astype(self.dtype), y.shape)
+        return y + more.project(kernel[own:]) if more else y
 
 
 class FeedForward(nn.Module):
@@ -71,10 +77,10 @@ class Attention(nn.Module):
     def setup(self) -> None:
         # PyTorch draws the three input maps as one Xavier matrix of [3D, D].
         stacked = nn.initializers.variance_scaling(0.5, "fan_avg", "uniform")
-        self.query = nn.Dense(self.width, dtype=self.dtype, kernel_init=stacked)
-        self.key = nn.Dense(self.width, dtype=self.dtype, kernel_init=stacked)
-        self.value = nn.Dense(self.width, dtype=self.dtype, kernel_init=stacked)
-        self.out = nn.Dense(self.width, dtype=self.dtype, kernel_init=xavier)
+        self.query = Linear(self.width, self.dtype, stacked, nn.initializers.zeros)
+        self.key = Linear(self.width, self.dtype, stacked, nn.initializers.zeros)
+        self.value = Linear(self.width, self.dtype, stacked, nn.initializers.zeros)
+        self.out = Linear(self.width, self.dtype, xavier, nn.initializers.zeros)
         self.drop = Dropout(self.dropout)
 
     def project(self, source: jax.Array) -> KeyValues:

@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 from medic_jax.config.settings import ModelSettings
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.layers import KeyValues, fan_in_uniform
+from medic_jax.models.products import project
 
 # `normal` is N(0, 0.02²) for a kernel and zero for a bias. `uniform` is PyTorch's default.
 Init = Literal["normal", "uniform"]
@@ -20,10 +21,8 @@ small_normal = nn.initializers.normal(0.02)
 
 def affine(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None) -> jax.Array:
     """One matrix product in the type of `x`, whatever its leading axes."""
-    y = x.reshape(-1, x.shape[-1]) @ kernel.astype(x.dtype)
-    if bias is not None:
-        y += bias.astype(x.dtype)[None]
-    return y.reshape(*x.shape[:-1], -1)
+    y = project(x, kernel)
+    return y if bias is None else y + jnp.broadcast_to(bias.astype(x.dtype), y.shape)
 
 
 class Affine(nn.Module):

@@ -13,6 +13,7 @@ from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, T
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.layers import Attention, FeedForward, KeyValues, Linear, sinusoids, xavier
 from medic_jax.models.ops import Losses, info_nce
+from medic_jax.models.products import Mixture, row_products
 from medic_jax.text import PAD
 
 OFF_DIAGONAL_WEIGHT = 0.003
@@ -29,7 +30,7 @@ def decorrelation_loss(before: jax.Array, after: jax.Array) -> jax.Array:
         return x * jax.lax.rsqrt(jnp.maximum(variance, 1e-12))
 
     before, after = standardise(before), standardise(after)
-    correlation = before.T @ after / len(before)
+    correlation = row_products(before, after) / len(before)
     identity = jnp.eye(len(correlation))
     return jnp.sum((correlation - identity) ** 2 * jnp.where(identity, 1, OFF_DIAGONAL_WEIGHT))
 
@@ -152,11 +153,11 @@ class Dirl(Backbone):
         return Encoding(difference[:, 0], difference[:, 1], extras=embedded)
 
     def memory(
-        self, encoding: Encoding, medic_feature: jax.Array | None, *, train: bool
+        self, encoding: Encoding, medic_feature: Mixture | None, *, train: bool
     ) -> jax.Array:
-        parts = [encoding.before, encoding.after]
-        x = jnp.concatenate(parts if medic_feature is None else [*parts, medic_feature], -1)
-        x = self.memory_norm(self.memory_projection(x.reshape(len(x), -1, x.shape[-1])))
+        paired = jnp.concatenate([encoding.before, encoding.after], -1)
+        x = self.memory_projection(paired, medic_feature)
+        x = self.memory_norm(x.reshape(len(x), -1, x.shape[-1]))
         return nn.relu(self.drop(x, train=train))
 
     def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:

@@ -16,6 +16,7 @@ from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
 from medic_jax.models.backbones.matching import match
 from medic_jax.models.backbones.shared_decoder import SHARED_DEFAULTS, SharedDecoder
 from medic_jax.models.ops import Losses, info_nce
+from medic_jax.models.products import Mixture
 from medic_jax.text import PAD
 
 MAX_LOG_SCALE = math.log(100)
@@ -108,10 +109,10 @@ class Scorer(SharedDecoder):
         return Encoding(x[:, 0], x[:, 1], extras=Stages(embedded, last_inputs))
 
     def memory(
-        self, encoding: Encoding, medic_feature: jax.Array | None, *, train: bool
+        self, encoding: Encoding, medic_feature: Mixture | None, *, train: bool
     ) -> jax.Array:
         parts = [encoding.before, encoding.after]
-        x = jnp.concatenate(parts if medic_feature is None else [*parts, medic_feature], -1)
+        x = jnp.concatenate(parts if medic_feature is None else [*parts, medic_feature.dense()], -1)
         x = self.memory_projection(x.reshape(len(x), -1, x.shape[-1]))
         return nn.relu(self.drop(x, train=train))
 

@@ -18,6 +18,7 @@ from medic_jax.models.backbones.relative_attention import RelativeAttention
 from medic_jax.models.backbones.shared_decoder import SHARED_DEFAULTS, SharedDecoder
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.ops import Losses, cross_entropy, info_nce, masked_mean
+from medic_jax.models.products import Mixture
 from medic_jax.text import PAD, Vocabulary
 
 CONTRAST_WIDTH = 256
@@ -166,7 +167,7 @@ class Smart(SharedDecoder):
         return Encoding(grids[:, 0], grids[:, 1], extras=findings)
 
     def memory(
-        self, encoding: Encoding, medic_feature: jax.Array | None, *, train: bool
+        self, encoding: Encoding, medic_feature: Mixture | None, *, train: bool
     ) -> jax.Array:
         """Three tokens: each image summed under its map, and their difference."""
 
@@ -176,7 +177,7 @@ class Smart(SharedDecoder):
 
         x = pool(encoding.before, encoding.after)
         if medic_feature is not None:
-            x = jnp.concatenate([x, pool(*jnp.split(medic_feature, 2, -1))], -1)
+            x = jnp.concatenate([x, pool(*jnp.split(medic_feature.dense(), 2, -1))], -1)
         x = self.memory_projection(jnp.concatenate([x, x[:, 1:] - x[:, :1]], 1))
         return nn.relu(self.drop(x, train=train))
 

@@ -10,6 +10,7 @@ from jax.typing import DTypeLike
 from medic_jax.config.settings import MedicSettings
 from medic_jax.models.layers import fan_in_uniform, xavier
 from medic_jax.models.ops import inverse_norm, unit
+from medic_jax.models.products import Mixture
 
 
 class Readout(NamedTuple):
@@ -26,10 +27,12 @@ class Readout(NamedTuple):
         """Every expert's output [T, B, N, C] (S.6)."""
         return jnp.einsum("tbns,tsc->tbnc", self.addresses, self.values)
 
-    def mix(self, weights: jax.Array, dtype: DTypeLike = jnp.float32) -> jax.Array:
+    def mix(self, weights: jax.Array, dtype: DTypeLike = jnp.float32) -> Mixture:
         """The sum of the outputs [B, N, C], under `weights` [B, T]."""
-        weighted = self.addresses * weights.T[:, :, None, None]
-        return jnp.einsum("tbns,tsc->bnc", weighted.astype(dtype), self.values.astype(dtype))
+        shares = (self.addresses.transpose(1, 2, 0, 3) * weights[:, None, :, None]).astype(dtype)
+        return Mixture(
+            shares.reshape(*shares.shape[:2], -1), self.values.reshape(-1, self.values.shape[-1])
+        )
 
     def pooled(self) -> jax.Array:
         """Each output's mean over the grid [B, T, C]."""
@@ -48,17 +51,33 @@ class Readout(NamedTuple):
         return cosines.mean(-1).T
 
 
+def both_orders(before: jax.Array, after: jax.Array, keys: jax.Array) -> list[jax.Array]:
+    """The products [B, N, S] of `keys` [S, 2D] with [before; after] and with [after; before].
+
+    Swapping the images only negates their difference, so the two cost as much as one.
+    """
+    first, second = jnp.split(keys / 2, 2, -1)
+    even = jnp.einsum("bnd,sd->bns", before + after, first + second)
+    odd = jnp.einsum("bnd,sd->bns", before - after, first - second)
+    return [even + odd, even - odd]
+
+
 class MemoryExpert(nn.Module):
-    """One expert. Each token of [B, N, C] addresses the slots by its cosine with their keys."""
+    """One expert. Each paired token addresses the slots by its cosine with their keys.
+
+    It reads two images' tokens [B, N, D], and gives a readout for the pair and for its reverse.
+    """
 
     settings: MedicSettings
 
     @nn.compact
-    def __call__(self, tokens: jax.Array) -> Readout:
-        keys = self.param("keys", xavier, (self.settings.slots, tokens.shape[-1]))
-        values = self.param("values", xavier, (self.settings.slots, tokens.shape[-1]))
-        cosines = jnp.einsum("bnc,sc->bns", unit(tokens), unit(keys))
-        return Readout(nn.softmax(cosines / self.settings.temperature), values)
+    def __call__(self, before: jax.Array, after: jax.Array) -> list[Readout]:
+        shape = (self.settings.slots, 2 * before.shape[-1])
+        keys, values = self.param("keys", xavier, shape), self.param("values", xavier, shape)
+        lengths = jnp.sum(before**2 + after**2, -1, keepdims=True)
+        scale = inverse_norm(lengths) / self.settings.temperature
+        products = both_orders(before, after, unit(keys))
+        return [Readout(nn.softmax(scale * product), values) for product in products]
 
 
 class MlpExpert(nn.Module):
@@ -67,16 +86,16 @@ class MlpExpert(nn.Module):
     settings: MedicSettings
 
     @nn.compact
-    def __call__(self, tokens: jax.Array) -> Readout:
-        hidden, width = self.settings.slots, tokens.shape[-1]
+    def __call__(self, before: jax.Array, after: jax.Array) -> list[Readout]:
+        hidden, width = self.settings.slots, 2 * before.shape[-1]
         keys = self.param("keys", xavier, (hidden, width))
         key_bias = self.param("key_bias", fan_in_uniform(width), (hidden,))
         values = self.param("values", xavier, (hidden, width))
         value_bias = self.param("value_bias", fan_in_uniform(hidden), (width,))
-        units = nn.relu(jnp.einsum("bnc,sc->bns", tokens, keys) + key_bias[None, None])
         # The second bias is the value of one more unit, which is always 1.
-        always = jnp.ones((*units.shape[:-1], 1))
-        return Readout(jnp.concatenate([units, always], -1), jnp.vstack([values, value_bias]))
+        values, always = jnp.vstack([values, value_bias]), jnp.ones((*before.shape[:-1], 1))
+        units = [nn.relu(x + key_bias[None, None]) for x in both_orders(before, after, keys)]
+        return [Readout(jnp.concatenate([x, always], -1), values) for x in units]
 
 
 def stacked_experts(count: int, settings: MedicSettings) -> nn.Module:

@@ -13,13 +13,19 @@ from medic_jax.models.medic.experts import Readout, stacked_experts
 from medic_jax.models.medic.routers import Routers
 from medic_jax.models.medic.routing import Routing
 from medic_jax.models.ops import Losses
+from medic_jax.models.products import Mixture
 from medic_jax.taxonomy import Taxonomy
 
 
 class MedicOutput(NamedTuple):
-    feature: jax.Array | None  # [B, H, W, 2D]; None with no experts
+    mixture: Mixture | None  # The MEDIC feature as two factors; None with no experts
     routing: Routing | None  # None in a mixture that knows no types
     readout: Readout | None
+
+    @property
+    def feature(self) -> jax.Array | None:
+        """[B, H, W, 2D]"""
+        return self.mixture.dense() if self.mixture else None
 
 
 class Medic(nn.Module):
@@ -53,15 +59,7 @@ class Medic(nn.Module):
 
     def __call__(self, before: jax.Array, after: jax.Array) -> MedicOutput:
         """S.7."""
-        routing = self.router(jnp.concatenate([before, after], -1))
-        if self.router_noise:
-            routing = jax.tree.map(self._add_noise, routing)
-        if self.settings.experts == "none":
-            return MedicOutput(None, routing, None)
-        readout = self._read(before, after)
-        feature = readout.mix(self._mixing_weights(routing), self.dtype)
-        feature = feature.reshape(*before.shape[:-1], -1)
-        return MedicOutput(feature, routing if self.typed else None, readout)
+        return self._infer(before, after)[0]
 
     def supervise(
         self, before: jax.Array, after: jax.Array, labels: jax.Array
@@ -72,12 +70,13 @@ class Medic(nn.Module):
             labels: [B, T], true at each of a pair's types, and nowhere if they are unknown.
         """
         taxonomy, labelled = self.taxonomy, labels.any(-1)
-        output = feature, routing, readout = self(before, after)
+        output, reverse = self._infer(before, after)
+        mixture, routing, readout = output
         if routing is None:
             return output, {}
-        if feature is None or readout is None:
+        if not (mixture and readout and reverse):
             return output, losses.routing_losses(routing, labels, taxonomy, labelled)
-        cosines = readout.cosine(self._read(after, before))
+        cosines = readout.cosine(reverse)
 
         if self.recipe == "paper":
             counted, pooled, groups = labelled, readout.pooled(), labels
@@ -85,12 +84,12 @@ class Medic(nn.Module):
         else:
             # The authors' code silences every pair on which the change router is wrong.
             counted = ~labelled | (routing.changed == losses.truly_changed(labels, taxonomy))
-            feature = jnp.where(counted[:, None, None, None], feature, 0)
-            pooled = feature.mean((1, 2), dtype=jnp.float32)[:, None]
+            mixture = mixture._replace(shares=mixture.shares * counted[:, None, None, None])
+            pooled = mixture.mean()[:, None]
             groups = losses.released_groups(routing, labels, taxonomy)
             consistency = losses.released_consistency(cosines, labels & counted[:, None], taxonomy)
 
-        return MedicOutput(feature, routing, readout), {
+        return MedicOutput(mixture, routing, readout), {
             **losses.routing_losses(routing, labels, taxonomy, counted),
             "consistency": consistency,
             **losses.disentangle_losses(pooled, groups, taxonomy, self.settings),
@@ -100,9 +99,19 @@ class Medic(nn.Module):
         noise = jax.random.normal(self.make_rng("router_noise"), logits.shape)
         return logits + self.router_noise * noise
 
-    def _read(self, first: jax.Array, second: jax.Array) -> Readout:
-        paired = jnp.concatenate([first, second], -1)
-        return self.experts(paired.reshape(len(paired), -1, paired.shape[-1]))
+    def _infer(self, before: jax.Array, after: jax.Array) -> tuple[MedicOutput, Readout | None]:
+        """The output, and the experts' readout of the reversed pair."""
+        routing = self.router(jnp.concatenate([before, after], -1))
+        if self.router_noise:
+            routing = jax.tree.map(self._add_noise, routing)
+        if self.settings.experts == "none":
+            return MedicOutput(None, routing, None), None
+        batch, height, width, channels = before.shape
+        tokens = (x.reshape(batch, -1, channels).astype(jnp.float32) for x in (before, after))
+        readout, reverse = self.experts(*tokens)
+        shares, values = readout.mix(self._mixing_weights(routing), self.dtype)
+        mixture = Mixture(shares.reshape(batch, height, width, -1), values)
+        return MedicOutput(mixture, routing if self.typed else None, readout), reverse
 
     def _mixing_weights(self, routing: Routing) -> jax.Array:
         weights = routing.weights

@@ -1,0 +1,25 @@
+"""Spares a CPU the cost of fresh memory at every step."""
+
+import ctypes
+import importlib.util
+import os
+import platform
+
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # Options of glibc's mallopt.
+
+
+def keep_freed_memory() -> None:
+    """Has glibc reuse large blocks, for the rest of the process. Call it before using JAX.
+
+    XLA allocates a step's scratch space anew on every call. By default such a block goes back to
+    the kernel, and each of its pages is faulted in and zeroed again. This does nothing where JAX
+    may use an accelerator, or where the user has tuned the allocator.
+    """
+    tuned = any(name == "GLIBC_TUNABLES" or name.startswith("MALLOC_") for name in os.environ)
+    plugins = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    on_cpu = os.environ.get("JAX_PLATFORMS") == "cpu" or not plugins
+    if on_cpu and not tuned and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_ARENA_MAX, 1)  # Other threads' arenas cannot hold a large block.
+        libc.mallopt(_MMAP_MAX, 0)
+        libc.mallopt(_TRIM_THRESHOLD, -1)
