@@ -10,16 +10,18 @@ from medic_jax.config.checks import freeze
 from medic_jax.config.settings import Settings
 from medic_jax.datasets.custom.sizing import size_to_data
 from medic_jax.models.backbones import get_backbone
+from medic_jax.models.backbones.blip2 import RANDOM
 from medic_jax.models.captioner import Objective
 
 
 def resolve(config: config_dict.ConfigDict) -> Settings:
     """Fills in the placeholders, checks every value, and makes paths absolute."""
     values = config.to_dict()
-    defaults = get_backbone(config.get("model.backbone", "dirl")).defaults
+    backbone = get_backbone(config.get("model.backbone", "dirl"))
+    defaults = backbone.defaults
     if config.get("data.name") == "custom":
         data = _with_absolute_paths(freeze({"data": values["data"]}, defaults)).data
-        defaults = {**defaults, **size_to_data(data, jax.device_count())}
+        defaults = backbone.defaults_for(size_to_data(data, jax.device_count()))
     settings = _with_absolute_paths(freeze(values, defaults))
     Objective.build(settings.model.backbone, settings.loss)  # Refuses a misspelt term.
     return settings
@@ -34,5 +36,9 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     data = dataclasses.replace(data, source=absolute(data.source), types=absolute(data.types))
     if Path(features.weights).expanduser().exists():  # Otherwise it names a Hub repository.
         features = dataclasses.replace(features, weights=absolute(features.weights))
+    model, blip2 = settings.model, settings.model.blip2
+    if blip2.checkpoint != RANDOM and Path(blip2.checkpoint).expanduser().exists():
+        blip2 = dataclasses.replace(blip2, checkpoint=absolute(blip2.checkpoint))
+        model = dataclasses.replace(model, blip2=blip2)
     train = dataclasses.replace(settings.train, start_from=absolute(settings.train.start_from))
-    return dataclasses.replace(settings, data=data, train=train, features=features)
+    return dataclasses.replace(settings, data=data, model=model, train=train, features=features)

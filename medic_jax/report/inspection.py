@@ -67,8 +67,10 @@ def _look_inside(
     model: ChangeCaptioner, before: jax.Array, after: jax.Array, tokens: jax.Array
 ) -> Inspection:
     memory, medic = model.look(before, after)
-    feature, routing, readout = medic or (None, None, None)
-    if feature is None:
+    mixture, routing, readout = medic or (None, None, None)
+    if mixture:
+        feature = mixture.dense()
+    else:
         encoding = model.encode(before, after, train=False)
         feature = jnp.concatenate([encoding.before, encoding.after], -1)
     addresses = None

@@ -98,7 +98,7 @@ class Ancestor:
         """For each of the grown model's `shapes`, a mask that broadcasts to it."""
         old, freeze = traverse_util.flatten_dict(self.params), self.settings.train.freeze
 
-        def mask(key: Key, leaf: Any) -> np.ndarray:
+        def mask(key: tuple[Any, ...], leaf: Any) -> np.ndarray:
             kept = key[:2] == _EXPERTS if freeze == "old_experts" else key[:2] != _ROUTER
             if freeze == "nothing" or not kept or key not in old:
                 return np.ones((1,) * leaf.ndim, bool)

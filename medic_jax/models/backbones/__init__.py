@@ -1,12 +1,20 @@
 """The models that MEDIC attaches to, by the name that `model.backbone` gives."""
 
 from medic_jax.errors import unknown_choice
+from medic_jax.models.backbones.blip2 import Blip2Idc
 from medic_jax.models.backbones.dirl import Dirl
 from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
+from medic_jax.models.backbones.scorer import Scorer
+from medic_jax.models.backbones.smart import Smart
 
 __all__ = ["BACKBONES", "Backbone", "Decoding", "Encoding", "Targets", "get_backbone"]
 
-BACKBONES: dict[str, type[Backbone]] = {"dirl": Dirl}
+BACKBONES: dict[str, type[Backbone]] = {
+    "dirl": Dirl,
+    "scorer": Scorer,
+    "smart": Smart,
+    "blip2idc": Blip2Idc,
+}
 
 
 def get_backbone(name: str) -> type[Backbone]:

@@ -10,6 +10,7 @@ from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
 from medic_jax.models.ops import Losses, caption_loss
+from medic_jax.models.products import Mixture
 from medic_jax.text import Tokenizer, Vocabulary
 
 
@@ -48,6 +49,11 @@ class Backbone(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @classmethod
+    def defaults_for(cls, sized: Mapping[str, Any]) -> Mapping[str, Any]:
+        """`defaults`, joined with values that were `sized` to a user's own dataset."""
+        return {**cls.defaults, **sized}
+
+    @classmethod
     def pixels(cls, settings: ModelSettings) -> tuple[int, int] | None:
         """The height and width at which it reads each image. None if it reads ResNet features."""
         return None
@@ -74,7 +80,7 @@ class Backbone(nn.Module):
         raise NotImplementedError
 
     def memory(
-        self, encoding: Encoding, medic_feature: jax.Array | None, *, train: bool
+        self, encoding: Encoding, medic_feature: Mixture | None, *, train: bool
     ) -> jax.Array:
         """What the decoder attends to [B, N, D], given MEDIC's feature [B, H, W, 2D], if any."""
         raise NotImplementedError

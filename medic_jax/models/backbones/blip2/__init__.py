@@ -1,0 +1,5 @@
+"""BLIP2IDC: a frozen BLIP-2 with LoRA adapters, which reads both images as one picture."""
+
+from medic_jax.models.backbones.blip2.backbone import RANDOM, Blip2Idc
+
+__all__ = ["RANDOM", "Blip2Idc"]

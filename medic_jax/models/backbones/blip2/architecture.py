@@ -1,0 +1,159 @@
+"""The sizes of a BLIP-2, from a Transformers `config.json` or from a run's settings."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from medic_jax.config.settings import ModelSettings
+
+RANDOM_IMAGE_SIZE = 64
+
+# A config may leave out any value that is Transformers' default.
+_DEFAULTS: Mapping[str, Mapping[str, int | float]] = {
+    "vision_config": {
+        "hidden_size": 1408,
+        "intermediate_size": 6144,
+        "num_hidden_layers": 39,
+        "num_attention_heads": 16,
+        "layer_norm_eps": 1e-6,
+        "image_size": 224,
+        "patch_size": 14,
+    },
+    "qformer_config": {
+        "hidden_size": 768,
+        "intermediate_size": 3072,
+        "num_hidden_layers": 12,
+        "num_attention_heads": 12,
+        "layer_norm_eps": 1e-12,
+        "cross_attention_frequency": 2,
+    },
+    "text_config": {
+        "hidden_size": 768,
+        "ffn_dim": 3072,
+        "num_hidden_layers": 12,
+        "num_attention_heads": 12,
+        "vocab_size": 50272,
+        "max_position_embeddings": 2048,
+        "bos_token_id": 2,
+    },
+}
+# Options of which only the default is implemented.
+_FIXED: Mapping[str, Mapping[str, Any]] = {
+    "vision_config": {"hidden_act": "gelu", "qkv_bias": True},
+    "qformer_config": {"hidden_act": "gelu", "position_embedding_type": "absolute"},
+    "text_config": {
+        "model_type": "opt",
+        "activation_function": "relu",
+        "do_layer_norm_before": True,
+        "_remove_final_layer_norm": False,
+        "enable_bias": True,
+        "layer_norm_elementwise_affine": True,
+        "tie_word_embeddings": True,
+    },
+}
+_OPT_EPSILON = 1e-5
+
+
+@dataclasses.dataclass(frozen=True)
+class Stack:
+    """The sizes of one of the three transformers."""
+
+    width: int
+    hidden: int
+    layers: int
+    heads: int
+    epsilon: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """All that shapes a BLIP-2.
+
+    Attributes:
+        cross_every: The Q-Former reads the picture in each layer whose index is a multiple of it.
+        words: The rows of OPT's embedding table, which may be more than its tokeniser has ids.
+        start: The id that begins a text. OPT ends a text with the same one.
+    """
+
+    vision: Stack
+    qformer: Stack
+    language: Stack
+    image_size: int
+    patch_size: int
+    queries: int
+    cross_every: int
+    words: int
+    positions: int
+    start: int
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The rows and columns of patches that each of the two images fills."""
+        side = self.image_size // self.patch_size
+        return side // 2, side
+
+    @classmethod
+    def for_random_weights(cls, settings: ModelSettings, words: int, start: int) -> "Architecture":
+        width, heads = settings.width, settings.heads
+        encoder = Stack(width, 4 * width, settings.encoder_layers, heads, 1e-6)
+        return cls(
+            vision=encoder,
+            qformer=encoder,
+            language=Stack(width, 4 * width, settings.decoder_layers, heads, _OPT_EPSILON),
+            image_size=RANDOM_IMAGE_SIZE,
+            patch_size=8,
+            queries=8,
+            cross_every=2,
+            words=words,
+            positions=2048,
+            start=start,
+        )
+
+    @classmethod
+    def from_config(cls, config: Any) -> "Architecture":
+        """Raises a `ValueError` that says what is wrong with `config`, or not supported."""
+        if (kind := config.get("model_type") if isinstance(config, dict) else None) != "blip-2":
+            raise ValueError(f"its model_type is {kind!r}, not 'blip-2'")
+        vision, qformer, text = (_section(config, name) for name in _DEFAULTS)
+        if text.get("word_embed_proj_dim") not in (None, text["hidden_size"]):
+            raise ValueError("text_config.word_embed_proj_dim differs from its hidden_size")
+        if vision["image_size"] % (2 * vision["patch_size"]):
+            raise ValueError("its picture does not split into two halves of whole patches")
+        return cls(
+            vision=_stack(vision, vision["intermediate_size"], vision["layer_norm_eps"]),
+            qformer=_stack(qformer, qformer["intermediate_size"], qformer["layer_norm_eps"]),
+            language=_stack(text, text["ffn_dim"], _OPT_EPSILON),
+            image_size=vision["image_size"],
+            patch_size=vision["patch_size"],
+            queries=_positive("num_query_tokens", config.get("num_query_tokens", 32), int),
+            cross_every=qformer["cross_attention_frequency"],
+            words=text["vocab_size"],
+            positions=text["max_position_embeddings"],
+            start=text["bos_token_id"],
+        )
+
+
+def _section(config: Mapping[str, Any], name: str) -> dict[str, Any]:
+    stated = config.get(name) or {}
+    if not isinstance(stated, dict):
+        raise ValueError(f"{name} is not a section")
+    for key, only in _FIXED[name].items():
+        if stated.get(key, only) != only:
+            raise ValueError(f"{name}.{key} is {stated[key]!r}, and only {only!r} is supported")
+    return stated | {
+        key: _positive(f"{name}.{key}", stated.get(key, default), type(default))
+        for key, default in _DEFAULTS[name].items()
+    }
+
+
+def _positive(key: str, value: Any, kind: type) -> Any:
+    if not (type(value) is kind and isinstance(value, int | float) and value > 0):
+        raise ValueError(f"{key} is {value!r}, not a positive {kind.__name__}")
+    return value
+
+
+def _stack(section: Mapping[str, Any], hidden: int, epsilon: float) -> Stack:
+    width, heads = section["hidden_size"], section["num_attention_heads"]
+    if width % heads:
+        raise ValueError(f"a hidden_size of {width} does not split into {heads} heads")
+    return Stack(width, hidden, section["num_hidden_layers"], heads, epsilon)

@@ -1,0 +1,96 @@
+"""BLIP-2: the ViT, the Q-Former and OPT, joined.
+
+A frozen weight's path, joined with dots, is its name in a Transformers checkpoint.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from medic_jax.errors import UserError
+from medic_jax.models.backbones.blip2.architecture import Architecture
+from medic_jax.models.backbones.blip2.layers import Frozen, Linear, Tuning
+from medic_jax.models.backbones.blip2.opt import Opt
+from medic_jax.models.backbones.blip2.qformer import QFormer
+from medic_jax.models.backbones.blip2.vit import Vit
+from medic_jax.models.layers import KeyValues
+
+_CACHE_POSITIONS = 4  # The axis of [B, K, layers, A, N, E].
+
+
+class Blip2(Frozen):
+    architecture: Architecture
+
+    def setup(self) -> None:
+        tuning, sizes = self.tuning, self.architecture
+        self.vision_model = Vit(tuning, sizes.vision, sizes.patch_size)
+        self.queries = self.weight("query_tokens", 1, sizes.queries, sizes.qformer.width)
+        self.qformer = QFormer(tuning, sizes.qformer, sizes.cross_every)
+        self.language_projection = Linear(tuning, sizes.language.width)
+        self.opt = Opt(tuning, sizes, name="language_model.model.decoder")
+
+    def __call__(self, pictures: jax.Array, tokens: jax.Array, *, train: bool) -> jax.Array:
+        """The logits [B, L, V] that follow `tokens` [B, L], for normalised pictures."""
+        return self.decode(self.see(pictures, train=train), tokens, train=train)[0]
+
+    def see(self, pictures: jax.Array, *, train: bool) -> jax.Array:
+        return self.vision_model(pictures, train=train)
+
+    def decode(
+        self, seen: jax.Array, tokens: jax.Array, *, train: bool
+    ) -> tuple[jax.Array, jax.Array]:
+        """Reads all of `tokens` [B, L] after the ViT's output `seen` [B, N, D].
+
+        Returns:
+            The logits, and OPT's attention to the queries times theirs to `seen` [B, L, N].
+        """
+        self._check_length(tokens.shape[1])
+        queries = self.architecture.queries
+        prompt, looked = self._prompt(seen, train=train)
+        x = jnp.concatenate([prompt, self.opt.embed(tokens)], 1)
+        states, _, attention = self.opt(x[:, None], train=train)
+        logits = self.opt.logits(states[:, 0, queries:])
+        return logits, attention[:, 0, queries:, :queries] @ looked
+
+    def prefill(self, seen: jax.Array, beams: int, length: int) -> tuple[KeyValues, KeyValues]:
+        """The queries' keys and values, which a pair's beams share, and an empty cache."""
+        self._check_length(length)
+        prompt, _ = self._prompt(seen, train=False)
+        context = self.opt(prompt[:, None], train=False).key_values
+        batch, _, layers, heads, _, width = context.keys.shape
+        empty = jnp.zeros((batch, beams, layers, heads, length, width), context.keys.dtype)
+        return context, KeyValues(empty, empty)
+
+    def step(
+        self, context: KeyValues, cache: KeyValues, tokens: jax.Array, position: jax.Array
+    ) -> tuple[jax.Array, KeyValues]:
+        def store(past: jax.Array, new: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_update_slice_in_dim(past, new, position, _CACHE_POSITIONS)
+
+        x, start = self.opt.embed(tokens[:, :, None]), self.architecture.queries + position
+        states, key_values, _ = self.opt(x, (context, cache), start, train=False)
+        return self.opt.logits(states[:, :, 0]), jax.tree.map(store, cache, key_values)
+
+    def _prompt(self, seen: jax.Array, *, train: bool) -> tuple[jax.Array, jax.Array]:
+        queries = jnp.tile(self.queries, (len(seen), 1, 1))
+        queries, looked = self.qformer(queries, seen, train=train)
+        return self.language_projection(queries), looked
+
+    def _check_length(self, length: int) -> None:
+        if length > (room := self.architecture.positions - self.architecture.queries):
+            raise UserError(
+                f"This BLIP-2 has positions for {room} tokens, and data.max_length is {length}. "
+                "Lower it."
+            )
+
+
+def frozen_shapes(architecture: Architecture, tuning: Tuning) -> dict[str, Any]:
+    """The tree of the `frozen` collection, with a shape and a type for each leaf."""
+
+    def init() -> Any:
+        pictures = jnp.zeros((1, architecture.image_size, architecture.image_size, 3))
+        network, tokens = Blip2(tuning, architecture, parent=None), jnp.zeros((1, 1), jnp.int32)
+        return network.init(jax.random.key(0), pictures, tokens, train=False)["frozen"]
+
+    return jax.eval_shape(init)
