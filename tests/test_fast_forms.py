@@ -34,7 +34,7 @@ def assert_same_function(fast, plain, inputs, tolerance=1e-5):
 
 
 @pytest.mark.parametrize("grid", [(14, 14), (8, 16), (1, 3), (5, 2)])
-@pytest.mark.parametrize("form", [convolution.winograd, convolution.narrow])
+@pytest.mark.parametrize("form", [convolution.winograd, convolution.unfolded, convolution.narrow])
 def test_convolutions(form, grid):
     assert_same_function(
         lambda x, kernel: form(x)(kernel),
@@ -59,6 +59,21 @@ def test_the_papers_routers_take_winograds_form_in_float32_alone():
 @pytest.mark.parametrize("shapes", [((7, 3), (3, 5)), ((7, 5), (5, 3)), ((2, 90, 4), (2, 4, 6))])
 def test_matmul(shapes):
     assert_same_function(products.matmul, jnp.matmul, normal(*shapes))
+
+
+@pytest.mark.parametrize("depth", [128, 130, 131])
+@pytest.mark.parametrize("rows", [1, 5])
+def test_the_few_rows_of_a_decoding_step(rows, depth):
+    x, kernel, words = normal((rows, depth), (depth, 6), (depth, 2))
+
+    @jax.jit
+    def fast(x, params):
+        params = products.for_loop(params, rows)()
+        return products.matmul(x, params["layer"]["kernel"]), params["words"]
+
+    product, same_words = fast(x, {"layer": {"kernel": kernel}, "words": words})
+    np.testing.assert_allclose(product, np.asarray(x) @ np.asarray(kernel), atol=1e-4)
+    np.testing.assert_array_equal(same_words, words)
 
 
 @pytest.mark.parametrize("shapes", [((7, 3), (7, 5)), ((7, 5), (7, 3))])

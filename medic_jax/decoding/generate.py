@@ -8,6 +8,7 @@ import jax
 from medic_jax.decoding.search import beam_search, greedy_search
 from medic_jax.models.captioner import ChangeCaptioner
 from medic_jax.models.medic import Routing
+from medic_jax.models.products import for_loop
 
 
 class Generated(NamedTuple):
@@ -31,9 +32,13 @@ def generate(
     `noise_seed` matters only to a model whose routers were given noise.
     """
     rngs = {"router_noise": jax.random.key(noise_seed)}
-    apply: Any = functools.partial(model.apply, variables, rngs=rngs)
-    context, cache, routing = apply(before, after, beam_size, length, method="prefill")
-    step = functools.partial(apply, context, method="step")
+    apply: Any = functools.partial(model.apply, rngs=rngs)
+    context, cache, routing = apply(variables, before, after, beam_size, length, method="prefill")
+    params = for_loop(variables["params"], rows=len(before) * beam_size)
+
+    def step(*arguments: Any) -> tuple[jax.Array, Any]:
+        return apply({**variables, "params": params()}, context, *arguments, method="step")
+
     ids = model.backbone.vocabulary.specials
     if beam_size == 1:
         return Generated(greedy_search(step, cache, len(before), length, ids), routing)

@@ -19,16 +19,16 @@ _SPAN = len(_POINTS) + 1
 _TILE = _SPAN - 2
 
 
-# With fewer cells in a batch, or fewer channels, transforming costs more than it saves.
-_WINOGRAD_FROM_CELLS, _WINOGRAD_FROM_CHANNELS = 1024, 512
+# With fewer cells in a batch, or fewer channels, rearranging costs more than it saves.
+_WINOGRAD_FROM_CELLS, _REARRANGE_FROM_CHANNELS = 1024, 512
 
 
 def wide(grid: jax.Array) -> Convolver:
     """The quickest way for kernels of many features. A GPU's library has its own."""
     *cells, channels = grid.shape
-    large = math.prod(cells) >= _WINOGRAD_FROM_CELLS and channels >= _WINOGRAD_FROM_CHANNELS
-    pays = large and hardware.is_cpu() and grid.dtype == jnp.float32
-    return winograd(grid) if pays else direct(grid)
+    if not hardware.is_cpu() or grid.dtype != jnp.float32 or channels < _REARRANGE_FROM_CHANNELS:
+        return direct(grid)
+    return winograd(grid) if math.prod(cells) >= _WINOGRAD_FROM_CELLS else unfolded(grid)
 
 
 def narrow(grid: jax.Array) -> Convolver:
@@ -55,6 +55,15 @@ def direct(grid: jax.Array) -> Convolver:
         padding="SAME",
         dimension_numbers=layout,
     )
+
+
+def unfolded(grid: jax.Array) -> Convolver:
+    """`direct` as one matrix product, with each cell's nine neighbours copied into its row."""
+    _, height, width, _ = grid.shape
+    padded = jnp.pad(grid, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    shifts = [padded[:, y : y + height, x : x + width] for y in range(3) for x in range(3)]
+    rows = jnp.concatenate(shifts, -1)
+    return lambda kernel: project(rows, kernel.reshape(-1, kernel.shape[-1]))
 
 
 def winograd(grid: jax.Array) -> Convolver:
