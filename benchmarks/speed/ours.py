@@ -80,15 +80,9 @@ def _shapes(model: ChangeCaptioner, size: Size) -> Any:
     return param_shapes(model, spec, {})
 
 
-def _compile(function: Any, *arguments: Any, **keywords: Any) -> dict[str, Any]:
-    """Traces and compiles a jitted function ahead of its first call."""
-    start = time.perf_counter()
-    compiled = function.lower(*arguments, **keywords).compile()
-    seconds = time.perf_counter() - start
-    return {"compile_seconds": seconds, "flops": (compiled.cost_analysis() or {}).get("flops")}
-
-
 class Ours(Side):
+    compiled: Any  # The program of the latest case.
+
     def describe(self) -> dict[str, Any]:
         libraries = ("jax", "jaxlib", "flax", "optax", "numpy")
         versions = {name: importlib.metadata.version(name) for name in libraries}
@@ -126,14 +120,14 @@ class Ours(Side):
             return state, metrics
 
         self.cases[case] = step
-        return _compile(train_step, state, *arguments, **static)
+        return self._compile(train_step, state, *arguments, **static)
 
     def caption(self, case: str, pairs: int, dtype: str, use_medic: bool = True) -> dict[str, Any]:
         model, length = build(self.size, dtype, use_medic), self.size.length
         before, after, *_ = as_batch(Inputs.load(self.folder, pairs))
         arguments = (model, {"params": self._params(model)}, before, after)
         self.cases[case] = lambda: np.asarray(generate(*arguments, length=length).tokens)
-        return _compile(generate, *arguments, length=length)
+        return self._compile(generate, *arguments, length=length)
 
     def resnet(self, case: str, images: int) -> dict[str, Any]:
         network, side = ResNet(ARCHITECTURES[case]), self.size.image
@@ -141,7 +135,7 @@ class Ours(Side):
         shapes = jax.eval_shape(network.init, jax.random.key(0), pixels)
         variables, apply = jax.device_put(weights.draw(shapes)), jax.jit(network.apply)
         self.cases[case] = lambda: apply(variables, pixels)
-        return _compile(apply, variables, pixels)
+        return self._compile(apply, variables, pixels)
 
     def product(self, case: str, library: str, dtype: str) -> dict[str, Any]:
         side = self.size.matrix
@@ -157,6 +151,13 @@ class Ours(Side):
         if jax.default_backend() == "cpu":
             return super().peak_bytes()
         return jax.devices()[0].memory_stats()["peak_bytes_in_use"]
+
+    def _compile(self, function: Any, *arguments: Any, **keywords: Any) -> dict[str, Any]:
+        """Traces and compiles a jitted function ahead of its first call."""
+        start = time.perf_counter()
+        self.compiled = function.lower(*arguments, **keywords).compile()
+        seconds, costs = time.perf_counter() - start, self.compiled.cost_analysis() or {}
+        return {"compile_seconds": seconds, "flops": costs.get("flops")}
 
     def _params(self, model: ChangeCaptioner) -> Any:
         """The seeded weights. DIRL alone takes the part of them that it has room for."""
