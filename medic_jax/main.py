@@ -91,8 +91,9 @@ def _explain(error: Exception) -> str | None:
         return f"Cannot write {target}: {cause}. Make room on that disk, and run the command again."
     if exhaustion.out_of_memory(error):
         return (
-            "Memory ran out. Lower eval.batch_size or features.batch_size, or, in a new --workdir, "
-            f"train.batch_size.\n{str(error)[:300]}"
+            "Memory ran out. Set model.remat=True or train.features_on_device=never, or lower "
+            "eval.batch_size or features.batch_size. In a new --workdir, you can also raise "
+            f"train.micro_batches or lower train.batch_size.\n{str(error)[:300]}"
         )
     return str(error) if isinstance(error, OSError) else None
 
