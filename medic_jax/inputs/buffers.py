@@ -6,8 +6,10 @@ import weakref
 
 import numpy as np
 
-# JAX's CPU backend takes over an array without a copy only if it starts on such a boundary.
-_ALIGNMENT = 64
+from medic_jax.inputs.row_reader import BLOCK
+
+# Direct reads need it, and JAX's CPU backend needs 64 bytes to take over an array without a copy.
+_ALIGNMENT = BLOCK
 
 
 class BufferPool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from medic_jax import files
 from medic_jax.inputs.buffers import BufferPool
+from medic_jax.inputs.row_reader import outgrows_memory, read_rows
 from medic_jax.prefetch import prefetch
 from medic_jax.progress import progress_bar
 
@@ -48,12 +49,17 @@ class FeatureCache:
         self.feature_shape = extractor.feature_shape
         self.row_bytes = 2 * int(np.prod(extractor.feature_shape))
         self._rows: dict[str, int] = {}
+        self._in_use = (
+            0  # The most images asked about at once. The file may hold other datasets too.
+        )
         self._buffers = BufferPool(most_idle=64)
 
     def missing(self, digests: Iterable[str]) -> list[str]:
         with files.turn_at(self.folder):
             self._recover()
-        return [digest for digest in dict.fromkeys(digests) if digest not in self._rows]
+        distinct = dict.fromkeys(digests)
+        self._in_use = max(self._in_use, len(distinct))
+        return [digest for digest in distinct if digest not in self._rows]
 
     def require_space(self, splits: Iterable[Iterable[str]]) -> None:
         """Refuses to begin unless the disk can hold what the cache lacks of all `splits`."""
@@ -74,15 +80,9 @@ class FeatureCache:
     def read(self, digests: Sequence[str]) -> np.ndarray:
         """The features [len(digests), H, W, C]. Only these rows enter memory."""
         features = self._buffers.empty((len(digests), *self.feature_shape), np.float16)
-        offsets = [self._rows[digest] * self.row_bytes for digest in digests]
-        with self._rows_file.open("rb", buffering=0) as file:
-            if hasattr(os, "posix_fadvise"):  # The disk then works on all of them at once.
-                for offset in offsets:
-                    os.posix_fadvise(file.fileno(), offset, self.row_bytes, os.POSIX_FADV_WILLNEED)
-            for row, offset in zip(features, offsets, strict=True):
-                file.seek(offset)
-                if file.readinto(row.data) != self.row_bytes:
-                    raise OSError(f"{self._rows_file} was cut short. Run the command again.")
+        rows = [self._rows[digest] for digest in digests]
+        direct = outgrows_memory(self._in_use * self.row_bytes)
+        read_rows(self._rows_file, rows, features, direct=direct)
         return features
 
     def _recover(self) -> None:
