@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 from pathlib import Path
-from typing import Any
 
 from medic_jax import devices, files, hosts
 from medic_jax.datasets.loading import get_builder, load_dataset
@@ -38,7 +37,8 @@ class Trial:
 
 def evaluate_run(workdir: Path, trial: Trial, moved: Moved = Moved()) -> ScoredRun:
     """Scores a run's best checkpoint."""
-    run, trained = RunFolder(workdir), TrainedModel.load(workdir, moved)
+    run = RunFolder(workdir)
+    trained = TrainedModel.read(run, moved)
     if trial.router_noise and trained.model.medic is None:
         raise UserError(f"{workdir} has no MEDIC, and so no router to add noise to.")
     with run.claim():
@@ -47,9 +47,10 @@ def evaluate_run(workdir: Path, trial: Trial, moved: Moved = Moved()) -> ScoredR
 
 def reopen_run(workdir: Path, split: str = "test", moved: Moved = Moved()) -> ScoredRun:
     """A run with its captions of `split`, which is scored only if it never has been."""
-    run, trained = RunFolder(workdir), TrainedModel.load(workdir, moved)
+    run = RunFolder(workdir)
+    trained = TrainedModel.read(run, moved)
     dataset, features = _open_data(run, trained, split)
-    results = _read_results(run, trained)
+    results = run.read_results(trained.step)
     if split not in results or run.is_imported():  # Its scores may be of any pairs.
         with run.claim():
             return assess(run, trained, dataset, features, Trial(split))
@@ -100,7 +101,7 @@ def assess(
     if not hosts.is_first():  # The first host has every caption, and scores them alone.
         return ScoredRun(run, trained, captioned, split.images, features, {}, name)
     if not trained.stands_in:  # The folder keeps the scores of its own best checkpoint.
-        if run.results.exists() and not _read_results(run, trained):
+        if run.results.exists() and not run.read_results(trained.step):
             run.clear_scores()
         files.write_json(run.predictions(name), captioned.to_json())
         files.write_json(run.references(trial.split), captioned.references_json())
@@ -114,7 +115,7 @@ def assess(
         nearest = nearest_records(split.records, dataset.splits["train"].records, features)
         scored["baseline"] = copy_captions(trained.spec, split.records, nearest).overall()
     results = {
-        **_read_results(run, trained),
+        **run.read_results(trained.step),
         "parameters": count_parameters(trained.params),
         "vocabulary_size": len(trained.spec.vocabulary),
         "step": trained.step,
@@ -139,9 +140,3 @@ def _caption(
         batch_size=trained.settings.eval.batch_size,
         beam_size=trial.beam_size or trained.settings.eval.beam_size,
     )
-
-
-def _read_results(run: RunFolder, trained: TrainedModel) -> dict[str, Any]:
-    """The stored results, unless they are of a checkpoint that has since been damaged."""
-    results = files.read_json(run.results) if run.results.exists() else {}
-    return results if results.get("step") == trained.step else {}

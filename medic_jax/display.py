@@ -31,17 +31,17 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str
     )
 
 
+def escape_markdown(text: str) -> str:
+    return _one_line(_MARKDOWN_SPECIAL.sub(r"\\\g<0>", text), indent="&emsp;")
+
+
 def format_markdown(
     header: Sequence[str], rows: Sequence[Sequence[str]], notes: Sequence[str] = ()
 ) -> str:
     """A pipe table, with a paragraph below it for each note."""
-
-    def escaped(text: str) -> str:
-        return _one_line(_MARKDOWN_SPECIAL.sub(r"\\\g<0>", text), indent="&emsp;")
-
-    top, *body = [f"| {' | '.join(map(escaped, row))} |" for row in (header, *rows)]
+    top, *body = [f"| {' | '.join(map(escape_markdown, row))} |" for row in (header, *rows)]
     lines = [top, "|---|" + "--:|" * (len(header) - 1), *body]
-    return "\n\n".join(["\n".join(lines), *map(escaped, notes)])
+    return "\n\n".join(["\n".join(lines), *map(escape_markdown, notes)])
 
 
 def format_latex(
@@ -66,9 +66,13 @@ def format_latex(
 
 
 def format_csv(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    return "\n".join(map(format_csv_row, (header, *rows)))
+
+
+def format_csv_row(row: Sequence[object]) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     output = io.StringIO()
-    csv.writer(output, lineterminator="\n").writerows(map(_inert, row) for row in (header, *rows))
+    csv.writer(output, lineterminator="\n").writerow(map(_inert, row))
     return output.getvalue().removesuffix("\n")
 
 

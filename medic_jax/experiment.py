@@ -12,11 +12,13 @@ import numpy as np
 from medic_jax import devices, hosts
 from medic_jax.assessment import Trial, assess
 from medic_jax.config.checks import flatten
+from medic_jax.config.incidental import PATHS
 from medic_jax.config.settings import Settings
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
 from medic_jax.errors import UserError
 from medic_jax.evaluation.splits import caption_split
+from medic_jax.familiarity import Familiar
 from medic_jax.files import fingerprint
 from medic_jax.inputs.batches import training_batches
 from medic_jax.inputs.device_features import DeviceFeatures
@@ -33,13 +35,12 @@ from medic_jax.training.learner import Learner
 from medic_jax.training.loop import train
 from medic_jax.training.run_folder import RunFolder
 from medic_jax.training.trained_model import TrainedModel
+from medic_jax.training.trained_pairs import record_trained_pairs
 
 logger = logging.getLogger(__name__)
 
 # A shorter run is over too soon for a forecast to be worth its steps.
 FORECAST_FROM_STEPS = 100
-# Each host may keep its own copy of these.
-_HOST_PATHS = ("data.source", "data.types", "features.weights")
 
 
 def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
@@ -49,7 +50,7 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
     """
     # Whatever can fail quickly comes before the long work.
     run = RunFolder(workdir)
-    alike = {key: value for key, value in flatten(settings).items() if key not in _HOST_PATHS}
+    alike = {key: value for key, value in flatten(settings).items() if key not in PATHS}
     hosts.require_same(alike, "Run the same command on every host.")
     if hosts.is_first():
         run.check_settings(settings)
@@ -65,7 +66,7 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
         dataset = load_dataset(builder, settings.seed)
         spec = _specify(dataset, extractor, settings)
         spec = ancestor.grow(spec) if ancestor else spec
-        _begin(run, settings, spec, dataset)
+        _begin(run, settings, spec, dataset, ancestor)
         learner = Learner.build(settings, spec, ancestor)
         features = FeatureCache(extractor)
         features.require_space(split.images for split in dataset.splits.values())
@@ -74,6 +75,9 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
             _forecast(learner, settings, dataset, extractor, features)
         for name, split in dataset.splits.items():
             features.add(split.images, settings.features.batch_size, name)
+        # The mean colour of a picture says too little of it.
+        if hosts.is_first() and "pixels" not in spec.extractor:
+            Familiar.measure(_training_images(dataset), features.read).write(run.familiar)
         on_device = trained_steps < settings.train.steps and _fits(
             learner, settings, dataset, features
         )
@@ -86,7 +90,9 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
         return scored
 
 
-def _begin(run: RunFolder, settings: Settings, spec: ModelSpec, dataset: Dataset) -> None:
+def _begin(
+    run: RunFolder, settings: Settings, spec: ModelSpec, dataset: Dataset, ancestor: Ancestor | None
+) -> None:
     """Records the run, and makes sure that every host has its data and sees its folder."""
     if jax.process_count() > 1:
         facts = {
@@ -94,9 +100,11 @@ def _begin(run: RunFolder, settings: Settings, spec: ModelSpec, dataset: Dataset
             for name, split in dataset.splits.items()
         }
         facts["the extractor or the vocabulary"] = fingerprint(spec.to_json())
+        facts["the weights of train.start_from"] = ancestor.digest() if ancestor else ""
         hosts.require_same(facts, "Give every host the same data and weights.")
     if hosts.is_first():
-        run.begin(settings, spec, dataset)
+        run.begin(settings, spec, dataset, ancestor.digest() if ancestor else None)
+        record_trained_pairs(run, dataset, settings.train.start_from)
     hosts.require_shared(run.config)
 
 

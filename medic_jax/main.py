@@ -1,4 +1,4 @@
-"""Change captioning with MEDIC. With no command, it trains: medic --config=configs/demo.py"""
+"""Change captioning with MEDIC. With no command, it trains: medic --config=demo"""
 
 import argparse
 import io
@@ -13,6 +13,7 @@ from medic_jax.commands import (
     caption,
     compare,
     evaluate,
+    export,
     extend,
     host_arguments,
     import_checkpoint,
@@ -20,6 +21,7 @@ from medic_jax.commands import (
     prepare,
     report,
     score,
+    serve,
     sweep,
     train,
 )
@@ -40,6 +42,8 @@ COMMANDS = {
     "sweep": sweep,
     "import": import_checkpoint,
     "extend": extend,
+    "export": export,
+    "serve": serve,
 }
 
 

@@ -79,6 +79,7 @@ def _key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.casefold())
 
 
+UNTYPED = Taxonomy(("change",), has_no_change=False)
 CLEVR = Taxonomy(changes=("color", "texture", "add", "drop", "move"), asymmetric=("add", "drop"))
 SPOT_THE_DIFF = Taxonomy(changes=("add", "drop", "move"), asymmetric=("add", "drop"))
 IMAGE_EDITING_REQUEST = Taxonomy(

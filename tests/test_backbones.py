@@ -232,3 +232,28 @@ def test_the_backbone_in_the_docs_trains_and_captions():
     assert tokens[:, 0].tolist() == [START] * 3
     assert (tokens[:, 1] != PAD).any()
     assert routing.probabilities.shape == (3, 6)
+
+
+@pytest.mark.parametrize("backbone", ["dirl", "scorer", "smart", "blip2idc"])
+def test_every_backbone_takes_several_types_for_a_pair(backbone):
+    blip2 = dataclasses.replace(tiny.SETTINGS.blip2, checkpoint="random")
+    settings = dataclasses.replace(tiny.SETTINGS, backbone=backbone, blip2=blip2, decoder_layers=1)
+    taxonomy = dataclasses.replace(CLEVR, multi_change=True)
+    model = build_model(settings, LossSettings(), taxonomy, tiny.SPEC.vocabulary)
+    batch, frozen = tiny.batch([0, 2]), model.load_frozen()
+    batch.labels[0, 3] = True
+    if size := model.backbone.pixels(settings):
+        before, after = np.random.default_rng(0).uniform(0, 255, (2, 2, *size, 3))
+        batch = batch._replace(before=before, after=after)
+    spec = dataclasses.replace(tiny.SPEC, feature_shape=batch.before.shape[1:])
+    params = tiny.random_like(param_shapes(model, spec, frozen), 0, scale=0.2)
+
+    @jax.jit
+    def run(variables):
+        result = model.apply(variables, batch, train=False)
+        return result.medic.routing.type_logits, result.losses
+
+    logits, losses = jax.device_get(run({**frozen, "params": params}))
+    signed = np.where(batch.labels[:, :5], logits, -logits)
+    assert losses["type"] == pytest.approx(np.logaddexp(0, -signed).mean(), rel=1e-4)
+    assert np.isfinite(list(losses.values())).all()

@@ -60,6 +60,16 @@ def compare(capsys):
     return compare
 
 
+def test_the_seeds_of_an_extension_are_one_system(make_run, compare):
+    runs = []
+    for seed, parent in enumerate(["/no_add/seed0", "/no_add/seed1", "/no_color/seed2"]):
+        runs.append(run := make_run(str(seed), right=seed, seed=seed, remat=bool(seed)))
+        stored = files.read_json(run / "config.json")
+        stored["config"]["train"]["start_from"] = parent
+        files.write_json(run / "config.json", stored)
+    assert [len(row["runs"]) for row in compare(*runs, "--json")["rows"]] == [2, 1]
+
+
 def test_runs_that_differ_only_in_seed_are_one_system(make_run, compare):
     result = compare(
         make_run("a", right=2, seed=1, use_medic=False),

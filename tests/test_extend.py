@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 
 import jax
 import numpy as np
@@ -13,10 +14,11 @@ from test_runs import SMOKE, medic, refusal
 from medic_jax import files
 from medic_jax.config.flags import load_config
 from medic_jax.config.settings import OptimizerSettings
+from medic_jax.datasets.records import SPLITS, Dataset, Record, Split
 from medic_jax.errors import UserError
 from medic_jax.models.captioner import build_model, count_parameters
 from medic_jax.resolve import resolve
-from medic_jax.taxonomy import CLEVR, Taxonomy
+from medic_jax.taxonomy import CLEVR, UNTYPED, Taxonomy
 from medic_jax.text import Vocabulary
 from medic_jax.training.ancestor import Ancestor
 from medic_jax.training.checkpoints import Checkpoints
@@ -24,6 +26,7 @@ from medic_jax.training.optimizer import build_optimizer, only_where
 from medic_jax.training.run_folder import RunFolder
 from medic_jax.training.step import TrainState, param_shapes
 from medic_jax.training.trained_model import TrainedModel
+from medic_jax.training.trained_pairs import record_trained_pairs
 from medic_jax.vision.extractor import Extractor
 
 NO_ADD = Taxonomy(("color", "texture", "drop", "move"), ("drop",))
@@ -106,6 +109,44 @@ def test_data_with_nothing_new_or_other_features_is_refused():
         ancestor.grow(dataclasses.replace(tiny.SPEC, extractor={"architecture": "resnet50"}))
 
 
+@pytest.mark.parametrize("backbone", ["scorer", "smart"])
+def test_other_backbones_grow_by_the_new_words_and_type_alone(backbone):
+    ancestor, spec, params = grown("old", f"model.backbone={backbone}")
+    masks = ancestor.trainable(params, spec.taxonomy)
+    free = jax.tree.map(lambda mask, x: np.broadcast_to(mask, x.shape).sum(), masks, params)
+    for part in (lambda tree: tree["backbone"], lambda tree: tree["medic"]["experts"]):
+        added = count_parameters(part(params)) - count_parameters(part(ancestor.params))
+        assert sum(jax.tree.leaves(part(free))) == added > 0
+
+
+def test_untyped_pairs_and_single_changes_never_alter_the_taxonomy():
+    def grow(freeze, old, taxonomy):
+        settings = smoke_settings("train.start_from=old", f"train.freeze={freeze}")
+        return Ancestor(settings, old, {}).grow(dataclasses.replace(OLD, taxonomy=taxonomy))
+
+    assert grow("nothing", OLD, UNTYPED).taxonomy == NO_ADD
+    with pytest.raises(UserError, match="pairs of one type, or of none"):
+        grow("old", OLD, UNTYPED)
+    several = dataclasses.replace(OLD, taxonomy=dataclasses.replace(NO_ADD, multi_change=True))
+    with pytest.raises(UserError, match=r"Set data\.multi_change=True"):
+        grow("old", several, CLEVR)
+
+
+def test_scoring_on_an_ancestors_training_pairs_is_pointed_out(tmp_path, caplog):
+    def record(folder, start_from="", **splits):
+        pairs = {
+            name: Split(tuple(Record(x, (), (), x, x) for x in splits.get(name, "")), {})
+            for name in SPLITS
+        }
+        record_trained_pairs(RunFolder(tmp_path / folder), Dataset(CLEVR, "", pairs), start_from)
+
+    record("first", train="abc", test="d")
+    record("second", str(tmp_path / "first"), train="e", test="d")
+    assert not caplog.text
+    record("third", str(tmp_path / "second"), train="c", test="ade")
+    assert "2 of the 3 test pairs were training pairs" in caplog.text
+
+
 @pytest.fixture(scope="module")
 def without_add(tmp_path_factory):
     """A run of the smoke config that left a type out. Its weights are random."""
@@ -122,7 +163,7 @@ def without_add(tmp_path_factory):
     return run.path, params
 
 
-def test_the_command_leaves_the_old_experts_bit_identical(without_add):
+def test_the_command_leaves_the_old_experts_bit_identical(without_add, tmp_path, capsys):
     path, old = without_add
     short = ["--config.train.steps=10", "--config.optimizer.weight_decay=0.1"]
     results = medic("extend", f"--model={path}", *short)
@@ -138,6 +179,13 @@ def test_the_command_leaves_the_old_experts_bit_identical(without_add):
     )
     routers = [tree["medic"]["router"]["change"]["hidden"]["kernel"] for tree in (new, old)]
     assert not np.array_equal(*routers)
+
+    again = "extend", f"--model={shutil.copytree(path, tmp_path / 'moved')}", *short
+    assert medic(*again, f"--workdir={extended}") == results
+    with Checkpoints(RunFolder(tmp_path / "moved").checkpoints) as checkpoints:
+        other = jax.tree.map(np.negative, old)
+        checkpoints.save(TrainState(np.int32(50), other, {"count": np.zeros(1)}), 2.0)
+    assert "started from other weights" in refusal(capsys, *again, f"--workdir={extended}")
 
 
 def test_the_command_refuses_mistakes(without_add, tmp_path, capsys):

@@ -135,6 +135,12 @@ def test_every_command_works_with_experts_of_no_known_taxonomy(medic, tmp_path, 
     assert "already in use" in capsys.readouterr().err
 
 
+def test_a_plain_backbone_may_be_scored_on_several_changes(vectors, tmp_path):
+    release = Release(vectors / "dirl.safetensors", tmp_path)
+    assert release.import_("--config.data.multi_change=True") == 0
+    assert TrainedModel.load(release.run).spec.taxonomy.multi_change
+
+
 def test_one_expert_needs_no_router(medic):
     medic.keep_experts(1)
     del medic.encoder["expert_module_no_change.key_memory"]

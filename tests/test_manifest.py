@@ -262,3 +262,13 @@ def test_the_config_is_sized_to_the_data_unless_overridden(folder):
     assert settings(ROWS, "--config.train.steps=7").train.steps == 7
     with pytest.raises(UserError, match=r"data\.source=pairs\.csv"):
         resolve(load_config(CUSTOM))
+
+
+def test_several_changes_bring_their_further_types_and_full_stops(folder):
+    rows = [{**row, "caption": "a van. a dent. a door"} for row in ROWS]
+    (folder / "pairs.csv").write_text(table(rows), encoding="utf-8")
+    (folder / "types.json").write_text('{"p0": ["add", "dent"]}')
+    flags = {"source": folder / "pairs.csv", "types": folder / "types.json", "multi_change": True}
+    data = resolve(load_config(CUSTOM, [f"--config.data.{k}={v}" for k, v in flags.items()])).data
+    assert data.max_length == 10
+    assert "dent" in read_collection(data).typing.taxonomy.names

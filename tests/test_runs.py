@@ -210,7 +210,7 @@ def test_caption_gives_what_the_run_predicted(released, tmp_path, capsys):
     expected = read(run / "predictions/test.json")[0]
     before, after = (source / side / "7999.png" for side in ("bef", "aft"))
     record = medic("caption", before, after, f"--model={run}")
-    assert list(record) == ["before", "after", *list(expected)[1:]]
+    assert list(record) == ["before", "after", *list(expected)[1:], "unfamiliar"]
     assert (record["caption"], record["change_type"]) == (
         expected["caption"],
         expected["change_type"],

@@ -169,6 +169,22 @@ def test_only_an_unfinished_run_is_taken_up_again(trainer, sweep, workdir, lost)
     assert trainer.trained[2:] == ["dirl/seed0"]
 
 
+def test_a_run_is_not_finished_before_its_patience_or_its_parent_is(trainer, sweep, workdir):
+    flags = "--config.train.patience=5", "--config.model.remat=True"
+    caveats = sweep("s14", flags[0])["results"][0]["comparison"]["caveats"]
+    assert "These runs depart from their config: train.patience=5." in caveats
+    first, parent = list(trainer.trained), "dirl+medic,data.leave_out=add,train.patience=5/seed0"
+    stopped = RunFolder(workdir / "smoke" / parent)
+    (stopped.checkpoints / "40").rename(stopped.checkpoints / "10")
+    stopped.metrics.write_text('{"step": 10, "validation_CIDEr": 1}\n')
+    trainer.trained.clear()
+    sweep("s14", flags[0])
+    assert (trainer.trained[0], len(trainer.trained)) == (parent, 2)
+
+    sweep("s14", *flags)  # Saving memory makes no new run.
+    assert set(trainer.trained) == set(first)
+
+
 def test_an_edited_config_is_refused_before_anything_trains(trainer, sweep, tmp_path):
     (config := tmp_path / "smoke.py").write_text(Path(SMOKE).read_text().replace("1e-2", "1e-3"))
     sweep("s16")

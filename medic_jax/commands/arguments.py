@@ -30,7 +30,8 @@ def add_config(parser: argparse.ArgumentParser) -> None:
         "--config",
         required=True,
         metavar="FILE",
-        help="a file such as configs/demo.py; change a setting with --config.train.steps=100",
+        help="a file, or one of ours by name, such as demo; change a setting with "
+        "--config.train.steps=100",
     )
     parser.set_defaults(overrides=[])
 
@@ -51,6 +52,11 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", type=path, help="the dataset, if it has moved")
     parser.add_argument("--types", type=path, metavar="FILE", help="data.types, if it has moved")
     add_weights(parser)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    about = "a run such as runs/demo, an exported model, or its Hugging Face name"
+    parser.add_argument("--model", required=True, metavar="DIR", help=about)
 
 
 def add_weights(parser: argparse.ArgumentParser) -> None:

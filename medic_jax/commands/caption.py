@@ -1,65 +1,141 @@
-"""Say what changed between two images, or in each pair of a manifest."""
+"""Say what changed between two images, two folders of images, or each pair of a manifest."""
 
 import argparse
-import json
+import collections
+import contextlib
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
-from medic_jax.commands import arguments
+from medic_jax import files
+from medic_jax.commands import arguments, caption_formats
 from medic_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from medic_jax.api import Captioner
+
+logger = logging.getLogger(__name__)
+
+_BATCH_SIZE = 16
+
+
+class _Pair(NamedTuple):
+    names: tuple[str, str]
+    paths: tuple[Path, Path]
+    fault: str = ""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("before", nargs="?", metavar="BEFORE", help="the earlier image")
-    parser.add_argument("after", nargs="?", metavar="AFTER", help="the later image")
-    parser.add_argument(
-        "--pairs", type=arguments.path, metavar="FILE", help="a manifest; prints JSON Lines"
+    add = parser.add_argument
+    add("before", nargs="?", metavar="BEFORE", help="the earlier image, or a folder of them")
+    add("after", nargs="?", metavar="AFTER", help="the later image, or a folder with equal names")
+    add("--pairs", type=arguments.path, metavar="FILE", help="a manifest")
+    arguments.add_model(parser)
+    add(
+        "--format",
+        choices=caption_formats.FORMATS,
+        help="(default: by --output's suffix, or else text for one pair and jsonl for several)",
     )
-    parser.add_argument("--model", required=True, metavar="DIR", help="a run, such as runs/demo")
+    add("--output", type=arguments.path, metavar="FILE", help="a new file (default: print)")
+    add("--heat_maps", type=arguments.path, metavar="DIR", help="a new folder for the pictures")
     arguments.add_weights(parser)
     arguments.add_beam_size(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.pairs and not args.before:
-        return _caption_manifest(args)
-    if args.after and not args.pairs:
-        return _caption_pair(args)
-    raise UserError("Give two images, BEFORE and AFTER, or else --pairs=FILE.")
+    pairs, alone = _list_pairs(args)
+    form = _choose_format(args, alone)
+    if args.output and args.output.is_file():
+        raise UserError(f"{args.output} exists. Delete it, or name another with --output.")
+    if args.heat_maps:
+        files.check_vacant(args.heat_maps, "--heat_maps")
+
+    from medic_jax.api import UNFAMILIAR, Captioner
+
+    captioner = Captioner.load(args.model, weights=args.weights)
+    types, counts = captioner.taxonomy.names, collections.Counter[str]()
+    with _open(args.output, form) as output:
+        if form == "csv":
+            print(caption_formats.csv_header(types), file=output)
+        for record in _records(captioner, pairs, args):
+            line = caption_formats.format_record(record, form, types, alone=alone)
+            print(line, file=output, flush=True)
+            counts.update(key for key in ("error", "unfamiliar") if record.get(key))
+
+    if counts["unfamiliar"]:
+        share = "" if alone else f"{counts['unfamiliar']:,} of {len(pairs):,} pairs are flagged. "
+        logger.warning("%s%s", share, UNFAMILIAR)
+    if counts["error"]:
+        logger.warning("%d of %d pairs could not be read.", counts["error"], len(pairs))
+    return 1 if counts["error"] else 0
 
 
-def _caption_pair(args: argparse.Namespace) -> int:
-    from medic_jax.images import load_image
+def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
+    """The pairs, and whether they are just the two images on the command line."""
+    if not (args.after and not args.pairs) and not (args.pairs and not args.before):
+        raise UserError("Give two images or two folders, BEFORE and AFTER, or else --pairs=FILE.")
+    paths = (arguments.path(args.before), arguments.path(args.after)) if args.after else None
+    if paths and not all(path.is_dir() for path in paths):
+        from medic_jax.images import load_image
 
-    before, after = load_image(args.before), load_image(args.after)
+        for path in paths:  # Before the model is loaded.
+            load_image(path)
+        return [_Pair((args.before, args.after), paths)], True
 
-    from medic_jax.api import Captioner
+    from medic_jax.datasets.manifest import pair_folders, read_manifest
 
-    prediction = Captioner.load(args.model, weights=args.weights)(
-        before, after, beam_size=args.beam_size
+    entries = pair_folders(paths) if paths else read_manifest(args.pairs, needs_captions=False)
+    if not entries:
+        raise UserError(
+            f"There are no images in {args.pairs or ' and '.join(map(str, paths or ()))}."
+        )
+    return [
+        _Pair(e.names, e.paths, "" if all(e.names) else f"{e.place} does not name both images.")
+        for e in entries
+    ], False
+
+
+def _choose_format(args: argparse.Namespace, alone: bool) -> str:
+    if args.json and args.format not in (None, "jsonl"):
+        raise UserError(f"--json and --format={args.format} disagree. Give one of them.")
+    by_suffix = args.output and caption_formats.BY_SUFFIX.get(args.output.suffix.lower())
+    return "jsonl" if args.json else args.format or by_suffix or ("text" if alone else "jsonl")
+
+
+def _open(path: Path | None, form: str) -> contextlib.AbstractContextManager[TextIO]:
+    if path is None:
+        return contextlib.nullcontext(sys.stdout)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Without the mark, Excel reads UTF-8 as Windows-1252.
+    encoding = "utf-8-sig" if form == "csv" else "utf-8"
+    return path.open("w", encoding=encoding, errors="backslashreplace")
+
+
+def _records(
+    captioner: "Captioner", pairs: list[_Pair], args: argparse.Namespace
+) -> Iterator[dict[str, Any]]:
+    outcomes = captioner.attempt(
+        (pair.paths for pair in pairs if not pair.fault),
+        batch_size=min(_BATCH_SIZE, 1 << (len(pairs) - 1).bit_length()),  # Few shapes to compile.
+        beam_size=args.beam_size,
+        heat_maps=bool(args.heat_maps),
     )
-    if args.json:
-        print(json.dumps({"before": args.before, "after": args.after, **vars(prediction)}))
-        return 0
-    print(prediction.caption)
-    if prediction.type_probabilities:
-        ranked = sorted(prediction.type_probabilities.items(), key=lambda item: -item[1])
-        print("routers:", ", ".join(f"{name} {share:.0%}" for name, share in ranked))
-    return 0
+    for number, pair in enumerate(pairs, 1):
+        outcome = UserError(pair.fault) if pair.fault else next(outcomes)
+        record = {"before": pair.names[0], "after": pair.names[1]}
+        if isinstance(outcome, UserError):
+            yield {**record, "error": str(outcome)}
+            continue
+        record |= outcome.to_json()
+        if outcome.heat_maps is not None:
+            from medic_jax.pictures import draw_pair
 
-
-def _caption_manifest(args: argparse.Namespace) -> int:
-    from medic_jax.datasets.manifest import read_manifest
-
-    entries = read_manifest(args.pairs, needs_captions=False)
-
-    from medic_jax.api import Captioner
-
-    captioner, status = Captioner.load(args.model, weights=args.weights), 0
-    for entry in entries:
-        try:
-            if not all(entry.names):
-                raise UserError(f"{entry.place} does not name both of its images.")
-            said = vars(captioner(*entry.paths, beam_size=args.beam_size))
-        except UserError as error:
-            said, status = {"error": str(error)}, 1
-        print(json.dumps({"before": entry.names[0], "after": entry.names[1], **said}), flush=True)
-    return status
+            stem = re.sub(r"[^\w-]", "_", pair.paths[1].stem)[:40]
+            picture = args.heat_maps / f"{number:0{len(str(len(pairs)))}}_{stem}.png"
+            args.heat_maps.mkdir(parents=True, exist_ok=True)
+            draw_pair(*pair.paths, outcome.heat_maps).save(picture)
+            record["picture"] = str(picture)
+        yield record

@@ -2,20 +2,19 @@
 
 import argparse
 import dataclasses
+from pathlib import Path
 
 from medic_jax.commands import arguments, host_arguments, train
 from medic_jax.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--model", type=arguments.path, required=True, metavar="DIR", help="the trained run"
-    )
+    arguments.add_model(parser)
     parser.add_argument(
         "--config",
         metavar="FILE",
         help="the new data and how to train on it (default: the run's own, with no type left "
-        "out); change a setting with --config.train.steps=100",
+        "out); change a setting with --config.train.steps=1000",
     )
     parser.add_argument(
         "--workdir", type=arguments.path, metavar="DIR", help="the new run (default: DIR_extended)"
@@ -28,20 +27,23 @@ def run(args: argparse.Namespace) -> int:
     from medic_jax.config import base
     from medic_jax.config.flags import apply_overrides, load_config
     from medic_jax.resolve import resolve
-    from medic_jax.training.run_folder import RunFolder
+    from medic_jax.training.locating import is_repository, locate_model
 
-    old = dataclasses.asdict(RunFolder(args.model).read_settings())
+    folder = locate_model(args.model)
+    old = dataclasses.asdict(folder.read_settings())
     if args.config:
         config = load_config(args.config)
         config.update({"model": old["model"], "features": old["features"]})
+        config.data.multi_change |= old["data"]["multi_change"]
     else:
         config = base.get_config()
         config.update(old)
         config.data.leave_out = config.data.reassign = ""
-    config.train.start_from, config.train.freeze = str(args.model), "old"
+    config.train.start_from, config.train.freeze = str(folder.path), "old"
     settings = resolve(apply_overrides(config, args.overrides))
 
-    source = args.model.resolve()
+    source = Path("runs", Path(args.model).name) if is_repository(args.model) else folder.path
+    source = source.resolve()
     workdir = args.workdir or source.with_name(f"{source.name}_extended")
     if workdir.resolve() == source:
         raise UserError("The extended model is a new run. Name another folder with --workdir.")

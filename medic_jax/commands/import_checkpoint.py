@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from medic_jax import files
 from medic_jax.commands import arguments
 
 
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     from medic_jax.importing.snapshot import Snapshot
     from medic_jax.models.captioner import count_parameters
 
-    importer.check_vacant(args.workdir)
+    files.check_vacant(args.workdir, "--workdir")
     snapshot = Snapshot.read(args.checkpoint)
     if args.config:
         config = flags.load_config(args.config, args.overrides)

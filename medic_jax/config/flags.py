@@ -7,6 +7,7 @@ from pathlib import Path
 from absl import flags
 from ml_collections import config_dict, config_flags
 
+from medic_jax.config.shipped import shipped_config
 from medic_jax.errors import UserError, unknown_choice
 
 _PREFIXES = ("--config.", "--noconfig.")
@@ -16,7 +17,7 @@ _SYNTAX = "Write overrides as --config.key=value."
 def load_config(path: str, overrides: Sequence[str] = ()) -> config_dict.ConfigDict:
     """Runs a config file's `get_config`, and applies overrides such as `--config.seed=1`.
 
-    In `FILE:TEXT`, the text is an argument for `get_config`.
+    `path` may be the name of one of ours. In `FILE:TEXT`, the text is an argument for `get_config`.
     """
     return apply_overrides(_run_file(*path.split(":", 1)), overrides)
 
@@ -43,8 +44,10 @@ def apply_overrides(
 
 
 def _run_file(path: str, *arguments: str) -> config_dict.ConfigDict:
+    if path.isidentifier() and not Path(path).is_file():
+        path = str(shipped_config(path))
     if not Path(path).is_file():
-        raise UserError(f"There is no config file {path}. Try --config=configs/demo.py.")
+        raise UserError(f"There is no config file {path}. Try one of ours, as in --config=demo.")
     try:
         get_config = runpy.run_path(path).get("get_config")
         config = get_config(*arguments) if get_config else None

@@ -87,7 +87,11 @@ def _read_folders(
             f"{source} should hold manifest.csv, or else before/, after/ and captions.csv with the "
             "columns id and caption. Or name the manifest file itself."
         )
-    folders = [inside[name][0] for name in names]
+    return pair_folders([inside[name][0] for name in names], captions)
+
+
+def pair_folders(folders: Sequence[Path], captions: Path | None = None) -> list[Entry]:
+    """Pairs the images of two folders by name. One without a partner still gets its entry."""
     by_id = [_images_by_id(folder) for folder in folders]
 
     def find(side: int, name: str, place: str) -> Path:
@@ -99,7 +103,8 @@ def _read_folders(
     rows = list(_rows(captions, ("id", "caption"))) if captions else []
     listed = {id_key(_folded(_text(row, "id", place))) for place, row in rows}
     unlisted = {key: paths[0] for side in by_id[::-1] for key, paths in side.items()}
-    rows += [(str(path), {"id": path.name}) for key, path in unlisted.items() if key not in listed]
+    others = sorted((path for key, path in unlisted.items() if key not in listed), key=_name)
+    rows += [(str(path), {"id": path.name}) for path in others]
     entries = []
     for place, row in rows:
         if not (name := _text(row, "id", place)):
@@ -107,6 +112,10 @@ def _read_folders(
         paths = find(0, name, place), find(1, name, place)
         entries.append(_entry(place, row, (str(paths[0]), str(paths[1])), paths))
     return entries
+
+
+def _name(path: Path) -> str:
+    return _folded(path.name)
 
 
 def _images_by_id(folder: Path) -> dict[str, list[Path]]:

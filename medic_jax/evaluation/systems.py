@@ -2,12 +2,14 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from medic_jax.caption_files import read_captions
 from medic_jax.config.checks import flatten
+from medic_jax.config.incidental import EXTRA_SCORES, MANNER
 from medic_jax.errors import UserError, abridge
 from medic_jax.evaluation.answer_key import AnswerKey, read_answer_key
 from medic_jax.evaluation.matching import match_predictions
@@ -17,15 +19,7 @@ from medic_jax.labeling.type_map import id_key
 from medic_jax.training.run_folder import RunFolder
 
 # Runs that differ in no other setting are repeats of one system.
-_INCIDENTAL = (
-    "seed",
-    "data.source",
-    "train.log_every",
-    "features.batch_size",
-    "eval.batch_size",
-    "eval.meteor",
-    "eval.baseline",
-)
+_INCIDENTAL = ("seed", "data.source", *MANNER, *EXTRA_SCORES)
 _IN_METHOD_NAME = ("model.backbone", "model.use_medic")
 
 
@@ -167,10 +161,18 @@ def _describe(source: Source, everyone: Sequence[Source]) -> str:
     if not source.settings:
         namesakes = {other.path for other in everyone if other.path.stem == source.path.stem}
         return source.path.stem if len(namesakes) == 1 else str(source.path)
-    alike = [other for other in everyone if other.settings and other.method == source.method]
+    alike = [
+        _unseeded(other) for other in everyone if other.settings and other.method == source.method
+    ]
     details = [
         f"{key}={value}"
-        for key, value in source.settings.items()
-        if key not in _INCIDENTAL and any(other.settings[key] != value for other in alike)
+        for key, value in _unseeded(source).items()
+        if key not in _INCIDENTAL and any(other[key] != value for other in alike)
     ]
     return ", ".join([source.method, *details])
+
+
+def _unseeded(source: Source) -> dict[str, Any]:
+    """Its settings. The seeds of an extension start from folders such as seed0 and seed1."""
+    parent = re.sub(r"(seed[-_=]?)\d+", r"\1N", source.settings["train.start_from"])
+    return {**source.settings, "train.start_from": parent}

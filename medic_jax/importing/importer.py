@@ -1,12 +1,13 @@
 """Builds our model around a snapshot, and writes it as a run."""
 
+import dataclasses
 import logging
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from medic_jax import files
 from medic_jax.config.settings import DataSettings, Settings
 from medic_jax.datasets.loading import get_builder
 from medic_jax.datasets.registry import BUILDERS
@@ -56,6 +57,8 @@ def import_model(
         taxonomy = name_experts(experts, architecture.has_no_change, taxonomy, types)
     elif types:
         raise UserError(f"{snapshot.path} has no experts to name. Leave out --types.")
+    else:  # The released MEDIC picks one type, but a plain backbone has no router.
+        taxonomy = dataclasses.replace(taxonomy, multi_change=settings.data.multi_change)
     spec = ModelSpec(
         vocabulary=vocabulary,
         taxonomy=taxonomy,
@@ -71,22 +74,12 @@ def import_model(
     return TrainedModel(settings, spec, model, params, snapshot.step, frozen)
 
 
-def check_vacant(workdir: Path) -> None:
-    if workdir.exists() and (not workdir.is_dir() or any(workdir.iterdir())):
-        raise UserError(f"{workdir} is already in use. Name a new folder with --workdir.")
-
-
 def write_run(trained: TrainedModel, origin: str, workdir: Path) -> None:
-    """Makes `workdir` in one step, which fails if anything has appeared in it."""
-    workdir = workdir.resolve()
-    workdir.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".import-", dir=workdir.parent) as scratch:
-        draft = RunFolder(Path(scratch, "run"))
+    with files.new_folder(workdir, "--workdir") as folder:
+        draft = RunFolder(folder)
         draft.record_import(trained.settings, trained.spec, origin)
         with Checkpoints(draft.checkpoints) as checkpoints:
             checkpoints.save_params(trained.step, trained.params)
-        check_vacant(workdir)
-        draft.path.rename(workdir)
 
 
 def _settle(config: ConfigDict, architecture: Architecture) -> Settings:

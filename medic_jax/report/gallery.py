@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
+from medic_jax.decoding.inspection import heat_maps
 from medic_jax.images import load_image
 from medic_jax.report.study import Study
 from medic_jax.report.verdicts import Verdict
@@ -73,7 +74,7 @@ def _pictures(studies: Sequence[Study], rows: Iterable[int]) -> dict[int, dict[s
     images = first.scored.images
     is_stored = first.scored.trained.spec.extractor.get("stored")
     places = {row: place for place, row in enumerate(first.selection.inspected)}
-    heat = [_heat_maps(study) for study in studies]
+    heat = [heat_maps(study.inspection) for study in studies]
     chosen, size, read = {}, 0, 0
     for row in rows:
         record = first.verdicts[row].record
@@ -88,19 +89,6 @@ def _pictures(studies: Sequence[Study], rows: Iterable[int]) -> dict[int, dict[s
         read += sum(map(len, sources))
         chosen[row] = pictures
     return chosen
-
-
-def _heat_maps(study: Study) -> dict[str, np.ndarray]:
-    """The run's maps [B, H, W] on a scale of 0 to 1."""
-    maps = {}
-    if (odds := study.inspection.change_map) is not None:
-        # One scale for all pairs, so that a pair without evidence of change stays dark.
-        strong = np.percentile(odds.max((1, 2)), 75)
-        maps["router"] = np.clip(odds / max(strong, 1), 0, 1)
-    if (attention := study.inspection.attention_map) is not None:
-        excess = np.maximum(attention - attention.mean((1, 2), keepdims=True), 0)
-        maps["decoder"] = excess / np.maximum(excess.max((1, 2), keepdims=True), 1e-6)
-    return maps
 
 
 def _grid(values: np.ndarray) -> dict[str, Any]:

@@ -1,29 +1,14 @@
-"""What happens inside a model as it captions a pair. No label can reach this."""
+"""Looks into a model at the pairs that it was scored on."""
 
-import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from medic_jax import devices
+from medic_jax.decoding.inspection import Inspection, inspect_batch
 from medic_jax.inputs.batches import feature_batches
-from medic_jax.models.captioner import ChangeCaptioner
 from medic_jax.report.scored_run import ScoredRun
-
-_CHANGE_LOGITS = ("medic", "router", "change", "logits")
-
-
-class Inspection(NamedTuple):
-    """Arrays for a batch of pairs. What a model does not have is None."""
-
-    embedding: Any  # [B, C]: the experts' mixed output, or without MEDIC the paired feature.
-    addresses: Any  # [B, T, S]: how much each expert read each slot, as a mean over the grid.
-    change_map: Any  # [B, H, W]: the change router's log-odds; their mean is its verdict.
-    attention_map: Any  # [B, H, W]: the decoder's attention, as a mean over the caption.
 
 
 def inspect_run(scored: ScoredRun, rows: Sequence[int]) -> Inspection:
@@ -42,46 +27,3 @@ def inspect_run(scored: ScoredRun, rows: Sequence[int]) -> Inspection:
         for (before, after), words in zip(pairs, np.split(tokens, len(tokens) // size), strict=True)
     ]
     return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(rows)], *batches)
-
-
-@functools.partial(jax.jit, static_argnames="model")
-def inspect_batch(
-    model: ChangeCaptioner, variables: Any, before: jax.Array, after: jax.Array, tokens: jax.Array
-) -> Inspection:
-    """Inspects pairs of features [B, H, W, C], whose captions are `tokens` [B, L]."""
-
-    def is_change_logits(module: nn.Module, method: str) -> bool:
-        return module.path == _CHANGE_LOGITS and method == "__call__"
-
-    apply: Any = functools.partial(model.apply, variables)
-    inspection, captured = apply(
-        before, after, tokens, method=_look_inside, capture_intermediates=is_change_logits
-    )
-    if not (leaves := jax.tree.leaves(captured)):
-        return inspection
-    logits = leaves[0].astype(jnp.float32)
-    return inspection._replace(change_map=logits[..., 1] - logits[..., 0])
-
-
-def _look_inside(
-    model: ChangeCaptioner, before: jax.Array, after: jax.Array, tokens: jax.Array
-) -> Inspection:
-    memory, medic = model.look(before, after)
-    mixture, routing, readout = medic or (None, None, None)
-    if mixture:
-        feature = mixture.dense()
-    else:
-        encoding = model.encode(before, after, train=False)
-        feature = jnp.concatenate([encoding.before, encoding.after], -1)
-    addresses = None
-    if routing and readout and model.backbone.settings.medic.experts == "memory":
-        addresses = readout.addresses.mean(2).swapaxes(0, 1)
-
-    # Position i writes token i + 1, so it counts only if that token is part of the caption.
-    attention = model.backbone.decode(memory, tokens, train=False).attention[:, :-1]
-    written = tokens[:, 1:] != model.backbone.vocabulary.specials.pad
-    written = written.at[:, 0].set(True)  # Where the end id also pads, an empty caption has none.
-    looked = attention.mean(1, dtype=jnp.float32, where=written[..., None])
-    _, height, width, _ = feature.shape
-    on_grid = looked.reshape(-1, height, width) if looked.shape[1] == height * width else None
-    return Inspection(feature.mean((1, 2), dtype=jnp.float32), addresses, None, on_grid)

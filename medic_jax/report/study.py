@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from medic_jax.decoding.inspection import Inspection
 from medic_jax.report import experts
-from medic_jax.report.inspection import Inspection, inspect_run
+from medic_jax.report.inspection import inspect_run
 from medic_jax.report.scored_run import ScoredRun
 from medic_jax.report.verdicts import Verdict, judge, worst_first
 

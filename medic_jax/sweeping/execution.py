@@ -1,5 +1,6 @@
 """Finishing a sweep's runs, so that one failure costs no other run."""
 
+import dataclasses
 import gc
 import logging
 from collections.abc import Callable, Sequence
@@ -24,7 +25,11 @@ Launcher = Callable[[Sequence[Run]], Failures]
 
 def finish_all(runs: Sequence[Run], launch: Launcher) -> Failures:
     """Launches what is unfinished in waves, each run in a later wave than its parent."""
-    waiting = {run.folder: run for run in runs if not run.is_finished()}
+    waiting: dict[Path, Run] = {}
+    for planned in runs:  # Parents come first.
+        run = dataclasses.replace(planned, suspect=planned.parent in waiting)
+        if not run.is_finished():
+            waiting[run.folder] = run
     logger.info("%d of %d runs are already finished.", len(runs) - len(waiting), len(runs))
     _check(list(waiting.values()))
     failures: Failures = {}

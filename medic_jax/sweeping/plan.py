@@ -9,6 +9,7 @@ from typing import Any
 
 from medic_jax.config.checks import flatten
 from medic_jax.config.flags import load_config
+from medic_jax.config.incidental import EXTRA_SCORES, MANNER, PATHS
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.evaluation.published import method_name
@@ -20,17 +21,7 @@ from medic_jax.sweeping.table import Arm, Table, leaves
 logger = logging.getLogger(__name__)
 
 _METHOD = ("model.backbone", "model.use_medic")
-# Given for a whole sweep, these make no new runs. A run itself checks what moved files hold.
-_INCIDENTAL = (
-    "data.source",
-    "data.types",
-    "features.weights",
-    "features.batch_size",
-    "train.log_every",
-    "eval.batch_size",
-    "eval.baseline",
-    "eval.meteor",
-)
+_INCIDENTAL = (*PATHS, *MANNER, *EXTRA_SCORES)  # Given for a whole sweep, they make no new runs.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,12 +36,17 @@ class Group:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """A table on one config, whose runs and results lie in `folder`."""
+    """A table on one config, whose runs and results lie in `folder`.
+
+    Attributes:
+        overrides: The user's, for all arms, that change what is learnt.
+    """
 
     table: Table
     config: str
     folder: Path
     groups: Sequence[Group]
+    overrides: Mapping[str, Any]
 
 
 class _Base:
@@ -94,7 +90,8 @@ def make_plans(
         base = _Base(each, flags)
         _check_given(base.given, table, several_configs=len(configs) > 1)
         folder = workdir.absolute() / naming.config_folder(each)
-        plans.append(Plan(table, each, folder, _groups(table, base, seeds, folder)))
+        overrides = {key: value for key, value in base.given.items() if key not in _INCIDENTAL}
+        plans.append(Plan(table, each, folder, _groups(table, base, seeds, folder), overrides))
     return plans
 
 

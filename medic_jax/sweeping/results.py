@@ -51,6 +51,8 @@ def compare_arms(
         if extra in _RECORDED:
             comparison = _with_recorded(comparison, groups, extra)
     caveats = [*lineup.warnings, *comparison.caveats]
+    if given := ", ".join(f"{key}={value}" for key, value in plan.overrides.items()):
+        caveats.insert(0, f"These runs depart from their config: {given}.")
     if gaps:
         caveats.insert(0, f"Incomplete: the table lacks the failed runs of {'; '.join(gaps)}.")
     return dataclasses.replace(comparison, caveats=caveats)

@@ -7,6 +7,7 @@ from typing import Any
 
 from medic_jax import files
 from medic_jax.config.settings import Settings
+from medic_jax.training.metrics_log import validations_since_best
 from medic_jax.training.run_folder import RunFolder
 
 
@@ -18,6 +19,7 @@ class Run:
         overrides: What turns `config` into `settings`, by dotted key.
         parent: The folder of a run that must finish first.
         router_noises: The deviations of the noisy tests that follow the plain one.
+        suspect: Whether its parent is being trained again, so that its folder proves nothing.
     """
 
     folder: Path
@@ -26,6 +28,7 @@ class Run:
     settings: Settings
     parent: Path | None = None
     router_noises: tuple[float, ...] = ()
+    suspect: bool = False
 
     def commands(self) -> list[list[str]]:
         """The arguments of each `medic` command that the run consists of."""
@@ -39,10 +42,14 @@ class Run:
         """Whether its training command has run to the end. No model or data is read."""
         run, plan = RunFolder(self.folder), self.settings.train
         return (
-            run.report.is_file()
+            not self.suspect
+            and run.report.is_file()
             and self.is_tested()
             and run.read_settings() == self.settings
-            and (plan.patience > 0 or run.saved_steps() >= plan.steps)
+            and (
+                (step := run.saved_steps()) >= plan.steps
+                or 0 < plan.patience <= validations_since_best(run.metrics, step)
+            )
         )
 
     def is_tested(self, router_noise: float = 0.0) -> bool:

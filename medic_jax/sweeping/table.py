@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from medic_jax import files
+from medic_jax.config.shipped import shipped, shipped_config
 from medic_jax.errors import UserError, unknown_choice
 
 EXTRAS = ("per_type", "parameters", "routing")
@@ -59,7 +60,7 @@ def paper_tables() -> dict[str, Path]:
     def order(path: Path) -> tuple[bool, int, str]:
         return not path.stem.startswith("s"), len(path.stem), path.stem
 
-    return {path.stem: path for path in sorted(_shipped("launch").glob("*.toml"), key=order)}
+    return {path.stem: path for path in sorted(shipped("launch").glob("*.toml"), key=order)}
 
 
 def find_table(argument: str) -> Table:
@@ -171,14 +172,5 @@ def _config(name: str, beside: Path) -> str:
     """A `.py` file is found from the table's folder; any other name is one of our configs."""
     if name.partition(":")[0].endswith(".py"):
         return str(beside / Path(name).expanduser())
-    known = {path.stem: path for path in sorted(_shipped("configs").glob("*.py"))}
-    if name not in known:
-        raise unknown_choice("config", name, known)
-    path = known[name]
+    path = shipped_config(name)
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-
-
-def _shipped(folder: str) -> Path:
-    """A wheel has the folder inside the package, and a checkout has it alongside."""
-    package = Path(__file__).parents[1]
-    return package / folder if (package / folder).is_dir() else package.parent / folder

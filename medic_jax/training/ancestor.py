@@ -1,6 +1,7 @@
 """The run that training starts from: how its model grows, and what of it stays fixed (0.K)."""
 
 import dataclasses
+import hashlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,9 +16,9 @@ from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.files import fingerprint
 from medic_jax.model_spec import ModelSpec
-from medic_jax.taxonomy import Taxonomy
+from medic_jax.taxonomy import UNTYPED, Taxonomy
 from medic_jax.text import Tokenizer, Vocabulary
-from medic_jax.training.trained_model import TrainedModel
+from medic_jax.training.trained_model import Moved, TrainedModel
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ _MAY_DIFFER = (
     "feature_dropout",
     "dtype",
     "remat",
+    "blip2.checkpoint",  # Loading compares its digest.
     "medic.intra_margin",
     "medic.inter_margin",
 )
@@ -46,7 +48,8 @@ class Ancestor:
     @classmethod
     def load(cls, settings: Settings) -> "Ancestor":
         path = Path(settings.train.start_from)
-        trained = TrainedModel.load(path)
+        moved = settings.model.blip2.checkpoint if settings.model.backbone == "blip2idc" else ""
+        trained = TrainedModel.load(path, Moved(weights=moved))
         old, new = flatten(trained.settings.model), flatten(settings.model)
         differences = [
             f"\n  model.{key} was {old[key]!r}, and is now {value!r}"
@@ -63,14 +66,22 @@ class Ancestor:
             )
         return cls(settings, trained.spec, jax.device_get(trained.params))
 
+    def digest(self) -> str:
+        leaves = jax.tree.leaves(self.params)
+        return fingerprint([hashlib.sha256(leaf.tobytes()).hexdigest() for leaf in leaves])
+
     def grow(self, data: ModelSpec) -> ModelSpec:
         """The spec that `data` asks for, with every type and word that the ancestor knows."""
         old, name = self.spec, self.settings.train.start_from
-        comparable = not (old.extractor.get("stored") or data.extractor.get("stored"))
+        comparable = not old.extractor.get("stored")  # What made those is unknown.
         if old.feature_shape != data.feature_shape or (
             comparable and fingerprint(old.extractor) != fingerprint(data.extractor)
         ):
             raise UserError(f"{name} was trained on other features. Use these: {old.extractor}.")
+        if old.taxonomy.multi_change and not data.taxonomy.multi_change:
+            raise UserError(f"{name} names several changes at once. Set data.multi_change=True.")
+        if data.taxonomy.names == UNTYPED.names != old.taxonomy.names:
+            data = self._without_labels(data)
         taxonomy = _join_types(old.taxonomy, data.taxonomy)
         added = [kind for kind in taxonomy.names if kind not in old.taxonomy.names]
         if not added and self.settings.train.freeze != "nothing":
@@ -80,12 +91,31 @@ class Ancestor:
             )
         if absent := [kind for kind in old.taxonomy.names if kind not in data.taxonomy.names]:
             message = "The data has no pairs of %s, so the router will forget them."
+            if absent[0] == "type_0":
+                message += " Experts get their names from `medic import --types`."
             logger.warning(message, ", ".join(absent))
         vocabulary = _join_words(old.vocabulary, data.vocabulary)
         words = len(vocabulary) - len(old.vocabulary)
         types = ", ".join(added) or "none"
         logger.info("Starting from %s. New types: %s. New words: %d.", name, types, words)
         return dataclasses.replace(data, taxonomy=taxonomy, vocabulary=vocabulary)
+
+    def _without_labels(self, data: ModelSpec) -> ModelSpec:
+        """For data whose pairs have no types, or all the same one."""
+        train = self.settings.train
+        if train.freeze != "nothing":
+            raise UserError(
+                "A router cannot learn a new type from pairs of one type, or of none. Add typed "
+                f"pairs of those that {train.start_from} knows: "
+                f"{', '.join(self.spec.taxonomy.names)}."
+            )
+        if self.settings.model.use_medic:
+            logger.warning(
+                "%s keeps its MEDIC, but without types its routers are not trained, so do not "
+                "trust their verdicts.",
+                train.start_from,
+            )
+        return dataclasses.replace(data, taxonomy=self.spec.taxonomy)
 
     def graft(self, fresh: Any, taxonomy: Taxonomy) -> Any:
         """The `fresh` weights of the grown model, with the ancestor's in their places."""

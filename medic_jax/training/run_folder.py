@@ -1,53 +1,36 @@
 """The folder of a run: what lies where, and whether a command may continue in it."""
 
 import contextlib
-import dataclasses
-import importlib.metadata
-import platform
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import filelock
 
-from medic_jax import files, hosts
-from medic_jax.config.checks import flatten, freeze
-from medic_jax.config.settings import ModelSettings, Settings
+from medic_jax import files
+from medic_jax.config.checks import flatten
+from medic_jax.config.incidental import MANNER, PATHS
+from medic_jax.config.settings import Settings
 from medic_jax.datasets.records import Dataset, Split
 from medic_jax.errors import UserError
 from medic_jax.model_spec import ModelSpec
+from medic_jax.training.model_folder import ModelFolder
 from medic_jax.training.saved import steps_in
-
-if TYPE_CHECKING:
-    from medic_jax.models.backbones import Backbone
 
 FORMAT_VERSION = 1
 
-_PACKAGES = ("medic-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
-# Files may move, because `begin` checks what they hold.
-_PATHS = ("data.source", "data.types", "features.weights", "model.blip2.checkpoint")
-_MAY_CHANGE = (
-    "train.steps",
-    "train.log_every",
-    "train.checkpoint_every",
-    *_PATHS,
-    # How the work is done, not what it is. A run that ran out of memory needs these to go on.
-    "features.batch_size",
-    "eval.batch_size",
-    "train.features_on_device",
-    "model.remat",
-)
+_MAY_CHANGE = ("train.steps", "train.checkpoint_every", *PATHS, *MANNER)
 _ELSEWHERE = "Start a new run with --workdir=ANOTHER_FOLDER"
 
 
-class RunFolder:
+class RunFolder(ModelFolder):
+    format_version = FORMAT_VERSION
+
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.config = path / "config.json"
-        self.model = path / "model.json"
+        super().__init__(path)
         self.metrics = path / "metrics.jsonl"
+        self.trained_pairs = path / "trained_pairs.txt"
         self.checkpoints = path / "checkpoints"
-        self.results = path / "results.json"
         self.report = path / "report.html"
 
     def predictions(self, name: str) -> Path:
@@ -59,7 +42,7 @@ class RunFolder:
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
         """Makes the folder, and keeps other writers out of it. The first host does so for all."""
-        if not hosts.is_first():
+        if not _is_first_host():
             yield
             return
         self.path.mkdir(parents=True, exist_ok=True)
@@ -78,7 +61,15 @@ class RunFolder:
         """Refuses a folder that holds something else, or a run with other settings."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file. {_ELSEWHERE}.")
-        ours = [self.model, self.metrics, self.checkpoints, self.results, self.report]
+        ours = [
+            self.model,
+            self.familiar,
+            self.trained_pairs,
+            self.metrics,
+            self.checkpoints,
+            self.results,
+            self.report,
+        ]
         ours += [self.predictions("test").parent, self.references("test").parent]
         if not self.config.exists():
             if taken := [path.name for path in ours if path.exists()]:
@@ -105,8 +96,14 @@ class RunFolder:
                 f"{settings.train.steps}. {_ELSEWHERE}."
             )
 
-    def begin(self, settings: Settings, spec: ModelSpec, dataset: Dataset) -> None:
-        """Records the run, unless it would continue on other data than it began with."""
+    def begin(
+        self, settings: Settings, spec: ModelSpec, dataset: Dataset, ancestor: str | None = None
+    ) -> None:
+        """Records the run, unless it would continue on other data than it began with.
+
+        Args:
+            ancestor: The digest of the weights that it starts from.
+        """
         self.check_settings(settings)  # Another process may have trained here since the first look.
         learnt = [dataset.splits[name].records for name in ("train", "validation")]
         multi = spec.taxonomy.multi_change
@@ -121,6 +118,11 @@ class RunFolder:
         }
         if self.saved_steps():
             stored = self._read(self.model)
+            if stored.get("ancestor") != ancestor:
+                raise UserError(
+                    f"{self.path} started from other weights than train.start_from now gives. "
+                    f"{_ELSEWHERE}."
+                )
             if files.fingerprint(model) != files.fingerprint({k: stored.get(k) for k in model}):
                 raise UserError(
                     "The training data, the validation data or the extractor's weights have "
@@ -129,31 +131,20 @@ class RunFolder:
         model["contents"] = _contents(dataset)
         if self.saved_steps() and stored.get("contents") not in (None, model["contents"]):
             old, new = flatten(self.read_settings()), flatten(settings)
-            if moved := [key for key in _PATHS if old[key] != new[key]]:
+            if moved := [key for key in PATHS if old[key] != new[key]]:
                 raise UserError(
                     f"{', '.join(moved)} now names other pairs, captions or types than "
                     f"{self.path} had. {_ELSEWHERE}, or use the old files to resume."
                 )
         model["pairs"] = {name: _pairs(split) for name, split in dataset.splits.items()}
-        self._record(settings, model)
+        self._record(settings, model | ({"ancestor": ancestor} if ancestor else {}))
 
     def record_import(self, settings: Settings, spec: ModelSpec, origin: str) -> None:
         """Records a model that other code trained, and saved in the file called `origin`."""
-        model = {"format_version": FORMAT_VERSION, "imported_from": origin, **spec.to_json()}
-        self._record(settings, model)
+        self._record(settings, {"imported_from": origin, **spec.to_json()})
 
     def is_imported(self) -> bool:
         return self.model.is_file() and "imported_from" in self._read(self.model)
-
-    def _record(self, settings: Settings, model: dict[str, Any]) -> None:
-        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
-        config = {
-            "format_version": FORMAT_VERSION,
-            "config": dataclasses.asdict(settings),
-            "versions": {"python": platform.python_version(), **versions},
-        }
-        files.write_json(self.config, config)
-        files.write_json(self.model, model)
 
     def check_pairs(self, name: str, split: Split) -> None:
         """Refuses other pairs than the run's own, since it may have been trained on some."""
@@ -167,52 +158,30 @@ class RunFolder:
 
     def clear_scores(self) -> None:
         """Removes what describes the present weights, before training replaces them."""
-        if not hosts.is_first():
+        if not _is_first_host():
             return
         for path in (self.results, self.report, *self.predictions("test").parent.glob("*.json")):
             path.unlink(missing_ok=True)
 
-    def read_settings(self) -> Settings:
-        stored = self._read(self.config).get("config", {})
-        # A setting that is newer than the run takes its default.
-        backbone = _backbone(stored.get("model", {}).get("backbone", "dirl"))
-        return freeze(stored, backbone.defaults)
-
-    def read_spec(self, settings: ModelSettings) -> ModelSpec:
-        stored, backbone = self._read(self.model), _backbone(settings.backbone)
-        try:
-            vocabulary = backbone.stored_tokenizer(settings, stored["vocabulary"])
-            return ModelSpec.from_json(stored, vocabulary)
-        except (KeyError, TypeError, ValueError) as error:
-            raise UserError(f"{self.model} is damaged ({error!r}). Restore it.") from error
-
     def _read(self, path: Path) -> dict[str, Any]:
-        if not path.is_file():
+        stored = super()._read(path)
+        if stored.get("kind") == "export":
             raise UserError(
-                f"{self.path} is not a run: it has no {path.name}. Name the folder that a "
-                "training command made, such as runs/demo after `make demo`."
-            )
-        stored = files.read_json(path)
-        version = stored.get("format_version") if isinstance(stored, dict) else None
-        if not isinstance(version, int):
-            raise UserError(f"{path} was not written by medic-jax. Name another folder.")
-        if version > FORMAT_VERSION:
-            raise UserError(
-                f"{path} has format {version}, and this medic-jax reads up to {FORMAT_VERSION}. "
-                "Upgrade medic-jax."
+                f"{self.path} is an exported model, not a run. `caption`, `serve` and `extend` "
+                "take it as --model. For this command, name another folder."
             )
         return stored
+
+
+def _is_first_host() -> bool:
+    from medic_jax import hosts  # `compare` reads runs without JAX.
+
+    return hosts.is_first()
 
 
 def _contents(dataset: Dataset) -> str:
     records = [record for split in dataset.splits.values() for record in split.records]
     return files.fingerprint([(r.captions, r.caption_types, r.before, r.after) for r in records])
-
-
-def _backbone(name: str) -> "type[Backbone]":
-    from medic_jax.models.backbones import get_backbone  # `compare` reads runs without JAX.
-
-    return get_backbone(name)
 
 
 def _pairs(split: Split) -> str:

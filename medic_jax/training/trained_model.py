@@ -1,7 +1,8 @@
-"""A run's chosen weights, with all that is needed to use them."""
+"""A model's chosen weights, with all that is needed to use them."""
 
 import dataclasses
 import logging
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,10 @@ from medic_jax.files import fingerprint
 from medic_jax.inputs.sources import ImageReader, open_image_reader
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner, build_model
-from medic_jax.training.checkpoints import restore_best
+from medic_jax.training.export_folder import ExportFolder
+from medic_jax.training.locating import locate_model
+from medic_jax.training.model_folder import ModelFolder
 from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.step import param_shapes
 
 logger = logging.getLogger(__name__)
 
@@ -60,16 +62,29 @@ class TrainedModel:
         return {**self.frozen, "params": self.params}
 
     @classmethod
-    def load(cls, path: Path, moved: Moved = Moved()) -> "TrainedModel":
-        """The checkpoint of the run at `path` that scored best on validation."""
-        run = RunFolder(path)
-        settings = moved.apply(run.read_settings())
-        spec = run.read_spec(settings.model)
-        if not run.saved_steps():
-            raise UserError(f"{path} has no checkpoint yet. Let its training command run on.")
+    def load(cls, source: str | os.PathLike[str], moved: Moved = Moved()) -> "TrainedModel":
+        return cls.read(locate_model(source), moved)
+
+    @classmethod
+    def read(cls, folder: ModelFolder, moved: Moved = Moved()) -> "TrainedModel":
+        """An export's weights, or the checkpoint of a run that scored best on validation."""
+        settings = moved.apply(folder.read_settings())
+        spec = folder.read_spec(settings.model)
+        if isinstance(folder, RunFolder) and not folder.saved_steps():
+            raise UserError(
+                f"{folder.path} has no checkpoint yet. Let its training command run on."
+            )
         model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
         frozen = devices.replicate(model.load_frozen())
-        step, params, stands_in = restore_best(run.checkpoints, param_shapes(model, spec, frozen))
+        if isinstance(folder, ExportFolder):
+            step, params = folder.read_weights()
+            return cls(settings, spec, model, devices.replicate(params), step, frozen)
+
+        from medic_jax.training.checkpoints import restore_best  # Orbax is slow to import.
+        from medic_jax.training.step import param_shapes
+
+        shapes = param_shapes(model, spec, frozen)
+        step, params, stands_in = restore_best(RunFolder(folder.path).checkpoints, shapes)
         return cls(settings, spec, model, params, step, frozen, stands_in)
 
     def check_features(self, shape: tuple[int, int, int]) -> None:

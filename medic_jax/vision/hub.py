@@ -1,9 +1,10 @@
 """Finding a weights file: on the disk, in the Hugging Face cache, or on the Hub."""
 
+import contextlib
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from medic_jax.errors import UserError
@@ -62,22 +63,34 @@ def _cached(repository: str, name: str) -> Path | None:
     return path if path.is_file() else None
 
 
+def snapshot(repository: str, patterns: list[str], remedy: str) -> Path:
+    """A folder with a repository's files that match `patterns`, all from one revision."""
+    import huggingface_hub
+
+    with _explaining(repository, remedy):  # Without a network, the client gives the cached one.
+        return Path(huggingface_hub.snapshot_download(repository, allow_patterns=patterns))
+
+
 def _download(repository: str, names: Sequence[str], remedy: str) -> Path:
     import huggingface_hub
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     for name in names:
         _logger.info("Downloading %s/%s from the Hub; it is kept for next time.", repository, name)
-        try:
+        with _explaining(repository, remedy), contextlib.suppress(RemoteEntryNotFoundError):
             return Path(huggingface_hub.hf_hub_download(repository, name))
-        except RemoteEntryNotFoundError:
-            continue
-        except Exception as error:  # The client passes on the errors of its HTTP and Xet libraries.
-            # It also words a refusal as a connection problem, and keeps the truth in the cause.
-            cause = error.__cause__ or error
-            first_line = str(cause).strip().partition("\n")[0]
-            reason = first_line.rstrip(".").removesuffix(": None") or type(cause).__name__
-            raise UserError(
-                f"Cannot download {repository} from the Hugging Face Hub ({reason}). {remedy}"
-            ) from error
     raise UserError(f"{repository} has no {' or '.join(names)}. {remedy}")
+
+
+@contextlib.contextmanager
+def _explaining(repository: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The client passes on the errors of its HTTP and Xet libraries.
+        # It also words a refusal as a connection problem, and keeps the truth in the cause.
+        cause = error.__cause__ or error
+        first_line = str(cause).strip().partition("\n")[0]
+        reason = first_line.rstrip(".").removesuffix(": None") or type(cause).__name__
+        raise UserError(
+            f"Cannot download {repository} from the Hugging Face Hub ({reason}). {remedy}"
+        ) from error

@@ -51,12 +51,13 @@ def read_collection(settings: DataSettings) -> Collection:
             f"Name your pairs with --config.data.source=pairs.csv, a file such as:\n{EXAMPLE}"
         )
     entries = read_manifest(Path(settings.source), needs_captions=True)
-    rows = _by_id(entries)
+    rows, further = _by_id(entries), list[str]()
     if settings.types:  # The file overrides the manifest's column.
         given = read_free_type_map(Path(settings.types), rows)
         for id in (id for id in rows if id_key(id) in given):
             rows[id] = [dataclasses.replace(row, type=given[id_key(id)][0]) for row in rows[id]]
-    names = unify_spellings(row.type for same in rows.values() for row in same)
+            further += given[id_key(id)][1:] if settings.multi_change else ()
+    names = unify_spellings([*(row.type for same in rows.values() for row in same), *further])
     pairs = {id: _merge(same, names) for id, same in rows.items()}
     pairs, warnings = _split(pairs, settings.custom.seed)
     if twins := len(pairs) - len({pair.paths for pair in pairs.values()}):

@@ -4,8 +4,8 @@ from typing import Any
 
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.custom.pairs import read_collection
-from medic_jax.datasets.custom.type_names import UNTYPED
-from medic_jax.text import split_words
+from medic_jax.taxonomy import UNTYPED
+from medic_jax.text import split_sentences, split_words
 
 EPOCHS = 120
 STEPS = (400, 30_000)
@@ -25,7 +25,8 @@ def size_to_data(settings: DataSettings, devices: int) -> dict[str, Any]:
     batch = min(32, max(len(pairs), 2))
     batch += -batch % devices
     steps = round(min(max(EPOCHS * len(pairs) // batch, STEPS[0]), STEPS[1]), -2)
-    words = max((len(split_words(text)) for pair in pairs for text in pair.captions), default=1)
+    split = split_sentences if settings.multi_change else split_words
+    words = max((len(split(text)) for pair in pairs for text in pair.captions), default=1)
     return {
         "data.max_length": min(max(words, 1) + 2, MAX_LENGTH),
         "model.use_medic": collection.typing.taxonomy is not UNTYPED,

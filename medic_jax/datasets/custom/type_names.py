@@ -8,11 +8,10 @@ from typing import NamedTuple
 from medic_jax.config.settings import DataSettings
 from medic_jax.errors import UserError, abridge
 from medic_jax.labeling import rules
-from medic_jax.taxonomy import NO_CHANGE, NO_CHANGE_KEYS, Taxonomy
+from medic_jax.taxonomy import NO_CHANGE, NO_CHANGE_KEYS, UNTYPED, Taxonomy
 
 MAX_TYPES = 64
 MIN_AGREEMENT = 0.9
-UNTYPED = Taxonomy(("change",), has_no_change=False)
 
 _ONE_WAY = re.compile(r"add(ed|ition)?|drop(ped)?|remov(e|ed|al)|(dis)?appear(ed)?|delet(e|ed|ion)")
 

@@ -1,0 +1,50 @@
+"""Write a run's best model as a small folder that can be moved, shared and fine-tuned."""
+
+import argparse
+import json
+import shlex
+import shutil
+
+from medic_jax import files
+from medic_jax.commands import arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_model(parser)
+    parser.add_argument(
+        "--output", type=arguments.path, required=True, metavar="DIR", help="a new folder"
+    )
+    arguments.add_weights(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    files.check_vacant(args.output, "--output")
+
+    from medic_jax import devices
+    from medic_jax.model_card import model_card
+    from medic_jax.training.export_folder import ExportFolder
+    from medic_jax.training.locating import locate_model
+    from medic_jax.training.trained_model import Moved, TrainedModel
+
+    source = locate_model(args.model)
+    trained = TrainedModel.read(source, Moved(weights=args.weights))
+    if args.weights:
+        trained.load_extractor()  # Refuses other weights than the model's own.
+    results = source.read_results(trained.step)
+    with files.new_folder(args.output, "--output") as draft:
+        export = ExportFolder(draft)
+        export.write(trained.settings, trained.spec, devices.fetch(trained.params), trained.step)
+        files.write_text(export.card, model_card(trained, results))
+        if results:
+            files.write_json(export.results, results)
+        if source.familiar.exists():
+            shutil.copyfile(source.familiar, export.familiar)
+
+    size = sum(path.stat().st_size for path in args.output.iterdir())
+    if args.json:
+        print(json.dumps({"output": str(args.output), "step": trained.step, "bytes": size}))
+        return 0
+    print(f"Exported:  {args.output} (step {trained.step:,}, {size / 1e6:.1f} MB)")
+    model = shlex.quote(str(args.output))
+    print(f"Next:      {arguments.program()} caption BEFORE AFTER --model={model}")
+    return 0

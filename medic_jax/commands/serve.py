@@ -1,0 +1,63 @@
+"""Serve a page, and an HTTP API, that caption the pairs which they are given."""
+
+import argparse
+import contextlib
+import importlib.util
+import json
+import logging
+import os
+import tempfile
+from pathlib import Path
+
+from medic_jax.commands import arguments
+from medic_jax.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    arguments.add_model(parser)
+    add("--host", default="127.0.0.1", help="(default: %(default)s, this machine alone)")
+    add("--port", type=int, default=7860, help="0 takes a free one (default: %(default)s)")
+    add("--examples", type=arguments.path, metavar="FILE", help="a manifest of pairs to offer")
+    add("--upload_megabytes", type=int, default=50, metavar="N", help="(default: %(default)s)")
+    arguments.add_weights(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not importlib.util.find_spec("gradio"):
+        raise UserError("`serve` needs Gradio. Install it with: pip install 'medic-jax[serve]'")
+    if args.upload_megabytes < 1:
+        raise UserError(f"--upload_megabytes must be at least 1, not {args.upload_megabytes}.")
+    with tempfile.TemporaryDirectory(prefix="medic-serve-") as uploads:
+        # Gradio's own folder is shared with every other Gradio app, whose files it would serve.
+        os.environ.update(GRADIO_TEMP_DIR=uploads, GRADIO_ANALYTICS_ENABLED="False")
+        with contextlib.suppress(KeyboardInterrupt):
+            _serve(args, Path(uploads).resolve())
+    return 0
+
+
+def _serve(args: argparse.Namespace, uploads: Path) -> None:
+    import numpy as np
+
+    from medic_jax.api import Captioner
+    from medic_jax.web import examples, server
+
+    with server.listen(args.host, args.port) as listener:
+        address, port, *_ = listener.getsockname()
+        if not (local_only := server.is_loopback(address)):
+            logger.warning(
+                "Anyone who can reach %s may use this model. There is no login.", address
+            )
+        captioner = Captioner.load(args.model, weights=args.weights)
+        pairs = examples.write_examples(captioner.settings.data, args.examples, uploads)
+        blank = np.zeros((8, 8, 3), np.uint8)
+        captioner(blank, blank, heat_maps=True)  # The first visitor need not wait for the compiler.
+        most_bytes = args.upload_megabytes * 10**6
+        app = server.build_app(
+            captioner, pairs, uploads, most_bytes=most_bytes, local_only=local_only
+        )
+        url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
+        print(json.dumps({"url": url}) if args.json else f"Open {url}. Ctrl-C stops.", flush=True)
+        server.serve(app, listener)

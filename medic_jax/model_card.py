@@ -1,0 +1,65 @@
+"""The README of an exported model, in the form that the Hugging Face Hub shows."""
+
+from typing import Any
+
+from medic_jax import __version__
+from medic_jax.display import escape_markdown, format_markdown
+from medic_jax.models.captioner import count_parameters
+from medic_jax.training.trained_model import TrainedModel
+
+_TEMPLATE = """\
+---
+library_name: medic-jax
+pipeline_tag: image-to-text
+tags: [change-captioning]
+---
+
+# {method}, trained on {dataset}
+
+It says in words what changed between two images. It knows only scenes like those that it was
+trained on, and describes anything else in their words.
+
+```python
+from medic_jax import Captioner
+
+print(Captioner.load("FOLDER_OR_REPOSITORY")("before.png", "after.png").caption)
+```
+
+{facts}
+
+## Scores
+
+{scores}
+"""
+
+
+def model_card(trained: TrainedModel, results: dict[str, Any]) -> str:
+    settings, spec = trained.settings, trained.spec
+    height, width = spec.extractor.get("pixels") or settings.features.image_size
+    reader = "pixels" if "pixels" in spec.extractor else settings.features.extractor
+    facts = [
+        ["Trained parameters", f"{count_parameters(trained.params):,}"],
+        ["Training steps", f"{trained.step:,}"],
+        ["Input", f"{reader}, at {height} x {width}"],
+        ["Vocabulary", f"{len(spec.vocabulary):,} tokens"],
+        ["Types of change", ", ".join(spec.taxonomy.names)],
+        ["Exported by", f"medic-jax {__version__}"],
+    ]
+    return _TEMPLATE.format(
+        method=escape_markdown(settings.model.backbone.upper())
+        + " + MEDIC" * settings.model.use_medic,
+        dataset=escape_markdown(f"the {settings.data.name} dataset"),
+        facts=format_markdown(["", ""], facts),
+        scores=_scores(results["test"]) if "test" in results else "It has not been scored.",
+    )
+
+
+def _scores(test: dict[str, Any]) -> str:
+    values = {
+        **test["scores"],
+        "Change accuracy, %": test["change_accuracy"],
+        "Type accuracy, %": test["type_accuracy"],
+    }
+    rows = [[name, f"{value:.1f}"] for name, value in values.items() if value is not None]
+    note = "The checkpoint was chosen without the test pairs, and no label was read in testing."
+    return format_markdown([f"On {test['count']:,} test pairs", ""], rows, [note])

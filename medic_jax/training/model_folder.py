@@ -1,0 +1,82 @@
+"""The files that describe a model, which a run and an export have alike."""
+
+import dataclasses
+import importlib.metadata
+import platform
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from medic_jax import files
+from medic_jax.config.checks import freeze
+from medic_jax.config.settings import ModelSettings, Settings
+from medic_jax.errors import UserError
+from medic_jax.model_spec import ModelSpec
+
+if TYPE_CHECKING:
+    from medic_jax.models.backbones import Backbone
+
+_PACKAGES = ("medic-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+class ModelFolder:
+    format_version: ClassVar[int]
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.json"
+        self.model = path / "model.json"
+        self.familiar = path / "familiar.safetensors"
+        self.results = path / "results.json"
+
+    def read_settings(self) -> Settings:
+        stored = self._read(self.config).get("config", {})
+        # A setting that is newer than the folder takes its default.
+        backbone = _backbone(stored.get("model", {}).get("backbone", "dirl"))
+        return freeze(stored, backbone.defaults)
+
+    def read_spec(self, settings: ModelSettings) -> ModelSpec:
+        stored, backbone = self._read(self.model), _backbone(settings.backbone)
+        try:
+            vocabulary = backbone.stored_tokenizer(settings, stored["vocabulary"])
+            return ModelSpec.from_json(stored, vocabulary)
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"{self.model} is damaged ({error!r}). Restore it.") from error
+
+    def read_results(self, step: int) -> dict[str, Any]:
+        """The stored results, unless they are of other weights than those of `step`."""
+        results = files.read_json(self.results) if self.results.exists() else {}
+        return results if results.get("step") == step else {}
+
+    def _record(self, settings: Settings, model: dict[str, Any], **more: Any) -> None:
+        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        config = {
+            "format_version": self.format_version,
+            **more,
+            "config": dataclasses.asdict(settings),
+            "versions": {"python": platform.python_version(), **versions},
+        }
+        files.write_json(self.config, config)
+        files.write_json(self.model, {"format_version": self.format_version, **model})
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        if not path.is_file():
+            raise UserError(
+                f"{self.path} is not a run: it has no {path.name}. Name the folder that a "
+                "training command made, such as runs/demo after `make demo`."
+            )
+        stored = files.read_json(path)
+        version = stored.get("format_version") if isinstance(stored, dict) else None
+        if not isinstance(version, int):
+            raise UserError(f"{path} was not written by medic-jax. Name another folder.")
+        if version > self.format_version:
+            raise UserError(
+                f"{path} has format {version}, and this medic-jax reads up to "
+                f"{self.format_version}. Upgrade medic-jax."
+            )
+        return stored
+
+
+def _backbone(name: str) -> "type[Backbone]":
+    from medic_jax.models.backbones import get_backbone  # `compare` reads runs without JAX.
+
+    return get_backbone(name)

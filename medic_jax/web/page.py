@@ -1,0 +1,71 @@
+"""The page: two images in, and the caption, the routers' bars and the heat maps out."""
+
+import html
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from medic_jax.api import UNFAMILIAR, Captioner
+from medic_jax.errors import UserError
+from medic_jax.images import load_image
+from medic_jax.pictures import draw_pair
+
+_KEEP_SECONDS = 3600
+
+
+def build_page(captioner: Captioner, examples: Sequence[tuple[Path, Path]]) -> gr.Blocks:
+    """It reads whichever files an event names, so the server must vet those."""
+
+    def read(upload: Any, side: str) -> Any:
+        if not isinstance(upload, dict) or "path" not in upload:
+            raise UserError(f"Add the {side} image.")
+        return load_image(Path(upload["path"]), name=f"The {side} image")
+
+    def describe(before: Any, after: Any) -> tuple[Any, ...]:
+        try:
+            pair = read(before, "before"), read(after, "after")
+            result = captioner(*pair, heat_maps=True)
+        except UserError as error:
+            raise gr.Error(html.escape(str(error)), print_exception=False) from error
+        return (
+            result.caption,
+            f"**{UNFAMILIAR}**" if result.unfamiliar else "",
+            result.type_probabilities,
+            draw_pair(*pair, result.heat_maps or {}),
+        )
+
+    keep = (_KEEP_SECONDS // 6, _KEEP_SECONDS)
+    with gr.Blocks(title="What changed?", analytics_enabled=False, delete_cache=keep) as page:
+        gr.Markdown("# What changed?")
+        with gr.Row():
+            images = [
+                gr.Image(label=side, sources=["upload"], buttons=[], height=300, elem_id=side)
+                for side in ("Before", "After")
+            ]
+        button = gr.Button("Describe the change", variant="primary")
+        with gr.Row():
+            with gr.Column(scale=1):
+                caption = gr.Textbox(label="Caption", lines=2, interactive=False)
+                warning = gr.Markdown()
+                bars = gr.Label(
+                    label="The routers' view", visible=captioner.settings.model.use_medic
+                )
+            picture = gr.Image(
+                label="Heat maps",
+                show_label=False,
+                format="png",
+                buttons=["download", "fullscreen"],
+                interactive=False,
+                scale=2,
+                elem_id="maps",
+            )
+        if examples:
+            gr.Examples([list(map(str, pair)) for pair in examples], images)
+        outputs = [caption, warning, bars, picture]
+        # Gradio's preprocessing would decode the images without our loader's formats and limits.
+        button.click(describe, images, outputs, preprocess=False, api_name="describe")
+        changes = [image.change for image in images]  # An answer must not outlast its pair.
+        gr.on(changes, lambda: ("", "", None, None), None, outputs, show_progress="hidden")
+    return page

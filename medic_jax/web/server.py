@@ -1,0 +1,137 @@
+"""The page, with `POST /caption` beside it, behind one guard."""
+
+import ipaddress
+import json
+import socket
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import fastapi
+import gradio as gr
+import uvicorn
+from fastapi.responses import JSONResponse
+
+from medic_jax.api import Captioner
+from medic_jax.errors import UserError
+from medic_jax.images import load_image
+from medic_jax.web.page import build_page
+
+# Of Gradio's routes, those that the page uses. Others relay URLs or talk to the Hub.
+_GRADIO_ROUTES = ("upload", "queue/", "heartbeat/", "file=/", "info", "app_id", "run/", "cancel")
+_GRADIO_EVENTS = ("/gradio_api/queue/", "/gradio_api/run/")
+_OWN_FILES_ONLY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
+
+
+def build_app(
+    captioner: Captioner,
+    examples: Sequence[tuple[Path, Path]],
+    uploads: Path,
+    *,
+    most_bytes: int,
+    local_only: bool,
+) -> fastapi.FastAPI:
+    """`uploads` must be Gradio's temporary folder. No file outside it is served."""
+    app = fastapi.FastAPI(openapi_url=None)
+
+    @app.middleware("http")
+    async def guard(
+        request: fastapi.Request, proceed: Callable[[fastapi.Request], Awaitable[fastapi.Response]]
+    ) -> fastapi.Response:
+        response = (
+            _refusal(request, most_bytes, local_only)
+            or await _foreign_file(request, uploads)
+            or await proceed(request)
+        )
+        response.headers.setdefault("Content-Security-Policy", _OWN_FILES_ONLY)
+        return response
+
+    @app.exception_handler(fastapi.exceptions.RequestValidationError)
+    def explain(request: fastapi.Request, error: Exception) -> JSONResponse:
+        return _error(400, "Send a form with the files before and after.")
+
+    @app.post("/caption")
+    def caption(
+        before: fastapi.UploadFile, after: fastapi.UploadFile, heat_maps: bool = False
+    ) -> JSONResponse:
+        names = {"before": before.filename, "after": after.filename}
+        try:
+            pair = (load_image(x.file.read(), name=x.filename) for x in (before, after))
+            result = captioner(*pair, heat_maps=heat_maps)
+        except UserError as error:
+            return JSONResponse({**names, "error": str(error)}, 400)
+        record: dict[str, Any] = {**names, **result.to_json()}
+        if result.heat_maps is not None:
+            record["heat_maps"] = {name: grid.tolist() for name, grid in result.heat_maps.items()}
+        return JSONResponse(record)
+
+    return gr.mount_gradio_app(
+        app,
+        build_page(captioner, examples),
+        "/",
+        allowed_paths=[str(uploads)],  # Or else Gradio takes them from the environment.
+        max_file_size=most_bytes,
+        theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+        footer_links=[],
+        run_history=False,
+        show_error=False,
+        ssr_mode=False,
+        mcp_server=False,
+        enable_monitoring=False,
+    )
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, OverflowError) as error:
+        raise UserError(
+            f"Cannot listen on {host}, port {port} ({error}). Choose another --host or --port."
+        ) from error
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def serve(app: fastapi.FastAPI, listener: socket.socket) -> None:
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
+    uvicorn.Server(config).run([listener])
+
+
+def _refusal(request: fastapi.Request, most_bytes: int, local_only: bool) -> JSONResponse | None:
+    # A web page elsewhere could otherwise point a name of its own at this machine.
+    if local_only and not is_loopback(request.url.hostname or ""):
+        return _error(400, "This server answers only to localhost. Start it with --host.")
+    if "transfer-encoding" in request.headers:
+        return _error(411, "Send a Content-Length.")
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        return _error(413, f"The upload is over {most_bytes / 1e6:g} MB. See --upload_megabytes.")
+    before, _, route = request.scope["path"].partition("/gradio_api/")
+    if route and (before or not route.startswith(_GRADIO_ROUTES)):
+        return _error(404, "There is no such route.")
+    return None
+
+
+async def _foreign_file(request: fastapi.Request, uploads: Path) -> JSONResponse | None:
+    """Gradio would download any URL that an event gives as a file's path."""
+
+    def check(fields: dict[str, Any]) -> None:
+        if "path" in fields and not Path(str(fields["path"])).resolve().is_relative_to(uploads):
+            raise ValueError("That image was not uploaded.")
+
+    if request.method == "POST" and request.scope["path"].startswith(_GRADIO_EVENTS):
+        try:
+            json.loads(await request.body(), object_hook=check)
+        except (ValueError, RecursionError) as error:
+            return _error(400, str(error))
+    return None
+
+
+def _error(status: int, message: str) -> JSONResponse:
+    return JSONResponse({"error": message}, status)
