@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 EXTRAS := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo --extra cuda)
 
-.PHONY: install demo smoke gpu test lint
+.PHONY: install demo smoke gpu test lint wheel tables
 
 # Builds .venv from uv.lock, with JAX's CUDA build where there is an NVIDIA GPU.
 install: $(UV)
@@ -20,12 +20,22 @@ gpu: install
 		$(if $(PEER_PYTHON),--peer_python="$(PEER_PYTHON)")
 
 test: install
-	.venv/bin/python -m pytest
+	.venv/bin/python -m pytest --numprocesses=2 --dist=loadfile
 
 lint: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+
+# Every table of the paper, on the smoke config.
+tables: install
+	for table in launch/*.toml; do \
+		.venv/bin/medic sweep $$table --config=smoke --seeds=0 || exit; \
+	done
+
+# Builds the wheel, and uses it away from the checkout, with only the dependencies that it declares.
+wheel: $(UV)
+	.ci/check_wheel "$(abspath $(UV))"
 
 # Some Pythons come without pip and others without venv, so either will do.
 .tools/bin/uv:
