@@ -1,5 +1,6 @@
 """The files that describe a model, which a run and an export have alike."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import platform
@@ -30,7 +31,9 @@ class ModelFolder:
 
     def read_settings(self) -> Settings:
         stored = self._read(self.config).get("config", {})
-        # A setting that is newer than the folder takes its default.
+        with contextlib.suppress(UserError):
+            return freeze(stored, {})
+        # A setting that is newer than the folder may have its default from the backbone.
         backbone = _backbone(stored.get("model", {}).get("backbone", "dirl"))
         return freeze(stored, backbone.defaults)
 
