@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
-from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
+from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
+from medic_jax.models.backbones.word_decoder import WordDecoder
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.layers import Attention, FeedForward, KeyValues, Linear, sinusoids, xavier
 from medic_jax.models.ops import Losses, info_nce
@@ -115,7 +116,7 @@ class DecoderLayer(nn.Module):
         return self.out_norm(visual + update), visual, attention
 
 
-class Dirl(Backbone):
+class Dirl(WordDecoder):
     defaults: ClassVar[Mapping[str, Any]] = {
         "model.width": 512,
         "model.heads": 8,
@@ -161,14 +162,7 @@ class Dirl(Backbone):
         return nn.relu(self.drop(x, train=train))
 
     def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:
-        positions = jnp.arange(tokens.shape[1])
-        causal = positions[:, None] >= positions[None, :]
-        mask = causal[None, None] & (tokens != PAD)[:, None, None, :]
-        x = self._embed_words(tokens, positions, train=train)
-        for layer in self.decoder:
-            text = layer.read_words(x, layer.self_attention.project(x), mask, train=train)
-            images = layer.cross_attention.project(memory)
-            x, visual, attention = layer.read_images(text, images, train=train)
+        text, (x, visual, attention) = self._teacher_force(memory, tokens, train=train)
         return Decoding(self.logits(x), attention.mean(1), extras=(text, visual))
 
     def losses(
@@ -180,34 +174,6 @@ class Dirl(Backbone):
             "decorrelation": decorrelation_loss(projected[:, 0], projected[:, 1]),
             "ccr": contrastive_loss(*decoding.extras),
         }
-
-    def prefill(
-        self, memory: jax.Array, beams: int, length: int
-    ) -> tuple[list[KeyValues], list[KeyValues]]:
-        heads, width = self.settings.heads, self.settings.width
-        empty = jnp.zeros((len(memory), beams, heads, length, width // heads), self.dtype)
-        context = [layer.cross_attention.project(memory) for layer in self.decoder]
-        return context, [KeyValues(empty, empty) for _ in self.decoder]
-
-    def step(
-        self,
-        context: list[KeyValues],
-        cache: list[KeyValues],
-        tokens: jax.Array,
-        position: jax.Array,
-    ) -> tuple[jax.Array, list[KeyValues]]:
-        def store(past: jax.Array, new: jax.Array) -> jax.Array:
-            return jax.lax.dynamic_update_slice_in_dim(past, new, position, axis=3)
-
-        mask = jnp.arange(cache[0].keys.shape[3]).reshape(1, 1, 1, 1, -1) <= position
-        x, updated = self._embed_words(tokens, position, train=False), []
-        for layer, images, words in zip(self.decoder, context, cache, strict=True):
-            # A beam reads its own words, but all beams of a pair query one copy of its images.
-            words = jax.tree.map(store, words, layer.self_attention.project(x[:, :, None]))
-            text = layer.read_words(x[:, :, None], words, mask, train=False)[:, :, 0]
-            x, _, _ = layer.read_images(text, images, train=False)
-            updated.append(words)
-        return self.logits(x), updated
 
     def _embed_words(self, tokens: jax.Array, positions: jax.Array, *, train: bool) -> jax.Array:
         x = jnp.take(self.words, tokens, axis=0)

@@ -10,10 +10,10 @@ from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
 from medic_jax.models.backbones.blocks import Affine, BareAttention, gelu, layer_norm, small_normal
-from medic_jax.models.backbones.interface import Backbone, Decoding
+from medic_jax.models.backbones.interface import Decoding
+from medic_jax.models.backbones.word_decoder import WordDecoder
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.layers import KeyValues, sinusoids
-from medic_jax.text import PAD
 
 SHARED_DEFAULTS: Mapping[str, Any] = {
     "model.width": 512,
@@ -70,7 +70,7 @@ class DecoderLayer(nn.Module):
         return LayerOutput(states, attention, class_logits)
 
 
-class SharedDecoder(Backbone):
+class SharedDecoder(WordDecoder):
     """The decoding half of a backbone. `Decoding.extras` is the last `LayerOutput`.
 
     Attributes:
@@ -91,43 +91,8 @@ class SharedDecoder(Backbone):
         self.drop = Dropout(settings.dropout)
 
     def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:
-        positions = jnp.arange(tokens.shape[1])
-        causal = positions[:, None] >= positions[None, :]
-        mask = causal[None, None] & (tokens != PAD)[:, None, None, :]
-        x = self._embed_words(tokens, positions, train=train)
-        for layer in self.decoder:
-            text = layer.read_words(x, layer.self_attention.project(x), mask, train=train)
-            output = layer.read_images(text, layer.cross_attention.project(memory), train=train)
-            x = output.states
-        return Decoding(self.logits(x), output.attention.mean(1), extras=output)
-
-    def prefill(
-        self, memory: jax.Array, beams: int, length: int
-    ) -> tuple[list[KeyValues], list[KeyValues]]:
-        heads, width = self.settings.heads, self.settings.width
-        empty = jnp.zeros((len(memory), beams, heads, length, width // heads), self.dtype)
-        context = [layer.cross_attention.project(memory) for layer in self.decoder]
-        return context, [KeyValues(empty, empty) for _ in self.decoder]
-
-    def step(
-        self,
-        context: list[KeyValues],
-        cache: list[KeyValues],
-        tokens: jax.Array,
-        position: jax.Array,
-    ) -> tuple[jax.Array, list[KeyValues]]:
-        def store(past: jax.Array, new: jax.Array) -> jax.Array:
-            return jax.lax.dynamic_update_slice_in_dim(past, new, position, axis=3)
-
-        mask = jnp.arange(cache[0].keys.shape[3]).reshape(1, 1, 1, 1, -1) <= position
-        x, updated = self._embed_words(tokens, position, train=False), []
-        for layer, images, words in zip(self.decoder, context, cache, strict=True):
-            # A beam reads its own words, but all beams of a pair query one copy of its images.
-            words = jax.tree.map(store, words, layer.self_attention.project(x[:, :, None]))
-            text = layer.read_words(x[:, :, None], words, mask, train=False)[:, :, 0]
-            x = layer.read_images(text, images, train=False).states
-            updated.append(words)
-        return self.logits(x), updated
+        _, output = self._teacher_force(memory, tokens, train=train)
+        return Decoding(self.logits(output.states), output.attention.mean(1), extras=output)
 
     def _embed_words(self, tokens: jax.Array, positions: jax.Array, *, train: bool) -> jax.Array:
         x = jnp.take(self.words, tokens, axis=0)
