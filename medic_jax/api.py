@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -21,6 +21,7 @@ from medic_jax.training.locating import locate_model
 from medic_jax.training.trained_model import Moved, TrainedModel
 
 Pair = tuple[ImageSource, ImageSource]
+_Loaded = np.ndarray | UserError
 
 MAX_BATCH_SIZE = 1024
 UNFAMILIAR = (
@@ -125,7 +126,8 @@ class Captioner:
         _check_count("batch_size", batch_size, MAX_BATCH_SIZE)
         remaining = iter(pairs)
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            while loaded := list(pool.map(self._load, itertools.islice(remaining, batch_size))):
+            while taken := [self._take(x, pool) for x in itertools.islice(remaining, batch_size)]:
+                loaded = [x.result() if isinstance(x, Future) else x for x in taken]
                 whole = [pair for pair in loaded if not isinstance(pair, UserError)]
                 # Every batch has one shape, so nothing is compiled twice.
                 padded = whole + whole[-1:] * (batch_size - len(whole))
@@ -133,9 +135,15 @@ class Captioner:
                 in_turn = iter(results)
                 yield from (x if isinstance(x, UserError) else next(in_turn) for x in loaded)
 
-    def _load(self, pair: Pair) -> np.ndarray | UserError:
+    def _take(self, pair: Pair, pool: ThreadPoolExecutor) -> _Loaded | Future[_Loaded]:
+        """Files are read on threads. An image in memory is read now: its owner may reuse it."""
         if isinstance(pair, str | bytes) or not hasattr(pair, "__len__") or len(pair) != 2:
             return UserError(f"A pair is two images, (before, after), not {pair!r:.80}.")
+        if all(isinstance(image, str | bytes | os.PathLike) for image in pair):
+            return pool.submit(self._load, (pair[0], pair[1]))
+        return self._load(pair)
+
+    def _load(self, pair: Pair) -> _Loaded:
         try:
             return np.stack([self._extractor.load(image) for image in pair])
         except UserError as error:

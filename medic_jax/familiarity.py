@@ -1,6 +1,7 @@
 """How far an image lies from those that a model was trained on."""
 
 import dataclasses
+import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -36,8 +37,8 @@ class Familiar:
     def measure(
         cls, images: Sequence[str], read: Callable[[Sequence[str]], np.ndarray]
     ) -> "Familiar":
-        """From an even sample of `images`, whose features [B, H, W, C] `read` gives."""
-        sample = images[:: -(-len(images) // _MOST_IMAGES)]
+        """From a seeded sample of `images`, whose features [B, H, W, C] `read` gives."""
+        sample = random.Random(0).sample(images, min(len(images), _MOST_IMAGES))
         chunks = (sample[at : at + _CHUNK] for at in range(0, len(sample), _CHUNK))
         pooled = np.concatenate([_pool(read(chunk)) for chunk in chunks])
         # The limit comes from other images than the axes, which fit their own too well.

@@ -51,8 +51,8 @@ def load_image(source: ImageSource, *, name: str | None = None) -> Image.Image:
         name = name or os.fspath(source)
         source = _read(Path(source), name)
     name = name or "The image"
-    if isinstance(source, np.ndarray):
-        source = _from_array(source, name)
+    if hasattr(source, "__array__"):
+        source = _from_array(np.asarray(source), name)
     elif not isinstance(source, bytes | Image.Image):
         raise UserError(
             f"{name} is of type {type(source).__name__}. "

@@ -45,6 +45,7 @@ COMMANDS = {
     "export": export,
     "serve": serve,
 }
+_RESUMING = ("train", "extend", "sweep", "eval", "label")
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -76,8 +77,8 @@ def main(argv: Sequence[str]) -> int:
     except KeyboardInterrupt as interrupt:
         stop = interrupt if isinstance(interrupt, Stopped) else Stopped(signal.SIGINT)
         saved = f"step {stop.step}" if stop.step else "what was saved"
-        message = f"Stopped by {stop.signal.name}. The same command resumes from {saved}."
-        print(f"\n{message}", file=sys.stderr)
+        advice = f" The same command resumes from {saved}." if args.command in _RESUMING else ""
+        print(f"\nStopped by {stop.signal.name}.{advice}", file=sys.stderr)
         return 128 + stop.signal
     except Exception as error:
         if (explanation := _explain(error)) is None:

@@ -37,9 +37,10 @@ def model_card(trained: TrainedModel, results: dict[str, Any]) -> str:
     settings, spec = trained.settings, trained.spec
     height, width = spec.extractor.get("pixels") or settings.features.image_size
     reader = "pixels" if "pixels" in spec.extractor else settings.features.extractor
+    tuned = bool(settings.train.start_from)
     facts = [
         ["Trained parameters", f"{count_parameters(trained.params):,}"],
-        ["Training steps", f"{trained.step:,}"],
+        ["Training steps", f"{trained.step:,}" + ", after starting from another model" * tuned],
         ["Input", f"{reader}, at {height} x {width}"],
         ["Vocabulary", f"{len(spec.vocabulary):,} tokens"],
         ["Types of change", ", ".join(spec.taxonomy.names)],
@@ -50,16 +51,18 @@ def model_card(trained: TrainedModel, results: dict[str, Any]) -> str:
         + " + MEDIC" * settings.model.use_medic,
         dataset=escape_markdown(f"the {settings.data.name} dataset"),
         facts=format_markdown(["", ""], facts),
-        scores=_scores(results["test"]) if "test" in results else "It has not been scored.",
+        scores=_scores(results["test"], tuned) if "test" in results else "It has not been scored.",
     )
 
 
-def _scores(test: dict[str, Any]) -> str:
+def _scores(test: dict[str, Any], tuned: bool) -> str:
     values = {
         **test["scores"],
         "Change accuracy, %": test["change_accuracy"],
         "Type accuracy, %": test["type_accuracy"],
     }
     rows = [[name, f"{value:.1f}"] for name, value in values.items() if value is not None]
-    note = "The checkpoint was chosen without the test pairs, and no label was read in testing."
+    note = "No label was read in testing."
+    if tuned:
+        note += " The scores are too high if its first training held any of these pairs."
     return format_markdown([f"On {test['count']:,} test pairs", ""], rows, [note])

@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
@@ -58,6 +59,18 @@ def test_a_batch_reads_no_further_than_it_must(captioner):
     assert next(taken) == 6
 
 
+def test_a_reused_buffer_is_read_before_it_changes(captioner):
+    def frames(buffer):
+        for seed in range(3):
+            buffer[:] = noise(seed) // (1 + seed)
+            yield PAIR[0], buffer
+
+    copies = [(before, jnp.array(after)) for before, after in frames(noise(0))]
+    results = list(captioner.batch(frames(noise(0)), batch_size=3))
+    assert results == list(captioner.batch(copies, batch_size=3))
+    assert len({result.change_probability for result in results}) == 3
+
+
 def test_an_unreadable_pair_loses_no_other(captioner):
     pairs = [PAIR, (PAIR[0], "absent.png"), PAIR[::-1], "ab"]
     first, absent, third, no_pair = captioner.attempt(pairs, batch_size=3)
@@ -99,6 +112,14 @@ def test_familiarity_depends_on_no_unit_and_survives_its_file(seed, tmp_path):
     np.testing.assert_allclose(measure(40).novelty(40 * probe), novelty, rtol=1e-4)
     with pytest.raises(UserError, match="damaged"):
         Familiar.read(path, 31)
+
+
+def test_a_site_that_comes_last_in_the_data_does_not_widen_the_limit():
+    features = np.random.default_rng(0).normal(size=(500, 1, 1, 32))
+    features[300:400, ..., 0] += 40
+    features[400:, ..., 1] += 40
+    familiar = Familiar.measure(range(400), lambda rows: features[list(rows)])
+    assert (familiar.novelty(features) > 1).tolist() == [False] * 400 + [True] * 100
 
 
 def test_the_package_exports_what_it_lists():

@@ -209,11 +209,11 @@ def test_a_run_follows_its_checkpoint_and_refuses_another(folder, tmp_path, monk
     assert reopen("moved") == tokenizer
 
     edit_json(moved / "tokenizer.json", lambda rules: rules["model"]["merges"].pop())
-    with pytest.raises(UserError, match="not trained with the tokenizer of moved"):
+    with pytest.raises(UserError, match=r"not trained with the tokenizer of .*moved"):
         reopen("moved")
     shutil.copy(FIXTURE / "tokenizer.json", moved)
     rewrite_weights(moved, lambda tensors: tensors.update({WORDS: -tensors[WORDS]}))
-    with pytest.raises(UserError, match="not trained with the weights of moved"):
+    with pytest.raises(UserError, match=r"not trained with the weights of .*moved"):
         reopen("moved")
     with pytest.raises(UserError, match="not trained with the weights and tokenizer of random"):
         reopen("random")

@@ -54,6 +54,20 @@ def test_two_folders_pair_by_name_in_every_format(capsys):
         assert picture.height > 3 * 320
 
 
+def test_a_doubtful_name_stops_no_pair_and_score_reads_the_records(capsys):
+    shutil.copy(PAIR[0], "old/a.jpg")
+    assert caption("old", "new") == 1
+    records = list(map(json.loads, capsys.readouterr().out.splitlines()))
+    assert [r["id"] for r in records if "error" not in r] == ["a.png", "b.png"]
+
+    Path("pairs.csv").write_text("id,before,after\ngate,old/a.png,new/a.png")
+    Path("truth.json").write_text(json.dumps({"gate": [records[1]["caption"]]}))
+    assert caption("--pairs=pairs.csv", "--output=said.jsonl") == 0
+    flags = ["--predictions=said.jsonl", "--references=truth.json", "--metrics=ROUGE-L", "--json"]
+    assert main(["score", *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["scores"]["ROUGE-L"] == pytest.approx(100)
+
+
 def test_one_pair_warns_only_when_it_is_unfamiliar(capsys):
     assert caption(*PAIR) == 0
     out, err = capsys.readouterr()
@@ -74,6 +88,8 @@ def test_text_stays_text_in_a_spreadsheet():
     [
         (["old", "new/a.png"], "old"),
         (["old/a.png"], "Give two images"),
+        (["~absent.png", "old/a.png"], "~absent.png"),
+        ([*PAIR, "--output=said.json"], ".jsonl"),
         (["empty", "empty"], "no images"),
         ([*PAIR, "--output=old/c.png"], "exists"),
         ([*PAIR, "--heat_maps=old"], "already in use"),

@@ -31,9 +31,7 @@ def edit(path, change):
 def test_an_export_needs_nothing_of_its_run_and_names_no_path(tmp_path):
     shutil.copytree(RUN, "run")
     safetensors.numpy.save_file(random_tensors("resnet18"), "run/own.safetensors")
-    own = {"weights": str(tmp_path / "run" / "own.safetensors")}
-    edit("run/config.json", lambda stored: stored["config"]["features"].update(own))
-    assert main(["export", "--model=run", "--output=first"]) == 0
+    assert main(["export", "--model=run", "--output=first", "--weights=run/own.safetensors"]) == 0
     shutil.rmtree("run")
     moved = Path("first").rename("moved")
 

@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+import os
 import shlex
 import shutil
 import sys
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def path(text: str) -> Path:
-    return Path(text).expanduser()
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
 def program() -> str:

@@ -26,6 +26,7 @@ class _Pair(NamedTuple):
     names: tuple[str, str]
     paths: tuple[Path, Path]
     fault: str = ""
+    id: str = ""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     pairs, alone = _list_pairs(args)
     form = _choose_format(args, alone)
-    if args.output and args.output.is_file():
+    if args.output and args.output.exists():
         raise UserError(f"{args.output} exists. Delete it, or name another with --output.")
     if args.heat_maps:
         files.check_vacant(args.heat_maps, "--heat_maps")
@@ -87,13 +88,15 @@ def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
 
     from medic_jax.datasets.manifest import pair_folders, read_manifest
 
-    entries = pair_folders(paths) if paths else read_manifest(args.pairs, needs_captions=False)
+    entries = pair_folders(*paths) if paths else read_manifest(args.pairs, needs_captions=False)
     if not entries:
         raise UserError(
             f"There are no images in {args.pairs or ' and '.join(map(str, paths or ()))}."
         )
     return [
-        _Pair(e.names, e.paths, "" if all(e.names) else f"{e.place} does not name both images.")
+        _Pair(
+            e.names, e.paths, "" if all(e.names) else f"{e.place} does not name both images.", e.id
+        )
         for e in entries
     ], False
 
@@ -101,17 +104,25 @@ def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
 def _choose_format(args: argparse.Namespace, alone: bool) -> str:
     if args.json and args.format not in (None, "jsonl"):
         raise UserError(f"--json and --format={args.format} disagree. Give one of them.")
+    if args.output and args.output.suffix.lower() == ".json" and not (args.format or args.json):
+        raise UserError("The records are JSON Lines, one on each line. Name the file .jsonl.")
     by_suffix = args.output and caption_formats.BY_SUFFIX.get(args.output.suffix.lower())
     return "jsonl" if args.json else args.format or by_suffix or ("text" if alone else "jsonl")
 
 
-def _open(path: Path | None, form: str) -> contextlib.AbstractContextManager[TextIO]:
+@contextlib.contextmanager
+def _open(path: Path | None, form: str) -> Iterator[TextIO]:
+    """A file gets its name only once it is whole. Until then it ends in `.partial`."""
     if path is None:
-        return contextlib.nullcontext(sys.stdout)
+        yield sys.stdout
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.partial")
     # Without the mark, Excel reads UTF-8 as Windows-1252.
     encoding = "utf-8-sig" if form == "csv" else "utf-8"
-    return path.open("w", encoding=encoding, errors="backslashreplace")
+    with partial.open("w", encoding=encoding, errors="backslashreplace") as file:
+        yield file
+    partial.rename(path)
 
 
 def _records(
@@ -125,7 +136,8 @@ def _records(
     )
     for number, pair in enumerate(pairs, 1):
         outcome = UserError(pair.fault) if pair.fault else next(outcomes)
-        record = {"before": pair.names[0], "after": pair.names[1]}
+        record = {"id": pair.id} if pair.id else {}
+        record |= {"before": pair.names[0], "after": pair.names[1]}
         if isinstance(outcome, UserError):
             yield {**record, "error": str(outcome)}
             continue

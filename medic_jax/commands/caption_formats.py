@@ -9,10 +9,10 @@ from medic_jax.display import format_csv_row
 Record = Mapping[str, Any]
 
 FORMATS = ("text", "jsonl", "csv")
-BY_SUFFIX = {".txt": "text", ".jsonl": "jsonl", ".json": "jsonl", ".csv": "csv"}
+BY_SUFFIX = {".txt": "text", ".jsonl": "jsonl", ".csv": "csv"}
 
 _COLUMNS = ("before", "after", "caption", "changed", "change_probability", "change_type")
-_LAST_COLUMNS = ("unfamiliar", "picture", "error")
+_LAST_COLUMNS = ("unfamiliar", "id", "picture", "error")
 
 
 def csv_header(types: Sequence[str]) -> str:

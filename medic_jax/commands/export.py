@@ -4,6 +4,7 @@ import argparse
 import json
 import shlex
 import shutil
+from pathlib import Path
 
 from medic_jax import files
 from medic_jax.commands import arguments
@@ -28,8 +29,8 @@ def run(args: argparse.Namespace) -> int:
 
     source = locate_model(args.model)
     trained = TrainedModel.read(source, Moved(weights=args.weights))
-    if args.weights:
-        trained.load_extractor()  # Refuses other weights than the model's own.
+    if args.weights or Path(trained.settings.features.weights).is_absolute():
+        trained.load_extractor()  # Refuses to copy other weights than the model's own.
     results = source.read_results(trained.step)
     with files.new_folder(args.output, "--output") as draft:
         export = ExportFolder(draft)

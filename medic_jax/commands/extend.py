@@ -40,7 +40,12 @@ def run(args: argparse.Namespace) -> int:
         config.update(old)
         config.data.leave_out = config.data.reassign = ""
     config.train.start_from, config.train.freeze = str(folder.path), "old"
-    settings = resolve(apply_overrides(config, args.overrides))
+    config = apply_overrides(config, args.overrides)
+    settings = resolve(config)
+    if config.optimizer.learning_rate is None:  # One sized to the data is for a model of that size.
+        rate = min(settings.optimizer.learning_rate, old["optimizer"]["learning_rate"])
+        optimizer = dataclasses.replace(settings.optimizer, learning_rate=rate)
+        settings = dataclasses.replace(settings, optimizer=optimizer)
 
     source = Path("runs", Path(args.model).name) if is_repository(args.model) else folder.path
     source = source.resolve()

@@ -15,7 +15,10 @@ Key = TypeVar("Key")
 MAX_DEPTH = 8
 MAX_ARCHIVES = 32
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".heic")
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp"),
+    *(".heic", ".heif", ".avif", ".ppm", ".jp2"),
+)
 
 
 class MissingError(UserError):

@@ -87,11 +87,9 @@ def _read_folders(
             f"{source} should hold manifest.csv, or else before/, after/ and captions.csv with the "
             "columns id and caption. Or name the manifest file itself."
         )
-    return pair_folders([inside[name][0] for name in names], captions)
-
-
-def pair_folders(folders: Sequence[Path], captions: Path | None = None) -> list[Entry]:
-    """Pairs the images of two folders by name. One without a partner still gets its entry."""
+    folders = [inside[name][0] for name in names]
+    if not captions:
+        return pair_folders(*folders)
     by_id = [_images_by_id(folder) for folder in folders]
 
     def find(side: int, name: str, place: str) -> Path:
@@ -100,11 +98,10 @@ def pair_folders(folders: Sequence[Path], captions: Path | None = None) -> list[
             raise UserError(f"{place}: {name!r} could be {abridge(found)}. Rename one of them.")
         return found[0]
 
-    rows = list(_rows(captions, ("id", "caption"))) if captions else []
+    rows = list(_rows(captions, ("id", "caption")))
     listed = {id_key(_folded(_text(row, "id", place))) for place, row in rows}
     unlisted = {key: paths[0] for side in by_id[::-1] for key, paths in side.items()}
-    others = sorted((path for key, path in unlisted.items() if key not in listed), key=_name)
-    rows += [(str(path), {"id": path.name}) for path in others]
+    rows += [(str(path), {"id": path.name}) for key, path in unlisted.items() if key not in listed]
     entries = []
     for place, row in rows:
         if not (name := _text(row, "id", place)):
@@ -114,8 +111,21 @@ def pair_folders(folders: Sequence[Path], captions: Path | None = None) -> list[
     return entries
 
 
-def _name(path: Path) -> str:
-    return _folded(path.name)
+def pair_folders(before: Path, after: Path) -> list[Entry]:
+    """Pairs two folders' images by name, in its order.
+
+    Case and suffix may differ where that leaves no doubt. An image with no partner is paired with
+    the path that its partner would have.
+    """
+    sides, pairs = (_images_by_id(before), _images_by_id(after)), []
+    for key in sides[0].keys() | sides[1].keys():
+        olds, news = (side.get(key, []) for side in sides)
+        if len(olds) == len(news) == 1:
+            pairs.append((olds[0], news[0]))
+        else:
+            pairs += [(before / name, after / name) for name in {x.name for x in olds + news}]
+    pairs.sort(key=lambda pair: (_folded(pair[0].name), pair[0].name))
+    return [_entry(str(a), {"id": a.name}, (str(a), str(b)), (a, b)) for a, b in pairs]
 
 
 def _images_by_id(folder: Path) -> dict[str, list[Path]]:

@@ -39,11 +39,13 @@ class Moved:
         data = dataclasses.replace(
             data, source=self.source or data.source, types=self.types or data.types
         )
-        if self.weights and model.backbone == "blip2idc":
-            blip2 = dataclasses.replace(model.blip2, checkpoint=self.weights)
+        path = Path(os.path.expanduser(self.weights))  # noqa: PTH111
+        weights = str(path.absolute()) if self.weights and path.exists() else self.weights
+        if weights and model.backbone == "blip2idc":
+            blip2 = dataclasses.replace(model.blip2, checkpoint=weights)
             model = dataclasses.replace(model, blip2=blip2)
-        elif self.weights:
-            features = dataclasses.replace(features, weights=self.weights)
+        elif weights:
+            features = dataclasses.replace(features, weights=weights)
         return dataclasses.replace(settings, data=data, features=features, model=model)
 
 
