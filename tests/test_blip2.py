@@ -179,7 +179,7 @@ def test_with_medic_it_starts_as_the_frozen_model_and_overfits_a_small_set():
     optimizer, objective = optax.adam(1e-2), Objective.build("blip2idc", LossSettings())
     step = functools.partial(train_step, model=model, objective=objective, optimizer=optimizer)
     state = jax.jit(functools.partial(init_state, optimizer))(params)
-    for _ in range(120):
+    for _ in range(300):
         state, _ = step(state, frozen, batch, jax.random.key(1))
     variables = {**frozen, "params": state.params}
     written = generate(model, variables, *batch[:2], length=spec.max_length, beam_size=2)

@@ -53,7 +53,7 @@ def run(name, source, workdir, **changes):
     [
         ("clevr_change", ["move", "no_change"]),
         ("spot_the_diff", ["drop"]),
-        ("spot_the_diff_multi", ["drop"]),
+        ("spot_the_diff_multi", ["add", "drop"]),
         ("image_editing_request", ["resize"]),
         ("levir_cc", ["change", "no_change"]),
     ],

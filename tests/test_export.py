@@ -104,7 +104,7 @@ def test_fine_tuning_an_export_learns_new_words_and_types():
         said = "somebody lit a lantern,lit" if lit else "no change,no_change"
         rows.append(f"{number}a.png,{number}b.png,{said}")
     Path("pairs.csv").write_text("\n".join(rows))
-    settings = ["data.source=pairs.csv", "train.freeze=nothing", "train.steps=150"]
+    settings = ["data.source=pairs.csv", "train.freeze=nothing", "train.steps=80"]
     settings += ["optimizer.learning_rate=0.02", "optimizer.warmup_steps=0", "eval.meteor=False"]
     flags = [f"--model={EXPORT}", "--config=custom", "--workdir=tuned"]
     assert main(["extend", *flags, *(f"--config.{setting}" for setting in settings)]) == 0

@@ -52,7 +52,8 @@ def group_by_type(
     """The ids of each type that has any: those in `order`, then by name. Others are left out."""
     members: dict[str, list[str]] = {}
     for key in ids:
-        for name in types.get(key, ()):
+        names = types.get(key, ())
+        for name in (names,) if isinstance(names, str) else names:
             members.setdefault(name, []).append(key)
     return {name: members[name] for name in [*order, *sorted(members)] if name in members}
 
