@@ -37,8 +37,23 @@ def vectors():
     return _shared("reference/vectors")
 
 
+@pytest.fixture(scope="session")
+def new_cache(tmp_path_factory):
+    """Makes an empty cache, but for the compiled programs, which all workers of a run share."""
+    base = tmp_path_factory.getbasetemp()
+    compiled = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled"
+    compiled.mkdir(exist_ok=True)
+
+    def make():
+        cache = tmp_path_factory.mktemp("cache")
+        (cache / "compiled").symlink_to(compiled)
+        return cache
+
+    return make
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
+def _private_cache(new_cache):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MEDIC_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("MEDIC_CACHE_DIR", str(new_cache()))
         yield

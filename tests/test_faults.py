@@ -99,9 +99,9 @@ def copy(reference, tmp_path):
 # TensorStore's last writes to a full disk find Orbax's event loop closed.
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_run_that_suffers_every_fault_equals_one_that_never_stopped(
-    reference, tmp_path, monkeypatch
+    reference, tmp_path, monkeypatch, new_cache
 ):
-    run, cache, killed = tmp_path / "run", tmp_path / "cache", -signal.SIGKILL
+    run, cache, killed = tmp_path / "run", new_cache(), -signal.SIGKILL
     monkeypatch.setenv("MEDIC_CACHE_DIR", str(cache))
 
     suffer(run, "SIGKILL", "medic_jax.datasets.builder._digest", 55, status=killed)
