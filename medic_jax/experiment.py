@@ -94,16 +94,17 @@ def _begin(
     run: RunFolder, settings: Settings, spec: ModelSpec, dataset: Dataset, ancestor: Ancestor | None
 ) -> None:
     """Records the run, and makes sure that every host has its data and sees its folder."""
+    digest = ancestor.digest() if ancestor else None
     if jax.process_count() > 1:
         facts = {
             f"the {name} pairs": fingerprint([dataclasses.astuple(r) for r in split.records])
             for name, split in dataset.splits.items()
         }
         facts["the extractor or the vocabulary"] = fingerprint(spec.to_json())
-        facts["the weights of train.start_from"] = ancestor.digest() if ancestor else ""
+        facts["the weights of train.start_from"] = digest or ""
         hosts.require_same(facts, "Give every host the same data and weights.")
     if hosts.is_first():
-        run.begin(settings, spec, dataset, ancestor.digest() if ancestor else None)
+        run.begin(settings, spec, dataset, digest)
         record_trained_pairs(run, dataset, settings.train.start_from)
     hosts.require_shared(run.config)
 

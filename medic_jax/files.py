@@ -29,6 +29,11 @@ _BYTE_ORDER_MARKS = (
 )
 
 
+def user_path(text: str | os.PathLike[str]) -> Path:
+    """The path with its `~` expanded. A name such as `~before.png` stays as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
+
+
 def cache_dir() -> Path:
     """Where prepared datasets and features live."""
     if chosen := os.environ.get("MEDIC_CACHE_DIR"):

@@ -1,7 +1,6 @@
 """Flags that several commands share."""
 
 import argparse
-import os
 import shlex
 import shutil
 import sys
@@ -10,13 +9,14 @@ from typing import TYPE_CHECKING
 
 from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
 from medic_jax.datasets.records import SPLITS
+from medic_jax.files import user_path
 
 if TYPE_CHECKING:
     from medic_jax.training.trained_model import Moved
 
 
 def path(text: str) -> Path:
-    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
+    return user_path(text)
 
 
 def program() -> str:

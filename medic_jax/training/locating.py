@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from medic_jax.errors import UserError
+from medic_jax.files import user_path
 from medic_jax.training.export_folder import ExportFolder
 from medic_jax.training.model_folder import ModelFolder
 from medic_jax.training.run_folder import RunFolder
@@ -17,7 +18,7 @@ _REMEDY = (
 
 def locate_model(source: str | os.PathLike[str]) -> ModelFolder:
     """A run, an export, or an export on the Hugging Face Hub, which is downloaded once."""
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown user)
+    path = user_path(source)
     if isinstance(source, str) and is_repository(source):
         # This first, so that another kind of model is refused before its weights are fetched.
         if not ExportFolder(hub.fetch(source, ["config.json"], _REMEDY).parent).exists():

@@ -112,7 +112,6 @@ class RunFolder(ModelFolder):
             for split in learnt
         ]
         model = {
-            "format_version": FORMAT_VERSION,
             "data": files.fingerprint(data),
             **spec.to_json(),
         }

@@ -10,7 +10,7 @@ from typing import Any
 from medic_jax import devices
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
-from medic_jax.files import fingerprint
+from medic_jax.files import fingerprint, user_path
 from medic_jax.inputs.sources import ImageReader, open_image_reader
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner, build_model
@@ -39,7 +39,7 @@ class Moved:
         data = dataclasses.replace(
             data, source=self.source or data.source, types=self.types or data.types
         )
-        path = Path(os.path.expanduser(self.weights))  # noqa: PTH111
+        path = user_path(self.weights)
         weights = str(path.absolute()) if self.weights and path.exists() else self.weights
         if weights and model.backbone == "blip2idc":
             blip2 = dataclasses.replace(model.blip2, checkpoint=weights)

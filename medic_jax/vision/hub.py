@@ -2,12 +2,12 @@
 
 import contextlib
 import logging
-import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from medic_jax.errors import UserError
+from medic_jax.files import user_path
 
 _logger = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ _REMEDY = (
 
 def locate(source: str) -> Path:
     """The file that `source` means: a file, a folder with model.safetensors, or a Hub name."""
-    path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises for an unknown user)
+    path = user_path(source)
     try:
         for candidate in (path, path / _FILE_NAME):
             if candidate.is_file():
