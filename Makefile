@@ -7,6 +7,7 @@ EXTRAS := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo --extra cud
 # Builds .venv from uv.lock, with JAX's CUDA build where there is an NVIDIA GPU.
 install: $(UV)
 	$(UV) sync --frozen --inexact --quiet --compile-bytecode $(EXTRAS)
+	.venv/bin/python -m compileall -q medic_jax
 
 demo: install
 	.venv/bin/python -m medic_jax.main --config=configs/demo.py

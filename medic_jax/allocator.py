@@ -1,11 +1,17 @@
-"""Spares a CPU the cost of fresh memory at every step."""
+"""Settings for a whole process, that spare a CPU needless work on memory."""
 
 import ctypes
+import gc
 import importlib.util
 import os
 import platform
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # Options of glibc's mallopt.
+
+
+def collect_rarely() -> None:
+    """Importing and tracing make millions of objects, which Python would rescan again and again."""
+    gc.set_threshold(50_000, *gc.get_threshold()[1:])
 
 
 def keep_freed_memory() -> None:

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Sequence
 
 from medic_jax import __version__, exhaustion, files
-from medic_jax.allocator import keep_freed_memory
+from medic_jax.allocator import collect_rarely, keep_freed_memory
 from medic_jax.commands import (
     caption,
     compare,
@@ -104,6 +104,7 @@ def _explain(error: Exception) -> str | None:
 
 
 def run() -> None:
+    collect_rarely()
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may not know every character.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -3,14 +3,16 @@ import logging
 import zipfile
 
 import huggingface_hub
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import traverse_util
 from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.numpy import save_file
 
 from medic_jax.errors import UserError
-from medic_jax.vision import hub, weights
+from medic_jax.vision import hub, resnet, weights
 from medic_jax.vision.extractor import Extractor
 
 SIZE = (27, 40)
@@ -73,6 +75,14 @@ def test_features_equal_timms(name):
     places, channels = FROM_TIMM[name]
     np.testing.assert_allclose(features.mean((0, 3)).ravel(), places, atol=2e-4)
     np.testing.assert_allclose(np.sort(features[0].mean((0, 1)))[-6:], channels, rtol=5e-4)
+
+
+@pytest.mark.parametrize("architecture", resnet.ARCHITECTURES.values(), ids=resnet.ARCHITECTURES)
+def test_the_listed_kernels_are_those_of_the_network(architecture):
+    images = jnp.zeros((1, 16, 16, 3))
+    traced = jax.eval_shape(resnet.ResNet(architecture).init, jax.random.key(0), images)["params"]
+    leaves = traverse_util.flatten_dict(traced).items()
+    assert architecture.kernel_shapes() == {p[:-1]: x.shape for p, x in leaves if "kernel" in p}
 
 
 def test_an_image_does_not_depend_on_its_batch(seeded):

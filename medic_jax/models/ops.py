@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from medic_jax.text import PAD
 
@@ -26,7 +25,15 @@ def masked_mean(x: jax.Array, mask: jax.Array, axis: int | None = None) -> jax.A
 
 
 def cross_entropy(logits: jax.Array, classes: jax.Array) -> jax.Array:
+    import optax  # Slow to import, and only training needs it.
+
     return optax.softmax_cross_entropy_with_integer_labels(logits.astype(jnp.float32), classes)
+
+
+def binary_cross_entropy(logits: jax.Array, truth: jax.Array) -> jax.Array:
+    import optax
+
+    return optax.sigmoid_binary_cross_entropy(logits, truth)
 
 
 def info_nce(scores: jax.Array) -> jax.Array:

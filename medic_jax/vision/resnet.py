@@ -5,6 +5,7 @@ torchvision and timm, so that a parameter's path, joined with dots, is its name 
 """
 
 import dataclasses
+from collections.abc import Iterator
 
 import flax.linen as nn
 import jax
@@ -23,6 +24,28 @@ class Architecture:
     @property
     def channels(self) -> int:
         return _STAGE_WIDTHS[-1] * (4 if self.bottleneck else 1)
+
+    def kernel_shapes(self) -> dict[tuple[str, ...], tuple[int, ...]]:
+        """Each convolution's HWIO shape by its path. Tracing the network for them is slow."""
+        channels = _STAGE_WIDTHS[0]
+        shapes: dict[tuple[str, ...], tuple[int, ...]] = {("conv1",): (7, 7, 3, channels)}
+        for name, width, _ in self.blocks():
+            inputs = channels
+            layers = (
+                [(1, width), (3, width), (1, 4 * width)] if self.bottleneck else [(3, width)] * 2
+            )
+            for number, (size, outputs) in enumerate(layers, 1):
+                shapes[name, f"conv{number}"] = (size, size, channels, outputs)
+                channels = outputs
+            if inputs != channels:
+                shapes[name, "downsample.0"] = (1, 1, inputs, channels)
+        return shapes
+
+    def blocks(self) -> Iterator[tuple[str, int, int]]:
+        """Each block's name, width and stride."""
+        for stage, (width, depth) in enumerate(zip(_STAGE_WIDTHS, self.depths, strict=True), 1):
+            for index in range(depth):
+                yield f"layer{stage}.{index}", width, 2 if stage > 1 and index == 0 else 1
 
 
 ARCHITECTURES = {
@@ -73,10 +96,6 @@ class ResNet(nn.Module):
     def __call__(self, images: jax.Array) -> jax.Array:
         x = nn.relu(_conv(_STAGE_WIDTHS[0], 7, 2, "conv1")(images))
         x = nn.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
-        stages = zip(_STAGE_WIDTHS, self.architecture.depths, strict=True)
-        for stage, (width, depth) in enumerate(stages, start=1):
-            for index in range(depth):
-                stride = 2 if stage > 1 and index == 0 else 1
-                name = f"layer{stage}.{index}"
-                x = Block(width, stride, self.architecture.bottleneck, name=name)(x)
+        for name, width, stride in self.architecture.blocks():
+            x = Block(width, stride, self.architecture.bottleneck, name=name)(x)
         return x

@@ -1,13 +1,11 @@
 """ResNet weights: from tensors named as in torchvision and timm to Flax parameters."""
 
-import functools
 import hashlib
 import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -76,7 +74,7 @@ def fingerprint(tensors: Tensors) -> str:
 def fold_batch_norm(tensors: Tensors, name: str) -> dict[str, Any]:
     """The parameters of `resnet.ResNet`, each convolution merged with the norm that follows it."""
     params = {}
-    for path in _kernel_shapes(name):
+    for path in resnet.ARCHITECTURES[name].kernel_shapes():
         conv = ".".join(path)
         gain, bias, mean, variance = (tensors[f"{_norm_after(conv)}.{f}"] for f in _NORM_FIELDS)
         scale = gain / np.sqrt(variance + _NORM_EPSILON)
@@ -85,19 +83,11 @@ def fold_batch_norm(tensors: Tensors, name: str) -> dict[str, Any]:
     return traverse_util.unflatten_dict(params)
 
 
-@functools.cache
-def _kernel_shapes(name: str) -> Mapping[tuple[str, ...], tuple[int, ...]]:
-    """The HWIO shape of every convolution, by its path in the model."""
-    model = resnet.ResNet(resnet.ARCHITECTURES[name])
-    images = jax.ShapeDtypeStruct((1, resnet.STRIDE, resnet.STRIDE, 3), np.float32)
-    params = jax.eval_shape(lambda x: model.init(jax.random.key(0), x), images)["params"]
-    leaves = traverse_util.flatten_dict(params)
-    return {path[:-1]: leaf.shape for path, leaf in leaves.items() if path[-1] == "kernel"}
-
-
 def _tensor_shapes(name: str) -> _Shapes:
     shapes: dict[str, tuple[int, ...]] = {}
-    for path, (height, width, inputs, outputs) in _kernel_shapes(name).items():
+    for path, (height, width, inputs, outputs) in (
+        resnet.ARCHITECTURES[name].kernel_shapes().items()
+    ):
         conv = ".".join(path)
         shapes[f"{conv}.weight"] = (outputs, inputs, height, width)
         shapes |= {f"{_norm_after(conv)}.{field}": (outputs,) for field in _NORM_FIELDS}

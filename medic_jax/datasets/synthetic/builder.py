@@ -1,11 +1,14 @@
 """The TFDS builder of the synthetic scenes."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from medic_jax.datasets.builder import Example, PairBuilder
-from medic_jax.datasets.synthetic.pairs import generate
+from medic_jax.datasets.synthetic.pairs import MAX_PAIRS_PER_SCENE, generate
 from medic_jax.errors import UserError
 from medic_jax.images import encode_png
 from medic_jax.taxonomy import CLEVR
@@ -44,6 +47,12 @@ class Synthetic(PairBuilder):
             pairs_per_scene=settings.pairs_per_scene if split == "train" else 1,
             most_changes=settings.most_changes,
         )
+        shape = (*settings.image_size, 3)
+
+        @functools.lru_cache(MAX_PAIRS_PER_SCENE)  # The pairs of a scene share their pictures.
+        def encode(pixels: bytes) -> bytes:
+            return encode_png(np.frombuffer(pixels, np.uint8).reshape(shape))
+
         for pair in pairs:
-            before, after = encode_png(pair.before), encode_png(pair.after)
+            before, after = encode(pair.before.tobytes()), encode(pair.after.tobytes())
             yield Example(pair.id, before, after, pair.captions, pair.types)

@@ -8,11 +8,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from medic_jax.config.settings import MedicSettings
 from medic_jax.models.medic.routing import OneStageRouting, Routing
-from medic_jax.models.ops import Losses, cross_entropy, masked_mean, unit
+from medic_jax.models.ops import Losses, binary_cross_entropy, cross_entropy, masked_mean, unit
 from medic_jax.taxonomy import Taxonomy
 
 
@@ -35,7 +34,7 @@ def routing_losses(
     if (types := len(taxonomy.changes)) > 1:
         logits, truth = routing.type_logits, labels[:, :types]
         if routing.multi_label:
-            errors = optax.sigmoid_binary_cross_entropy(logits, truth).mean(-1)
+            errors = binary_cross_entropy(logits, truth).mean(-1)
         else:
             errors = cross_entropy(logits, truth.argmax(-1))
         losses["type"] = masked_mean(errors, changed & counted)

@@ -43,7 +43,7 @@ class BytePairTokenizer:
         try:
             import tokenizers
         except ImportError as error:
-            raise UserError("BLIP2IDC needs an extra: pip install -e '.[blip2]'.") from error
+            raise UserError("BLIP2IDC needs a library: pip install tokenizers") from error
         stored = read_json(path)
         try:
             plain = stored | _PLAIN
