@@ -2,15 +2,19 @@
 
 import dataclasses
 import logging
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from medic_jax import devices, files, hosts
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
 from medic_jax.errors import UserError
+from medic_jax.evaluation import leak
 from medic_jax.evaluation.baseline import nearest_records
 from medic_jax.evaluation.metrics import WITHOUT_JAVA
 from medic_jax.evaluation.splits import CaptionedSplit, caption_split, copy_captions
+from medic_jax.evaluation.trial import Trial
 from medic_jax.inputs.feature_cache import FeatureCache
 from medic_jax.inputs.sources import open_stored
 from medic_jax.models.captioner import count_parameters
@@ -21,26 +25,14 @@ from medic_jax.training.trained_model import Moved, TrainedModel
 logger = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
-class Trial:
-    """How to caption a split. Each departure from the run's own way gets its own results.
-
-    Attributes:
-        beam_size: None for the run's own.
-        router_noise: The deviation of Gaussian noise on the routers' logits (appendix 0.M).
-    """
-
-    split: str = "test"
-    beam_size: int | None = None
-    router_noise: float = 0.0
-
-
 def evaluate_run(workdir: Path, trial: Trial, moved: Moved = Moved()) -> ScoredRun:
     """Scores a run's best checkpoint."""
     run = RunFolder(workdir)
     trained = TrainedModel.read(run, moved)
     if trial.router_noise and trained.model.medic is None:
         raise UserError(f"{workdir} has no MEDIC, and so no router to add noise to.")
+    if trial.label_leak:
+        leak.check_auditable(trained.settings.model, trained.spec.taxonomy)
     with run.claim():
         return assess(run, trained, *_open_data(run, trained, trial.split), trial)
 
@@ -91,11 +83,9 @@ def assess(
     run: RunFolder, trained: TrainedModel, dataset: Dataset, features: FeatureCache, trial: Trial
 ) -> ScoredRun:
     settings, split = trained.settings, dataset.splits[trial.split]
-    name = trial.split
-    if trial.beam_size not in (None, settings.eval.beam_size):
-        name += f"_beam{trial.beam_size}"
-    if trial.router_noise:
-        name += f"_noise{trial.router_noise:g}"
+    if trial.beam_size == settings.eval.beam_size:
+        trial = dataclasses.replace(trial, beam_size=0)
+    name = trial.name
 
     captioned = _caption(trained, dataset, features, trial)
     if not hosts.is_first():  # The first host has every caption, and scores them alone.
@@ -109,8 +99,11 @@ def assess(
     scored["skipped"] |= {"SPICE": "Only `medic score --spice_jars=DIR` computes it."}
     if not settings.eval.meteor:
         scored["skipped"] |= {"METEOR": "eval.meteor is off."}
-    if run.is_imported() and set(trained.spec.taxonomy.changes).isdisjoint(dataset.taxonomy.names):
-        scored["router_type_accuracy"] = None  # Its experts are only numbered.
+    numbered = run.is_imported() and set(trained.spec.taxonomy.changes).isdisjoint(
+        dataset.taxonomy.names
+    )
+    if numbered or settings.data.discovers_types:
+        scored["router_type_accuracy"] = None  # Its experts do not have the true types' names.
     if settings.eval.baseline and trial.split != "train":
         nearest = nearest_records(split.records, dataset.splits["train"].records, features)
         scored["baseline"] = copy_captions(trained.spec, split.records, nearest).overall()
@@ -131,12 +124,19 @@ def _caption(
 ) -> CaptionedSplit:
     records = dataset.splits[trial.split].records
     logger.info("Captioning %d pairs with the checkpoint of step %d.", len(records), trained.step)
-    return caption_split(
-        trained.model.with_router_noise(trial.router_noise),
-        trained.variables,
-        trained.spec,
-        records,
-        features,
-        batch_size=trained.settings.eval.batch_size,
-        beam_size=trial.beam_size or trained.settings.eval.beam_size,
-    )
+
+    def caption(variables: Mapping[str, Any]) -> CaptionedSplit:
+        return caption_split(
+            trained.model.with_router_noise(trial.router_noise),
+            variables,
+            trained.spec,
+            records,
+            features,
+            batch_size=trained.settings.eval.batch_size,
+            beam_size=trial.beam_size or trained.settings.eval.beam_size,
+        )
+
+    if not trial.label_leak:
+        return caption(trained.variables)
+    logger.warning(leak.WARNING)
+    return leak.caption_with_labels(caption, trained.variables)

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from medic_jax import devices, hosts
-from medic_jax.assessment import Trial, assess
+from medic_jax.assessment import assess
 from medic_jax.config.checks import flatten
 from medic_jax.config.incidental import PATHS
 from medic_jax.config.settings import Settings
@@ -18,6 +18,7 @@ from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
 from medic_jax.errors import UserError
 from medic_jax.evaluation.splits import caption_split
+from medic_jax.evaluation.trial import Trial
 from medic_jax.familiarity import Familiar
 from medic_jax.files import fingerprint
 from medic_jax.inputs.batches import training_batches
@@ -64,11 +65,15 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
 
     with run.claim():
         dataset = load_dataset(builder, settings.seed)
+        features = FeatureCache(extractor)
+        if settings.data.discovers_types:
+            from medic_jax.training.discovered_types import discover_types  # Slow to import.
+
+            dataset = discover_types(run, dataset, features, settings.features.batch_size)
         spec = _specify(dataset, extractor, settings)
         spec = ancestor.grow(spec) if ancestor else spec
         _begin(run, settings, spec, dataset, ancestor)
         learner = Learner.build(settings, spec, ancestor)
-        features = FeatureCache(extractor)
         features.require_space(split.images for split in dataset.splits.values())
         trained_steps = hosts.from_first(run.saved_steps())
         if not trained_steps and settings.train.steps >= FORECAST_FROM_STEPS:

@@ -33,7 +33,8 @@ def _with_absolute_paths(settings: Settings) -> Settings:
         return path and str(Path(path).expanduser().absolute())
 
     data, features = settings.data, settings.features
-    data = dataclasses.replace(data, source=absolute(data.source), types=absolute(data.types))
+    types = absolute(data.types_file) or data.types
+    data = dataclasses.replace(data, source=absolute(data.source), types=types)
     if Path(features.weights).expanduser().exists():  # Otherwise it names a Hub repository.
         features = dataclasses.replace(features, weights=absolute(features.weights))
     model, blip2 = settings.model, settings.model.blip2

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from stored_models import RUN
 
 from medic_jax.datasets.records import Record
 from medic_jax.evaluation import baseline
@@ -22,6 +23,7 @@ TINY = (
     "eval.meteor=False",
     "model.width=16",
     "model.dropout=0",
+    "model.recipe=released",
     "optimizer.learning_rate=5e-3",
     "train.batch_size=8",
     "train.steps=1000",
@@ -105,6 +107,27 @@ def test_router_noise_spoils_the_routing_in_an_entry_of_its_own(run, capsys):
     results = json.loads(capsys.readouterr().out.splitlines()[-1])
     assert results["train"]["router_type_accuracy"] == 100
     assert 10 < results["train_noise1000"]["router_type_accuracy"] < 60
+
+
+def test_all_that_the_leak_audit_gives_is_marked(run, capsys):
+    folder = run[0]
+    honest = (folder / "predictions/test.json").read_bytes()
+    assert main(["eval", f"--workdir={folder}", "--label_leak"]) == 0
+    assert all("USES TEST LABELS" in stream for stream in capsys.readouterr())
+    results = json.loads((folder / "results.json").read_text())
+    assert results["test_label_leak"]["uses_labels"]
+    assert "uses_labels" not in results["test"]
+    assert (folder / "predictions/test.json").read_bytes() == honest
+
+    assert main(["compare", str(folder), str(folder / "predictions/test_label_leak.json")]) == 0
+    out, err = capsys.readouterr()
+    assert out.count("(uses test labels)") == 1
+    assert "test_label_leak.json was made with the test labels" in err
+
+
+def test_the_leak_audit_refuses_a_model_that_never_learnt_to_read_the_label(capsys):
+    assert main(["eval", f"--workdir={RUN}", "--label_leak"]) == 2
+    assert "recipe=released" in capsys.readouterr().err
 
 
 def test_the_baseline_finds_the_same_change_in_another_place(monkeypatch):

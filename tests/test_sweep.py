@@ -57,7 +57,7 @@ class Trainer:
 
     def evaluate(self, workdir, trial):
         self.tested.append(trial.router_noise)
-        self._score(RunFolder(workdir), f"test_noise{trial.router_noise:g}", trial.router_noise)
+        self._score(RunFolder(workdir), trial.name, trial.router_noise)
 
     def _score(self, run, name, noise):
         settings = run.read_settings()
@@ -117,7 +117,7 @@ def test_every_arm_resolves_on_smoke_and_on_its_own_datasets(name, tmp_path):
         plans = make_plans(table, config, [], [0], tmp_path)
         assert len(plans) == count > 0
         for plan in plans:
-            arms = {(group.runs[0].settings, group.router_noise) for group in plan.groups}
+            arms = {(group.runs[0].settings, group.trial) for group in plan.groups}
             assert len(arms) == len(table.arms) > 1
 
 
@@ -292,6 +292,8 @@ def test_a_shell_reads_the_dry_runs_commands_as_the_planned_runs(table, workdir,
         ("[[arm]]\nset.seed = 1", "--seeds"),
         ('[[arm]]\nset = { "loss.router" = 1, loss.router = 2 }', "set twice"),
         ('[[arm]]\nname = "a"\nstart_from = "a"', "an arm above it"),
+        ("[[arm]]\nlabel_leak = 1", "true or false"),
+        ("[[arm]]\nlabel_leak = true", "released"),
         ("[[arm]]\nrouter_noise = nan", "from 0 to 1e6"),
         ("[[arm]]\nrouter_noise = 1\nset.model.use_medic = false", "needs a router"),
         ("[[arm]]\n[[arm]]\nset.loss.router = 0", "also called 'DIRL + MEDIC'"),

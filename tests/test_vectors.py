@@ -1,6 +1,7 @@
 """The models against what the authors' PyTorch code computes from the same weights."""
 
 import dataclasses
+import types
 
 import jax
 import numpy as np
@@ -9,7 +10,11 @@ import tiny
 from safetensors.numpy import load_file
 
 from medic_jax.config.settings import LossSettings, MedicSettings, ModelSettings
+from medic_jax.datasets.records import Record
 from medic_jax.decoding.generate import generate
+from medic_jax.evaluation import leak
+from medic_jax.evaluation.splits import caption_split
+from medic_jax.model_spec import ModelSpec
 from medic_jax.models.backbones.backward_reasoning import imagine_after, resemblance
 from medic_jax.models.backbones.relative_attention import axis_buckets
 from medic_jax.models.captioner import Batch, Objective, build_model, with_coordinates
@@ -61,12 +66,12 @@ class Recording:
         tags = tuple(TAG_GROUPS[index - 4][0] for index in inputs.get("pos_of_word", [])[4:])
         vocabulary = dataclasses.replace(tiny.vocabulary(23), tags=tags)
         self.model = build_model(settings, LossSettings(), CLEVR, vocabulary)
-        types = inputs.get("type_labels", np.zeros(len(inputs["tokens"]), int))
+        labels = inputs.get("type_labels", np.zeros(len(inputs["tokens"]), int))
         self.batch = Batch(
             inputs["before"].transpose(0, 2, 3, 1),
             inputs["after"].transpose(0, 2, 3, 1),
             inputs["tokens"],
-            np.eye(6, dtype=bool)[types],
+            np.eye(6, dtype=bool)[labels],
         )
 
         def loss(variables):
@@ -181,6 +186,32 @@ def test_medic_without_labels(dirl_medic):
     probabilities = np.array(routing.probabilities)
     probabilities[~np.asarray(routing.changed), :-1] = 0
     dirl_medic.check("eval_label_free/type_probs", probabilities)
+
+
+def test_the_audit_says_what_the_authors_code_says_with_labels(dirl_medic):
+    model, batch, variables = dirl_medic.model, dirl_medic.batch, dirl_medic.variables
+    grids, words = np.concatenate(batch[:2]), model.backbone.vocabulary
+    features = types.SimpleNamespace(read=lambda rows: grids[list(map(int, rows))])
+    records = [
+        Record(str(row), ("",), ((CLEVR.names[label],),), str(row), str(row + 12))
+        for row, label in enumerate(batch.labels.argmax(-1))
+    ]
+    spec = ModelSpec(words, CLEVR, "", 10, grids.shape[1:], {})
+    audit = leak.caption_with_labels(
+        lambda weights: caption_split(model, weights, spec, records, features, batch_size=12),
+        variables,
+    )
+    leaked, free = (
+        list(map(words.decode, dirl_medic.arrays[f"outputs/{mode}/greedy_ids"].tolist()))
+        for mode in ("eval", "eval_label_free")
+    )
+    assert [prediction.caption for prediction in audit.predictions] == leaked != free
+
+    silenced = model.bind(leak.silenced(variables))
+    logits = silenced.backbone.decode(
+        silenced.look(*batch[:2])[0], batch.tokens, train=False
+    ).logits
+    assert_close(logits[4:6], dirl_medic.arrays["outputs/eval/logits"][4:6])
 
 
 @pytest.mark.parametrize("recording", ["scorer", "smart"], indirect=True)

@@ -5,6 +5,7 @@ import contextlib
 
 from medic_jax.commands import arguments, host_arguments
 from medic_jax.commands.summary import print_outcome
+from medic_jax.evaluation.trial import Trial
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=0.0,
         metavar="SIGMA",
         help="add Gaussian noise to the routers' logits",
+    )
+    parser.add_argument(
+        "--label_leak",
+        action="store_true",
+        help="an audit, not a score: give a `released` model the true change label, as the "
+        "authors' code does",
     )
     host_arguments.add_hosts(parser)
 
@@ -29,9 +36,9 @@ def _deviation(text: str) -> float:
 
 def run(args: argparse.Namespace) -> int:
     from medic_jax import hosts
-    from medic_jax.assessment import Trial, evaluate_run
+    from medic_jax.assessment import evaluate_run
 
-    trial = Trial(args.split, args.beam_size, args.router_noise)
+    trial = Trial(args.split, args.beam_size or 0, args.router_noise, args.label_leak)
     outcome = evaluate_run(args.workdir, trial, arguments.read_moved(args))
     if hosts.is_first():
         print_outcome(outcome, as_json=args.json)

@@ -11,14 +11,21 @@ from pathlib import Path
 
 from medic_jax.caption_files import read_captions
 from medic_jax.commands import arguments
+from medic_jax.config.settings import DISCOVER
 from medic_jax.display import format_table
 from medic_jax.errors import UserError, abridge
 from medic_jax.files import write_text
 from medic_jax.labeling import llm, rules
-from medic_jax.labeling.pairs import PairTypes, format_type_map, label_pairs, measure_accuracy
+from medic_jax.labeling.pairs import (
+    PairTypes,
+    format_type_map,
+    label_pairs,
+    measure_accuracy,
+    purity,
+)
 from medic_jax.labeling.prompts import PROMPTS
-from medic_jax.labeling.type_map import id_key, read_type_map
-from medic_jax.taxonomy import Taxonomy
+from medic_jax.labeling.type_map import id_key, read_free_type_map, read_type_map
+from medic_jax.taxonomy import Taxonomy, Types
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="{id: [caption, ...]}, a CSV with id and caption, or annotations; may be repeated",
     )
-    parser.add_argument("--taxonomy", required=True, metavar="NAME", help=", ".join(rules.NAMES))
+    parser.add_argument(
+        "--taxonomy",
+        required=True,
+        metavar="NAME",
+        help=f"{', '.join(rules.NAMES)}, or {DISCOVER} to find the types in the captions",
+    )
     parser.add_argument("--multi", action="store_true", help="give a pair all of its types")
     parser.add_argument(
         "--truth", type=arguments.path, metavar="FILE", help="known types to measure against"
@@ -60,11 +72,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     name = args.taxonomy.lower().replace("-", "_")
-    taxonomy, endpoint = rules.get_taxonomy(name), _endpoint(args)
+    taxonomy, endpoint = None if name == DISCOVER else rules.get_taxonomy(name), _endpoint(args)
     captions = read_captions(*args.captions)
     truth = _read_truth(args.truth, taxonomy, captions) if args.truth else None
     if args.output:
         _check_output(args.output, inputs=[*args.captions, *filter(None, [args.truth])])
+    if taxonomy is None:
+        return _discover(captions, truth, args)
 
     labeller, unanswered = rules.get_labeller(name), False
     if endpoint:
@@ -84,6 +98,34 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print_labels(labels, taxonomy, list_pairs=not args.output)
     return 1 if unanswered else 0
+
+
+def _discover(
+    captions: Mapping[str, Sequence[str]], truth: PairTypes | None, args: argparse.Namespace
+) -> int:
+    if args.multi or args.endpoint:
+        raise UserError(f"--taxonomy={DISCOVER} takes neither --multi nor --endpoint.")
+
+    from medic_jax.labeling.discovery import find_groups, format_groups
+
+    groups = find_groups(captions)
+    labels = dict.fromkeys(captions, Types()) | {id: (g.name,) for g in groups for id in g.pairs}
+    if args.output:
+        write_text(args.output, format_type_map(labels))
+        logger.info(
+            "Saved %s. Its types may be renamed, or merged by giving one name.", args.output
+        )
+    pure = purity(labels, truth) if truth else None
+    if args.json and pure:
+        print(json.dumps({"count": pure.count, "groups": len(groups), "purity": pure.accuracy}))
+    elif args.json:
+        print(format_type_map(labels), end="")
+    else:
+        print(format_groups(groups))
+        print(f"\n{sum(not types for types in labels.values()):,} pairs are in no group.")
+        if pure:
+            print(f"Purity on {pure.count:,} pairs: {pure.accuracy:.1f}%")
+    return 0
 
 
 def _number(kind: type, low: float, high: float) -> Callable[[str], float]:
@@ -107,8 +149,8 @@ def _endpoint(args: argparse.Namespace) -> llm.Endpoint | None:
     return llm.Endpoint(args.endpoint, **given)
 
 
-def _read_truth(path: Path, taxonomy: Taxonomy, captions: Mapping[str, object]) -> PairTypes:
-    truth = read_type_map(path, taxonomy)
+def _read_truth(path: Path, taxonomy: Taxonomy | None, captions: Mapping[str, object]) -> PairTypes:
+    truth = read_type_map(path, taxonomy) if taxonomy else read_free_type_map(path, captions)
     known = sum(id_key(pair) in truth for pair in captions)
     if not known:
         raise UserError(

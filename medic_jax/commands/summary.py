@@ -14,6 +14,7 @@ _COLUMNS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
 
 def print_outcome(outcome: "ScoredRun", *, as_json: bool) -> None:
     from medic_jax.evaluation.answer_key import SEVERAL_TYPES
+    from medic_jax.evaluation.leak import WARNING
 
     if as_json:
         print(json.dumps(outcome.results))
@@ -46,6 +47,8 @@ def print_outcome(outcome: "ScoredRun", *, as_json: bool) -> None:
         print(f"\n{format_table(['accuracy, %', 'change', 'type'], rows)}")
     if captioned.spec.taxonomy.multi_change:
         print(f"\n{textwrap.fill(SEVERAL_TYPES, width=100)}")
+    if captioned.uses_labels:
+        print(f"\n{textwrap.fill(WARNING, width=100)}")
     if outcome.trained.stands_in:
         print(f"\nThese scores, of step {outcome.results['step']:,}, were not saved.")
         return

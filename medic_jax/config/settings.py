@@ -21,6 +21,7 @@ def _between(low: int, high: int) -> Rule:
 
 
 MAX_BEAM_SIZE = 64
+DISCOVER = "discover"
 
 Count = Annotated[int, Rule(lambda n: 1 <= n < 2**31, "at least 1 and below 2**31")]
 Natural = Annotated[int, Rule(lambda n: 0 <= n < 2**31, "at least 0 and below 2**31")]
@@ -65,6 +66,14 @@ class DataSettings:
     reassign: str = ""
     synthetic: SyntheticSettings = SyntheticSettings()
     custom: CustomSettings = CustomSettings()
+
+    @property
+    def discovers_types(self) -> bool:
+        return self.types == DISCOVER
+
+    @property
+    def types_file(self) -> str:
+        return "" if self.discovers_types else self.types
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -34,6 +34,9 @@ class Ablation:
 
     @classmethod
     def from_settings(cls, settings: DataSettings, full: Taxonomy) -> "Ablation":
+        for key in ("multi_change", "label_noise", "leave_out", "reassign"):
+            if settings.discovers_types and getattr(settings, key):
+                raise UserError(f"data.{key} needs known types. Unset it, or data.types=discover.")
         taxonomy = dataclasses.replace(full, multi_change=settings.multi_change)
         source, colon, target = settings.reassign.partition(":")
         left_out = _named("leave_out", settings.leave_out, full) if settings.leave_out else ""

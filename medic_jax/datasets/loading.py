@@ -32,7 +32,7 @@ def load_dataset(builder: PairBuilder, seed: int = 0) -> Dataset:
 
     The run's `seed` decides the labels that `data.label_noise` and `data.reassign` give.
     """
-    map_name = builder.settings.types
+    map_name = builder.settings.types_file
     labeller = _within(builder.taxonomy, builder.labeller) if builder.labeller else None
     type_map = read_type_map(Path(map_name), builder.taxonomy) if map_name else {}
     splits = {
@@ -47,7 +47,7 @@ def load_dataset(builder: PairBuilder, seed: int = 0) -> Dataset:
         change_types.check_coverage(records, type_map, map_name)
     if table := builder.cross_check(records):
         logger.info(table)
-    if labeller:
+    if labeller and not builder.settings.discovers_types:
         change_types.check_unmatched(records, builder.max_unmatched_share)
     ablation = Ablation.from_settings(builder.settings, builder.taxonomy)
     return ablation.apply(Dataset(builder.taxonomy, builder.labeller, splits), seed)

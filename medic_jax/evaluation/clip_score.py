@@ -58,7 +58,7 @@ class _Clip:
         try:
             import tokenizers
         except ImportError as error:
-            raise UserError("CLIPScore needs an extra: pip install -e '.[clip]'.") from error
+            raise UserError("CLIPScore needs a library: pip install tokenizers") from error
         config_file, tokenizer_file, weights_file = (_find(model, name) for name in _FILES)
         config = read_json(config_file)
         if not isinstance(config, dict) or config.get("model_type") != "clip":

@@ -130,7 +130,8 @@ def _row(
             std=statistics.stdev(scores) if len(scores) > 1 else None,
             versus_baseline=None if system is baseline else difference(ours, theirs, same_seeds),
         )
-    return Row(system.name, False, [str(source.path) for source in system.sources], cells)
+    name = system.name + " (uses test labels)" * system.uses_labels
+    return Row(name, False, [str(source.path) for source in system.sources], cells)
 
 
 def _published_rows(

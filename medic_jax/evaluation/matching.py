@@ -2,11 +2,13 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from medic_jax.caption_files import read_predictions
 from medic_jax.errors import UserError, abridge
+from medic_jax.files import read_text
 from medic_jax.labeling.type_map import id_key
 
 _REMEDY = (
@@ -22,11 +24,13 @@ class Matched:
     Attributes:
         problems: The ids that are `missing`, `extra`, `repeated` or `empty`, where there are any.
         warnings: The same in words, with what was done about each.
+        uses_labels: Whether they come from `eval --label_leak`.
     """
 
     captions: dict[str, str]
     problems: dict[str, list[str]]
     warnings: list[str]
+    uses_labels: bool
 
 
 def match_predictions(path: Path, ids: Collection[str], unmatched: str = "error") -> Matched:
@@ -68,16 +72,20 @@ def match_predictions(path: Path, ids: Collection[str], unmatched: str = "error"
     if unmatched == "error" and (missing or extra):
         sides = [_tell(findings[kind][1], findings[kind][0]) for kind in ("missing", "extra")]
         raise UserError(f"{path} has {', and '.join(filter(None, sides))}. {_REMEDY}")
+    uses_labels = bool(re.search(r'"uses_labels":\s*true', read_text(path)))
+    leaked = [f"{path} was made with the test labels, and is no fair score."] * uses_labels
     return Matched(
         captions={
             key: found.get(key, [""])[0] for key in ids if key in found or unmatched == "zero"
         },
         problems={kind: keys for kind, (keys, _, _) in findings.items() if keys},
-        warnings=[
+        warnings=leaked
+        + [
             f"{path} has {_tell(what, keys)}: {done}."
             for keys, what, done in findings.values()
             if keys
         ],
+        uses_labels=uses_labels,
     )
 
 

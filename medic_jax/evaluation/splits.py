@@ -24,6 +24,7 @@ class CaptionedSplit:
     spec: ModelSpec
     records: Sequence[Record]
     predictions: Sequence[Prediction]
+    uses_labels: bool = False  # Only in the audit of `leak`.
 
     @functools.cached_property
     def truth(self) -> list[Types]:
@@ -37,7 +38,7 @@ class CaptionedSplit:
 
     def to_json(self) -> list[dict[str, Any]]:
         """The predictions as the COCO caption tools read them."""
-        return [{"image_id": id, **vars(prediction)} for id, prediction in self._by_id.items()]
+        return [{"image_id": id, **vars(said), **self._mark} for id, said in self._by_id.items()]
 
     def references_json(self) -> dict[str, Any]:
         """The references as COCO annotations, with each pair's `type` or all its `types`."""
@@ -67,6 +68,7 @@ class CaptionedSplit:
         routed = {id: routed_types(prediction, taxonomy) for id, prediction in self._by_id.items()}
         routers = accuracies(routed, self._types if any(routed.values()) else {})
         return {
+            **self._mark,
             **score_with_types(
                 self._captions, self._references, self._types, taxonomy.names, metrics
             ),
@@ -80,6 +82,10 @@ class CaptionedSplit:
         said = {id: self.spec.types_said(text) for id, text in self._captions.items()}
         judged = accuracies(said, self._types if self.spec.labeller else {})
         return {"change_accuracy": judged.change, "type_accuracy": judged.type}
+
+    @property
+    def _mark(self) -> dict[str, bool]:
+        return {"uses_labels": True} if self.uses_labels else {}
 
     @functools.cached_property
     def _by_id(self) -> dict[str, Prediction]:

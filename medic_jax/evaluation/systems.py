@@ -54,6 +54,7 @@ class System:
     name: str
     sources: Sequence[Source]
     captions: Sequence[Mapping[str, str]]
+    uses_labels: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,10 +113,11 @@ def line_up(
         if odd := sorted(first.keys() ^ match.captions.keys()):
             raise _different(sources[0].predictions, path, f"only one has {abridge(odd)}")
     key = key.only(first)
-    systems = [
-        System(name, group, [matched[source.predictions].captions for source in group])
-        for name, group in _group(sources).items()
-    ]
+    systems = []
+    for name, group in _group(sources).items():
+        own_matches = [matched[source.predictions] for source in group]
+        leaked = any(match.uses_labels for match in own_matches)
+        systems.append(System(name, group, [match.captions for match in own_matches], leaked))
     warnings = [warning for match in matched.values() for warning in match.warnings]
     return Lineup(systems, key, [*warnings, *key.warnings()])
 

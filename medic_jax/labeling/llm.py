@@ -102,7 +102,7 @@ class _Session:
             import openai
         except ImportError as error:
             raise UserError(
-                "--endpoint needs the openai package. Install it: pip install -e '.[llm]'"
+                "--endpoint needs the openai package. Install it: pip install openai"
             ) from error
         self._prompt, self._endpoint, self._cache = prompt, endpoint, cache
         self._key = os.environ.get(KEY_VARIABLE, "").strip()

@@ -1,5 +1,6 @@
 """From the types of captions to the types of pairs, and how well those match known ones."""
 
+import collections
 import dataclasses
 import itertools
 import json
@@ -55,6 +56,20 @@ def measure_accuracy(
         for name in taxonomy.names
     }
     return _accuracy([right for _, right in verdicts]), per_type
+
+
+def purity(labels: PairTypes, truth: PairTypes) -> Accuracy:
+    """Of the pairs that `truth` knows, those of their group's most common true type.
+
+    A pair in no group counts as wrong. `truth` is keyed by `id_key`.
+    """
+    known = [
+        (given, true[0]) for pair, given in labels.items() if (true := truth.get(id_key(pair)))
+    ]
+    common: dict[tuple[str, ...], str] = {}
+    for (group, name), _ in collections.Counter(known).most_common():
+        common.setdefault(group, name)
+    return _accuracy([bool(given) and common[given] == true for given, true in known])
 
 
 def _accuracy(verdicts: Sequence[bool]) -> Accuracy:

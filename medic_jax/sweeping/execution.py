@@ -58,9 +58,9 @@ def finish(run: Run) -> None:
     """Does what the run's commands would, from wherever it stopped."""
     if not run.is_trained():
         experiment.run_experiment(run.settings, run.folder)
-    for noise in run.router_noises:
-        if not run.is_tested(noise):
-            assessment.evaluate_run(run.folder, assessment.Trial(router_noise=noise))
+    for trial in run.trials:
+        if not run.is_tested(trial):
+            assessment.evaluate_run(run.folder, trial)
 
 
 def one_after_another(runs: Sequence[Run]) -> Failures:

@@ -13,6 +13,7 @@ from medic_jax.config.incidental import EXTRA_SCORES, MANNER, PATHS
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.evaluation.published import method_name
+from medic_jax.evaluation.trial import Trial
 from medic_jax.resolve import resolve
 from medic_jax.sweeping import naming
 from medic_jax.sweeping.runs import Run, as_flags
@@ -30,7 +31,7 @@ class Group:
 
     name: str
     runs: Sequence[Run]
-    router_noise: float
+    trial: Trial
     versus: str
 
 
@@ -100,8 +101,8 @@ def distinct_runs(plans: Sequence[Plan]) -> list[Run]:
     runs: dict[Path, Run] = {}
     for group in (group for plan in plans for group in plan.groups):
         for run in group.runs:
-            noises = {*runs.get(run.folder, run).router_noises, group.router_noise} - {0}
-            runs[run.folder] = dataclasses.replace(run, router_noises=tuple(sorted(noises)))
+            trials = {*runs.get(run.folder, run).trials, group.trial} - {Trial()}
+            runs[run.folder] = dataclasses.replace(run, trials=tuple(sorted(trials)))
     return list(runs.values())
 
 
@@ -141,8 +142,10 @@ def _group(
 
     overrides, settings = base.simplify({**base.given, **arm.overrides, **start(seeds[0])})
     model, values = settings.model, flatten(settings)
-    if arm.router_noise and not model.use_medic:
+    if arm.trial.router_noise and not model.use_medic:
         raise UserError("`router_noise` needs a router. Add set.model.use_medic = true.")
+    if arm.trial.label_leak and not (model.has_experts and model.recipe == "released"):
+        raise UserError('`label_leak` needs MEDIC with set.model.recipe = "released".')
 
     shared = [key for key in _INCIDENTAL if base.given.get(key) == overrides.get(key)]
     unnamed = (*_METHOD, *shared, *start(seeds[0]))
@@ -157,4 +160,4 @@ def _group(
         parent = parents[seed].folder if parents else None
         runs.append(Run(folder / f"seed{seed}", base.config, own, settings, parent))
     heading = arm.name or method_name(model.backbone, model.use_medic)
-    return Group(heading, runs, arm.router_noise, arm.versus)
+    return Group(heading, runs, arm.trial, arm.versus)

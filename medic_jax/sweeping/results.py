@@ -12,7 +12,6 @@ from medic_jax.evaluation.comparison_table import format_comparison
 from medic_jax.evaluation.spice import SpiceSetup
 from medic_jax.evaluation.systems import line_up, locate
 from medic_jax.sweeping.plan import Group, Plan
-from medic_jax.sweeping.runs import results_key
 from medic_jax.training.run_folder import RunFolder
 
 _FORMATS = {"md": "markdown", "tex": "latex", "csv": "csv"}
@@ -38,7 +37,7 @@ def compare_arms(
         return None
 
     sources = [
-        dataclasses.replace(locate(str(run.folder), results_key(g.router_noise)), name=g.name)
+        dataclasses.replace(locate(str(run.folder), g.trial.name), name=g.name)
         for g in groups
         for run in g.runs
     ]
@@ -63,7 +62,7 @@ def _with_recorded(comparison: Comparison, groups: Sequence[Group], extra: str) 
     rows = list(comparison.rows)
     for at, group in enumerate(groups):
         results = [files.read_json(RunFolder(run.folder).results) for run in group.runs]
-        found = (read(each, results_key(group.router_noise)) for each in results)
+        found = (read(each, group.trial.name) for each in results)
         if values := [value for value in found if value is not None]:
             spread = statistics.stdev(values) if len(set(values)) > 1 else None
             scores = {**rows[at].scores, column: Cell(statistics.fmean(values), spread)}

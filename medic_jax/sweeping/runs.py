@@ -7,6 +7,7 @@ from typing import Any
 
 from medic_jax import files
 from medic_jax.config.settings import Settings
+from medic_jax.evaluation.trial import Trial
 from medic_jax.training.metrics_log import validations_since_best
 from medic_jax.training.run_folder import RunFolder
 
@@ -18,7 +19,7 @@ class Run:
     Attributes:
         overrides: What turns `config` into `settings`, by dotted key.
         parent: The folder of a run that must finish first.
-        router_noises: The deviations of the noisy tests that follow the plain one.
+        trials: The tests that follow the plain one.
         suspect: Whether its parent is being trained again, so that its folder proves nothing.
     """
 
@@ -27,7 +28,7 @@ class Run:
     overrides: Mapping[str, Any]
     settings: Settings
     parent: Path | None = None
-    router_noises: tuple[float, ...] = ()
+    trials: tuple[Trial, ...] = ()
     suspect: bool = False
 
     def commands(self) -> list[list[str]]:
@@ -35,7 +36,7 @@ class Run:
         workdir = f"--workdir={self.folder}"
         return [
             ["train", f"--config={self.config}", workdir, *as_flags(self.overrides)],
-            *(["eval", workdir, f"--router_noise={noise!r}"] for noise in self.router_noises),
+            *(["eval", workdir, *_eval_flags(trial)] for trial in self.trials),
         ]
 
     def is_trained(self) -> bool:
@@ -52,18 +53,18 @@ class Run:
             )
         )
 
-    def is_tested(self, router_noise: float = 0.0) -> bool:
-        run, name = RunFolder(self.folder), results_key(router_noise)
+    def is_tested(self, trial: Trial = Trial()) -> bool:
+        run, name = RunFolder(self.folder), trial.name
         written = run.results.is_file() and run.predictions(name).is_file()
         return written and name in files.read_json(run.results)
 
     def is_finished(self) -> bool:
-        return self.is_trained() and all(map(self.is_tested, self.router_noises))
+        return self.is_trained() and all(map(self.is_tested, self.trials))
 
 
-def results_key(router_noise: float) -> str:
-    """The name of a test in `results.json` and in `predictions/`."""
-    return f"test_noise{router_noise:g}" if router_noise else "test"
+def _eval_flags(trial: Trial) -> list[str]:
+    noise = [f"--router_noise={trial.router_noise!r}"] * bool(trial.router_noise)
+    return noise + ["--label_leak"] * trial.label_leak
 
 
 def as_flags(overrides: Mapping[str, Any]) -> list[str]:

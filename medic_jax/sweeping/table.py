@@ -10,6 +10,7 @@ from typing import Any
 from medic_jax import files
 from medic_jax.config.shipped import shipped, shipped_config
 from medic_jax.errors import UserError, unknown_choice
+from medic_jax.evaluation.trial import Trial
 
 EXTRAS = ("per_type", "parameters", "routing")
 MAX_ROUTER_NOISE = 1e6
@@ -24,14 +25,14 @@ class Arm:
         overrides: Settings by dotted key, the table's own included.
         start_from: An earlier arm, whose run of the same seed gives the first weights.
         versus: An earlier arm to test it against, in place of the first.
-        router_noise: The deviation of the noise on the routers' logits while testing.
+        trial: How its runs are tested.
     """
 
     name: str
     overrides: Mapping[str, Any]
     start_from: str
     versus: str
-    router_noise: float
+    trial: Trial
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +110,7 @@ def _table(path: Path, values: Mapping[str, Any]) -> Table:
 
 
 def _arm(entry: Mapping[str, Any], shared: Mapping[str, Any], earlier: Collection[str]) -> Arm:
-    _check_keys(entry, ("name", "set", "start_from", "versus", "router_noise"))
+    _check_keys(entry, ("name", "set", "start_from", "versus", "router_noise", "label_leak"))
     links = {key: _text(entry, key) for key in ("start_from", "versus")}
     for key, other in links.items():
         if other and other not in earlier:
@@ -117,8 +118,10 @@ def _arm(entry: Mapping[str, Any], shared: Mapping[str, Any], earlier: Collectio
     noise = entry.get("router_noise", 0)
     if type(noise) not in (int, float) or not 0 <= noise <= MAX_ROUTER_NOISE:
         raise UserError(f"`router_noise` must be a number from 0 to 1e6, not {noise!r}.")
-    overrides = {**shared, **_overrides(entry)}
-    return Arm(_text(entry, "name"), overrides, router_noise=float(noise), **links)
+    if not isinstance(leak := entry.get("label_leak", False), bool):
+        raise UserError(f"`label_leak` must be true or false, not {leak!r}.")
+    trial = Trial(router_noise=float(noise), label_leak=leak)
+    return Arm(_text(entry, "name"), {**shared, **_overrides(entry)}, trial=trial, **links)
 
 
 def _check_keys(values: Mapping[str, Any], known: Collection[str]) -> None:

@@ -30,6 +30,7 @@ class RunFolder(ModelFolder):
         super().__init__(path)
         self.metrics = path / "metrics.jsonl"
         self.trained_pairs = path / "trained_pairs.txt"
+        self.discovered_types = path / "discovered_types.json"
         self.checkpoints = path / "checkpoints"
         self.report = path / "report.html"
 

@@ -52,7 +52,7 @@ def read_collection(settings: DataSettings) -> Collection:
         )
     entries = read_manifest(Path(settings.source), needs_captions=True)
     rows, further = _by_id(entries), list[str]()
-    if settings.types:  # The file overrides the manifest's column.
+    if settings.types_file:  # The file overrides the manifest's column.
         given = read_free_type_map(Path(settings.types), rows)
         for id in (id for id in rows if id_key(id) in given):
             rows[id] = [dataclasses.replace(row, type=given[id_key(id)][0]) for row in rows[id]]

@@ -29,7 +29,7 @@ def size_to_data(settings: DataSettings, devices: int) -> dict[str, Any]:
     words = max((len(split(text)) for pair in pairs for text in pair.captions), default=1)
     return {
         "data.max_length": min(max(words, 1) + 2, MAX_LENGTH),
-        "model.use_medic": collection.typing.taxonomy is not UNTYPED,
+        "model.use_medic": settings.discovers_types or collection.typing.taxonomy is not UNTYPED,
         "model.width": width,
         "model.heads": heads,
         "model.encoder_layers": layers,

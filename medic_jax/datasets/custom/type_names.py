@@ -46,6 +46,8 @@ def choose_typing(
             f"{MAX_TYPES}. It should name kinds of change, such as add or move."
         )
     taxonomy, labeller, note = _typing(stated, chosen, training)
+    if settings.discovers_types:
+        return Typing(taxonomy, labeller, "The types will be discovered in the training captions.")
     if taxonomy is UNTYPED:
         return Typing(taxonomy, labeller, note)
     if (asymmetric := settings.custom.asymmetric) != "auto":
@@ -80,7 +82,7 @@ def _typing(stated: Sequence[str], chosen: str, training: Sequence[tuple[str, st
     cause = f"Every typed pair is {stated[0]}" if stated else "The pairs have no types"
     note = (
         f"{cause}, so the plain backbone is trained, without MEDIC. To use it, fill a type "
-        f"column, or infer types with data.custom.rules ({', '.join(rules.NAMES)})."
+        f"column, set data.types=discover, or choose data.custom.rules ({', '.join(rules.NAMES)})."
     )
     return Typing(UNTYPED, "", note)
 
