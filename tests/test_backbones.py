@@ -1,4 +1,4 @@
-"""SCORER, SMART, and a backbone of the user's. `test_vectors.py` has the authors' numbers."""
+"""The backbones besides DIRL, and one of the user's. `test_vectors.py` has the authors' numbers."""
 
 import dataclasses
 import functools
@@ -30,7 +30,7 @@ from medic_jax.text import PAD, START, Vocabulary
 from medic_jax.training.optimizer import build_optimizer
 from medic_jax.training.step import TrainState, param_shapes, train_step
 
-both = pytest.mark.parametrize("backbone", ["scorer", "smart"])
+each = pytest.mark.parametrize("backbone", ["scorer", "smart", "aligner"])
 
 
 def published(backbone, **model):
@@ -53,7 +53,7 @@ def test_published_parameter_counts(backbone, counts):
     assert [count_parameters(tree) for tree in published_shapes(backbone)] == counts
 
 
-@both
+@each
 def test_cached_beams_give_the_teacher_forced_logits(backbone):
     model = tiny.model(backbone=backbone, coordinates=True)
     before, after, *_ = tiny.batch([0, 5])
@@ -77,7 +77,7 @@ def test_cached_beams_give_the_teacher_forced_logits(backbone):
     np.testing.assert_allclose(*both_ways(tiny.params(model)), atol=1e-5)
 
 
-@both
+@each
 def test_bfloat16_keeps_losses_and_gradients_in_float32(backbone):
     model = tiny.model(backbone=backbone, dtype="bfloat16", dropout=0.1, decoder_layers=1)
 

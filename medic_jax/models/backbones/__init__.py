@@ -1,6 +1,7 @@
 """The models that MEDIC attaches to, by the name that `model.backbone` gives."""
 
 from medic_jax.errors import unknown_choice
+from medic_jax.models.backbones.aligner import Aligner
 from medic_jax.models.backbones.blip2 import Blip2Idc
 from medic_jax.models.backbones.dirl import Dirl
 from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
@@ -14,6 +15,7 @@ BACKBONES: dict[str, type[Backbone]] = {
     "scorer": Scorer,
     "smart": Smart,
     "blip2idc": Blip2Idc,
+    "aligner": Aligner,
 }
 
 

@@ -9,13 +9,12 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
+from medic_jax.models.backbones.dirl_decoder import DirlDecoder, attention, norm
 from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
-from medic_jax.models.backbones.word_decoder import WordDecoder
 from medic_jax.models.dropout import Dropout
-from medic_jax.models.layers import Attention, FeedForward, KeyValues, Linear, sinusoids, xavier
+from medic_jax.models.layers import FeedForward, Linear, xavier
 from medic_jax.models.ops import Losses, info_nce
 from medic_jax.models.products import Mixture, row_products
-from medic_jax.text import PAD
 
 OFF_DIAGONAL_WEIGHT = 0.003
 CONTRAST_TEMPERATURE = 0.5
@@ -45,14 +44,6 @@ def contrastive_loss(text: jax.Array, visual: jax.Array) -> jax.Array:
     return info_nce((scores + scores.T) / (2 * CONTRAST_TEMPERATURE))
 
 
-def _norm(dtype: DTypeLike, name: str | None = None) -> nn.LayerNorm:
-    return nn.LayerNorm(epsilon=1e-5, dtype=dtype, name=name)
-
-
-def _attention(settings: ModelSettings, dtype: DTypeLike) -> Attention:
-    return Attention(settings.width, settings.heads, settings.dropout, dtype)
-
-
 class Embedder(nn.Module):
     """Projects features [..., H, W, C] to the model's width and adds their column and row."""
 
@@ -76,8 +67,8 @@ class EncoderLayer(nn.Module):
     dtype: DTypeLike
 
     def setup(self) -> None:
-        self.attention = _attention(self.settings, self.dtype)
-        self.norm = _norm(self.dtype)
+        self.attention = attention(self.settings, self.dtype)
+        self.norm = norm(self.dtype)
         self.drop = Dropout(self.settings.dropout)
 
     def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
@@ -85,38 +76,7 @@ class EncoderLayer(nn.Module):
         return self.norm(images + self.drop(read, train=train))
 
 
-class DecoderLayer(nn.Module):
-    """A post-norm layer in two halves, which teacher forcing and the cached step share."""
-
-    settings: ModelSettings
-    dtype: DTypeLike
-
-    def setup(self) -> None:
-        self.self_attention = _attention(self.settings, self.dtype)
-        self.cross_attention = _attention(self.settings, self.dtype)
-        self.feed_forward = FeedForward(self.settings.dropout, self.dtype)
-        self.self_norm = _norm(self.dtype)
-        self.cross_norm = _norm(self.dtype)
-        self.out_norm = _norm(self.dtype)
-        self.drop = Dropout(self.settings.dropout)
-
-    def read_words(
-        self, x: jax.Array, words: KeyValues, mask: jax.Array, *, train: bool
-    ) -> jax.Array:
-        read, _ = self.self_attention(x, words, mask, train=train)
-        return self.self_norm(x + self.drop(read, train=train))
-
-    def read_images(
-        self, text: jax.Array, images: KeyValues, *, train: bool
-    ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The layer's output, its state before the feed-forward block, and its attention."""
-        read, attention = self.cross_attention(text, images, train=train)
-        visual = self.cross_norm(text + self.drop(read, train=train))
-        update = self.drop(self.feed_forward(visual, train=train), train=train)
-        return self.out_norm(visual + update), visual, attention
-
-
-class Dirl(WordDecoder):
+class Dirl(DirlDecoder):
     defaults: ClassVar[Mapping[str, Any]] = {
         "model.width": 512,
         "model.heads": 8,
@@ -132,18 +92,13 @@ class Dirl(WordDecoder):
     loss_weights: ClassVar[Mapping[str, float]] = {"decorrelation": 0.03, "ccr": 0.05}
 
     def setup(self) -> None:
+        super().setup()
         settings, dtype = self.settings, self.dtype
         self.embedder = Embedder(settings.width, dtype)
         self.decorrelation_head = FeedForward(settings.dropout, dtype)
         self.encoder = [EncoderLayer(settings, dtype) for _ in range(settings.encoder_layers)]
         self.memory_projection = Linear(settings.width, dtype)
-        self.memory_norm = _norm(dtype)
-        self.words = self.param("words", xavier, (len(self.vocabulary), settings.word_width))
-        self.word_projection = Linear(settings.width, dtype)
-        self.word_norm = _norm(dtype)
-        self.decoder = [DecoderLayer(settings, dtype) for _ in range(settings.decoder_layers)]
-        self.logits = Linear(len(self.vocabulary), dtype)
-        self.drop = Dropout(settings.dropout)
+        self.memory_norm = norm(dtype)
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
         embedded = self.embedder(jnp.stack([before, after], 1))
@@ -161,10 +116,6 @@ class Dirl(WordDecoder):
         x = self.memory_norm(x.reshape(len(x), -1, x.shape[-1]))
         return nn.relu(self.drop(x, train=train))
 
-    def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:
-        text, (x, visual, attention) = self._teacher_force(memory, tokens, train=train)
-        return Decoding(self.logits(x), attention.mean(1), extras=(text, visual))
-
     def losses(
         self, encoding: Encoding, decoding: Decoding, targets: Targets, *, train: bool
     ) -> Losses:
@@ -174,9 +125,3 @@ class Dirl(WordDecoder):
             "decorrelation": decorrelation_loss(projected[:, 0], projected[:, 1]),
             "ccr": contrastive_loss(*decoding.extras),
         }
-
-    def _embed_words(self, tokens: jax.Array, positions: jax.Array, *, train: bool) -> jax.Array:
-        x = jnp.take(self.words, tokens, axis=0)
-        x = jnp.where(tokens[..., None] == PAD, jax.lax.stop_gradient(x), x)
-        x += jnp.broadcast_to(sinusoids(positions, x.shape[-1]), x.shape)
-        return self.drop(self.word_norm(self.word_projection(x)), train=train)

@@ -1,0 +1,78 @@
+"""DIRL's caption decoder, which the aligner shares."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from medic_jax.config.settings import ModelSettings
+from medic_jax.models.backbones.interface import Decoding
+from medic_jax.models.backbones.word_decoder import WordDecoder
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.layers import Attention, FeedForward, KeyValues, Linear, sinusoids, xavier
+from medic_jax.text import PAD
+
+
+def norm(dtype: DTypeLike) -> nn.LayerNorm:
+    return nn.LayerNorm(epsilon=1e-5, dtype=dtype)
+
+
+def attention(settings: ModelSettings, dtype: DTypeLike) -> Attention:
+    return Attention(settings.width, settings.heads, settings.dropout, dtype)
+
+
+class DecoderLayer(nn.Module):
+    """A post-norm layer in two halves, which teacher forcing and the cached step share."""
+
+    settings: ModelSettings
+    dtype: DTypeLike
+
+    def setup(self) -> None:
+        self.self_attention = attention(self.settings, self.dtype)
+        self.cross_attention = attention(self.settings, self.dtype)
+        self.feed_forward = FeedForward(self.settings.dropout, self.dtype)
+        self.self_norm = norm(self.dtype)
+        self.cross_norm = norm(self.dtype)
+        self.out_norm = norm(self.dtype)
+        self.drop = Dropout(self.settings.dropout)
+
+    def read_words(
+        self, x: jax.Array, words: KeyValues, mask: jax.Array, *, train: bool
+    ) -> jax.Array:
+        read, _ = self.self_attention(x, words, mask, train=train)
+        return self.self_norm(x + self.drop(read, train=train))
+
+    def read_images(
+        self, text: jax.Array, images: KeyValues, *, train: bool
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """The layer's output, its state before the feed-forward block, and its attention."""
+        read, weights = self.cross_attention(text, images, train=train)
+        visual = self.cross_norm(text + self.drop(read, train=train))
+        update = self.drop(self.feed_forward(visual, train=train), train=train)
+        return self.out_norm(visual + update), visual, weights
+
+
+class DirlDecoder(WordDecoder):
+    """The decoding half of a backbone.
+
+    `Decoding.extras` is the last layer's states before and after they read the images.
+    """
+
+    def setup(self) -> None:
+        settings, dtype = self.settings, self.dtype
+        self.words = self.param("words", xavier, (len(self.vocabulary), settings.word_width))
+        self.word_projection = Linear(settings.width, dtype)
+        self.word_norm = norm(dtype)
+        self.decoder = [DecoderLayer(settings, dtype) for _ in range(settings.decoder_layers)]
+        self.logits = Linear(len(self.vocabulary), dtype)
+        self.drop = Dropout(settings.dropout)
+
+    def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:
+        text, (x, visual, weights) = self._teacher_force(memory, tokens, train=train)
+        return Decoding(self.logits(x), weights.mean(1), extras=(text, visual))
+
+    def _embed_words(self, tokens: jax.Array, positions: jax.Array, *, train: bool) -> jax.Array:
+        x = jnp.take(self.words, tokens, axis=0)
+        x = jnp.where(tokens[..., None] == PAD, jax.lax.stop_gradient(x), x)
+        x += jnp.broadcast_to(sinusoids(positions, x.shape[-1]), x.shape)
+        return self.drop(self.word_norm(self.word_projection(x)), train=train)
