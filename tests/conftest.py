@@ -4,6 +4,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from medic_jax.allocator import collect_rarely
+
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 # The models are tiny, so optimising their code takes far longer than running it.
@@ -11,7 +13,9 @@ os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes "
     "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 )
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"  # They are a tenth of a tiny run.
 os.environ["NO_GCE_CHECK"] = "true"
+collect_rarely()
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50)
 hypothesis.settings.load_profile("quick")
@@ -35,6 +39,27 @@ def real_data():
 def vectors():
     """The folder of weights, inputs and outputs recorded from the authors' PyTorch models."""
     return _shared("reference/vectors")
+
+
+def _pretrained(name):
+    from medic_jax.errors import UserError
+    from medic_jax.vision import extractor, hub
+
+    try:
+        hub.locate(extractor.DEFAULT_WEIGHTS[name])
+    except UserError as error:
+        pytest.skip(f"The weights of {name} are out of reach: {error}")
+
+
+@pytest.fixture(scope="session")
+def resnet18():
+    """Downloads the weights, once."""
+    _pretrained("resnet18")
+
+
+@pytest.fixture(scope="session")
+def resnet50():
+    _pretrained("resnet50")
 
 
 @pytest.fixture(scope="session")

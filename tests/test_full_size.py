@@ -7,20 +7,13 @@ import numpy as np
 import pytest
 from stand_ins import STAND_IN_CAPTIONS, write_clevr_dc
 
-from medic_jax.errors import UserError
 from medic_jax.main import main
-from medic_jax.vision import hub
-from medic_jax.vision.extractor import DEFAULT_WEIGHTS
 
 CONFIG = f"--config={Path(__file__).parents[1] / 'configs' / 'clevr_dc.py'}"
 
 
+@pytest.mark.usefixtures("resnet50")
 def test_the_full_model_trains_scores_and_captions(real_data, tmp_path, capsys):
-    try:
-        hub.locate(DEFAULT_WEIGHTS["resnet50"])
-    except UserError as error:
-        pytest.skip(f"ResNet-50's weights are out of reach: {error}")
-
     # Real CLEVR-Change pictures under stand-in captions; the real captions are not at hand.
     pictures, pairs = real_data / "clevr-change" / "data", {}
     for index in range(12):

@@ -201,6 +201,15 @@ def test_router_noise_tests_one_run_many_times(trainer, sweep, workdir):
     assert means(outcome, "router accuracy")["noise 20"] == 70
 
 
+def test_the_leak_is_one_more_test_of_a_run(trainer, sweep, table):
+    arms = table('set.model.recipe = "released"\n[[arm]]\nname = "a"\n[[arm]]\nlabel_leak = true')
+    (run,) = sweep(arms, "--dry_run")["runs"]
+    assert run["commands"][1].endswith(" --label_leak")
+    sweep(arms)
+    assert len(trainer.trained) == 1
+    assert RunFolder(Path(run["workdir"])).predictions("test_label_leak").exists()
+
+
 def test_an_arm_may_have_its_own_baseline(trainer, sweep, table):
     arms = 'name = "a"', 'name = "b"\nrouter_noise = 1', 'versus = "b"\nrouter_noise = 3'
     comparison = sweep(table("".join(f"[[arm]]\n{a}\n" for a in arms)))["results"][0]["comparison"]
