@@ -175,7 +175,7 @@ def test_a_bad_checkpoint_is_refused(folder, shapes, message):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
-    with pytest.raises(UserError, match=r"\.\[blip2\]"):
+    with pytest.raises(UserError, match="pip install tokenizers"):
         Checkpoint(str(FIXTURE)).tokenizer()
 
 

@@ -112,4 +112,4 @@ def test_a_bad_file_is_named(folder, capsys, name, content, message):
 def test_without_the_extra_it_says_what_to_install(folder, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     assert score(folder) == 2
-    assert "'.[clip]'" in capsys.readouterr().err
+    assert "pip install tokenizers" in capsys.readouterr().err

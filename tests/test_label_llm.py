@@ -238,7 +238,7 @@ def test_a_mangled_key_and_a_missing_client_are_explained(label, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\nmore")
     assert "character that no key has" in label("a")[2]
     monkeypatch.setitem(sys.modules, "openai", None)
-    assert "'.[llm]'" in label("a")[2]
+    assert "pip install openai" in label("a")[2]
 
 
 @pytest.mark.parametrize("name", NAMES)
