@@ -9,6 +9,7 @@ import contextlib
 import itertools
 import logging
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -182,10 +183,13 @@ class Checkpoints:
         (self._folder / str(step)).rename(self._folder / name)
         return name
 
-    def _remove_drafts(self) -> None:
-        for pattern in ("*.draft", "*.pruned", "*.orbax-checkpoint-tmp*"):
-            for path in self._folder.glob(pattern):
-                shutil.rmtree(path, ignore_errors=True)
+    def _remove_drafts(self) -> bool:
+        """Returns whether there were any."""
+        patterns = "*.draft", "*.pruned", "*.orbax-checkpoint-tmp*"
+        drafts = [path for pattern in patterns for path in self._folder.glob(pattern)]
+        for path in drafts:
+            shutil.rmtree(path, ignore_errors=True)
+        return bool(drafts)
 
     @contextlib.contextmanager
     def _explaining_full_disk(self, step: int) -> Iterator[None]:
@@ -194,8 +198,11 @@ class Checkpoints:
         except Exception as error:
             if not (cause := exhaustion.full_disk(error)):
                 raise
-            if hosts.is_first():
-                self._remove_drafts()
+            # Orbax reports the first failure while its other writes go on, and make folders anew.
+            for _ in range(10):
+                if not (hosts.is_first() and self._remove_drafts()):
+                    break
+                time.sleep(0.3)
             resume = f"resumes from step {self._kept[-1].step}" if self._kept else "starts again"
             raise UserError(
                 f"Cannot save step {step} in {self._folder}: {cause}. Make room on that disk, "
