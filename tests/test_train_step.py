@@ -13,6 +13,7 @@ import tiny
 from medic_jax import devices
 from medic_jax.config.settings import LossSettings, OptimizerSettings
 from medic_jax.models.captioner import Objective
+from medic_jax.training.checkpoints import Checkpoints
 from medic_jax.training.optimizer import build_optimizer, build_schedule
 from medic_jax.training.step import TrainState, train_step
 
@@ -38,9 +39,29 @@ def first_update(gradient, **changes):
     return updates["kernel"].item(), updates["bias"].item()
 
 
-def test_weight_decay_spares_biases():
-    assert first_update(0.0) == (0, 0)
-    assert first_update(0.0, weight_decay=0.25) == (-0.25, 0)
+@pytest.mark.parametrize("method", ["adam", "muon"])
+def test_weight_decay_spares_biases(method):
+    assert first_update(0.0, method=method) == (0, 0)
+    assert first_update(0.0, method=method, weight_decay=0.25) == (-0.25, 0)
+
+
+def test_muon_evens_out_a_gradients_directions_and_resumes(tmp_path):
+    optimizer = build_optimizer(dataclasses.replace(RELEASE, method="muon", learning_rate=1.0), 10)
+    rng, update = np.random.default_rng(0), jax.jit(optimizer.update)
+    kernel = rng.normal(size=(40, 4)) @ np.diag([1, 3, 10, 30]) @ rng.normal(size=(4, 4))
+    params = {"kernel": jnp.float32(kernel), "bias": jnp.ones(4)}
+    updates, moments = update(params, optimizer.init(params), params)
+    spreads = np.linalg.svdvals(updates["kernel"])
+    assert spreads[0] < 2 * spreads[-1]
+    assert updates["kernel"].std() == pytest.approx(0.2, rel=0.3)
+
+    state = TrainState(np.int32(1), params, moments)
+    with Checkpoints(tmp_path) as checkpoints:
+        checkpoints.save(state, 0.0)
+    with Checkpoints(tmp_path) as checkpoints:
+        restored = checkpoints.restore_state(checkpoints.recover(state), state)
+    resumed, straight = (update(params, s.optimizer, params) for s in (restored, state))
+    jax.tree.map(np.testing.assert_array_equal, resumed, straight)
 
 
 def test_clipping_comes_before_adam():

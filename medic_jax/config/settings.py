@@ -146,6 +146,7 @@ class OptimizerSettings:
     learning_rate: Positive
     schedule: Literal["polynomial", "steps", "cosine", "constant"]
     weight_decay: NonNegative
+    method: Literal["adam", "muon"] = "adam"
     warmup_steps: Natural = 0
     clip_norm: NonNegative = 0.0
 

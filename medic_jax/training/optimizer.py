@@ -1,4 +1,4 @@
-"""Adam on a backbone's schedule, with optional warm-up, clipping and weight decay."""
+"""Adam or Muon on a backbone's schedule, with optional warm-up, clipping and weight decay."""
 
 import functools
 import math
@@ -11,6 +11,7 @@ import optax
 from medic_jax.config.settings import OptimizerSettings
 
 POLYNOMIAL_POWER = 0.9
+ADAM_STEP_SIZE = 0.2  # Its usual root mean square. Muon's steps match it, so one rate suits both.
 DECAY_POINTS = (0.4, 0.8)  # The shares of a run at which the `steps` schedule falls tenfold.
 
 
@@ -31,13 +32,18 @@ def build_schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
 @functools.cache  # The step is compiled for each optimiser object, so equal ones are shared.
 def build_optimizer(settings: OptimizerSettings, steps: int) -> optax.GradientTransformation:
     """Weight decay is decoupled, as in AdamW, and spares biases and norms."""
+    schedule, decay = build_schedule(settings, steps), settings.weight_decay
+    if settings.method == "muon":
+        descent = optax.contrib.muon(schedule, weight_decay=decay, consistent_rms=ADAM_STEP_SIZE)
+    else:
+        descent = optax.adamw(
+            schedule,
+            weight_decay=decay,
+            mask=lambda params: jax.tree.map(lambda array: array.ndim > 1, params),
+        )
     return optax.chain(
         optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else optax.identity(),
-        optax.adamw(
-            build_schedule(settings, steps),
-            weight_decay=settings.weight_decay,
-            mask=lambda params: jax.tree.map(lambda array: array.ndim > 1, params),
-        ),
+        descent,
     )
 
 
