@@ -80,7 +80,7 @@ def test_too_little_to_go_on_is_refused(captions):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("suspect", "name"), [(0, "no_change"), (1, "still")])
-def test_features_decide_symmetry_and_confirm_no_change(seed, suspect, name):
+def test_features_decide_symmetry_and_confirm_no_change(seed, suspect, name, caplog):
     rng = np.random.default_rng(seed)
     features = rng.normal(size=(3, 100, 2, 1, 1, 16))  # Group, pair, image, and the grid.
     features[1, :, 1, ..., 0] += 9 * rng.choice([-1, 1], (100, 1, 1))
@@ -99,6 +99,7 @@ def test_features_decide_symmetry_and_confirm_no_change(seed, suspect, name):
         ("swayed", True),
         ("grew", False),
     ]
+    assert ("no change router" in caplog.text) == bool(suspect)
 
 
 def test_purity_counts_a_pair_in_no_group_as_wrong():

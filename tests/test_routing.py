@@ -48,6 +48,11 @@ def test_a_type_without_an_expert_is_shown_where_it_went():
     assert (measures["change"]["accuracy"], measures["type"]["accuracy"]) == (100, 50)
 
 
+def test_experts_of_other_names_are_judged_on_the_first_stage_alone():
+    measures = routing_measures([routed(0.9, 0.2), routed(0.9, 0.8)], [("up",), ("down",)], TWO)
+    assert (measures["change"]["accuracy"], measures["type"]) == (100, None)
+
+
 def test_both_stages_on_a_worked_example():
     predictions = [routed(0.95, 0.85), routed(0.25, 0.85), routed(0.95, 0.65), routed(0.05, 0.5)]
     measures = routing_measures(predictions, [ADD, ADD, DROP, SAME], TWO)

@@ -29,6 +29,12 @@ def routed_types(prediction: Prediction, taxonomy: Taxonomy) -> Types:
     return _second_stage(prediction, taxonomy)[0] if prediction.changed else (NO_CHANGE,)
 
 
+def shares_types(taxonomy: Taxonomy, truth: Sequence[Types]) -> bool:
+    """False for experts that were discovered or numbered: no true type can judge their router."""
+    true = {name for types in truth for name in types} - {NO_CHANGE}
+    return len(true) < 2 or not true.isdisjoint(taxonomy.changes)
+
+
 def routing_measures(
     predictions: Sequence[Prediction], truth: Sequence[Types], taxonomy: Taxonomy
 ) -> dict[str, Any] | None:
@@ -44,7 +50,7 @@ def routing_measures(
 
         A stage has `count`, `accuracy`, `ece` (the expected calibration error) and the `bins`
         behind it, all in percent. It is None if the taxonomy needs no such router, or if there
-        is no pair to judge it on. A pair of a type that the taxonomy lacks counts as misrouted.
+        is no pair or name to judge it by. A pair of a type that the taxonomy lacks counts as misrouted.
     """
     if not predictions or predictions[0].type_probabilities is None:
         return None
@@ -59,6 +65,8 @@ def routing_measures(
             chosen, confidence = _second_stage(prediction, taxonomy)
             second_stage.append((confidence, same_types(chosen, types)))
     measures = {"count": len(judged), "change": _stage(first_stage), "type": _stage(second_stage)}
+    if not shares_types(taxonomy, truth):
+        measures["type"] = None
 
     names = taxonomy.names_with(truth)
     true = _multi_hot([types for _, types in judged], names)

@@ -8,7 +8,7 @@ from medic_jax.datasets.records import Record
 from medic_jax.decoding.predictions import Prediction
 from medic_jax.evaluation.change_aware import same_types
 from medic_jax.evaluation.metrics import cider_per_item
-from medic_jax.evaluation.routing import routed_types
+from medic_jax.evaluation.routing import routed_types, shares_types
 from medic_jax.evaluation.splits import CaptionedSplit
 from medic_jax.taxonomy import Types
 
@@ -45,7 +45,7 @@ def judge(captioned: CaptionedSplit) -> list[Verdict]:
         {record.id: prediction.caption for record, prediction in pairs},
         {record.id: record.captions for record in captioned.records},
     )
-    verdicts = []
+    verdicts, comparable = [], shares_types(spec.taxonomy, captioned.truth)
     for (record, prediction), truth in zip(pairs, captioned.truth, strict=True):
         stated = spec.types_said(prediction.caption)
         routed = routed_types(prediction, spec.taxonomy)
@@ -58,7 +58,7 @@ def judge(captioned: CaptionedSplit) -> list[Verdict]:
                 stated,
                 routed,
                 caption_right=same_types(stated, truth) if truth and spec.labeller else None,
-                router_right=same_types(routed, truth) if truth and routed else None,
+                router_right=same_types(routed, truth) if truth and routed and comparable else None,
             )
         )
     return verdicts

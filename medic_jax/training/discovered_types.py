@@ -51,7 +51,13 @@ def judge(groups: Sequence[Group], records: Sequence[Record], read: ReadFeatures
     shifts = [_shifts([by_id[id] for id in group.pairs], read) for group in groups]
     # The captions only suggest which group is unchanged. Its images must also differ least.
     stillest = int(np.argmin([np.linalg.norm(shift, axis=1).mean() for shift in shifts]))
-    groups = name_groups(groups, stillest if groups[stillest].name == NO_CHANGE else None)
+    agree = groups[stillest].name == NO_CHANGE
+    if not agree and any(group.name == NO_CHANGE for group in groups):
+        logger.warning(
+            "One group's captions say that nothing changed, but another's images differ less. "
+            "Both count as changes, so the model gets no change router."
+        )
+    groups = name_groups(groups, stillest if agree else None)
     return [
         dataclasses.replace(group, symmetric=group.name == NO_CHANGE or not _shows_order(shift))
         for group, shift in zip(groups, shifts, strict=True)
