@@ -53,7 +53,7 @@ class Result(Prediction):
 class Captioner:
     """Says what changed between two images. Several threads may share one.
 
-    >>> captioner = Captioner.load("runs/demo")
+    >>> captioner = Captioner.load()
     >>> captioner("before.png", "after.png").caption
     """
 
@@ -62,10 +62,12 @@ class Captioner:
         self._extractor = trained.load_extractor()
 
     @classmethod
-    def load(cls, model: str | os.PathLike[str], *, weights: str = "") -> "Captioner":
-        """Opens a run at its best checkpoint, an exported folder, or one on the Hugging Face Hub.
+    def load(cls, model: str | os.PathLike[str] | None = None, *, weights: str = "") -> "Captioner":
+        """Opens a model. The first use of an extractor downloads it.
 
         Args:
+            model: A run, an exported folder, or the Hugging Face name of one. The default is the
+                bundled model, which knows only CLEVR-like scenes.
             weights: The extractor's weights, if the model names a file that has since moved.
         """
         folder = locate_model(model)

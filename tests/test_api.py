@@ -2,8 +2,6 @@
 
 import itertools
 import json
-import re
-from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -125,17 +123,3 @@ def test_a_site_that_comes_last_in_the_data_does_not_widen_the_limit():
 def test_the_package_exports_what_it_lists():
     assert [getattr(medic_jax, name).__name__ for name in medic_jax.__all__] == medic_jax.__all__
     assert not hasattr(medic_jax, "Absent")
-
-
-def test_the_manuals_python(tmp_path, monkeypatch, capsys):
-    manual = (Path(__file__).parents[1] / "docs" / "captioning.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    Path("runs").mkdir()
-    for name, target in {"runs/demo": EXPORT, "before.png": PAIR[0], "after.png": PAIR[1]}.items():
-        Path(name).symlink_to(target)
-    names = {}
-    for snippet in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
-        exec(snippet, names)
-    assert names["result"].caption in capsys.readouterr().out
-    assert names["output"].feature.shape == (4, 7, 7, 128)
-    assert set(names["losses"]) >= {"change", "type", "consistency", "disentangle"}

@@ -2,13 +2,12 @@
 
 import csv
 import json
-import re
 import shutil
 from pathlib import Path
 
 import pytest
 from PIL import Image
-from stored_models import EXPORT, PAIR, RUN, noise
+from stored_models import EXPORT, PAIR, noise
 
 from medic_jax.commands.caption_formats import format_record
 from medic_jax.main import main
@@ -100,16 +99,3 @@ def test_mistakes_are_refused(arguments, message, capsys):
     Path("empty").mkdir()
     assert caption(*arguments) == 2
     assert message in capsys.readouterr().err
-
-
-def test_the_manuals_commands():
-    Path("runs").mkdir()
-    Path("pairs.csv").write_text("before,after\nbefore.png,after.png")
-    links = {"runs/demo": RUN, "before.png": PAIR[0], "after.png": PAIR[1]}
-    for name, target in {**links, "monday": "new", "tuesday": "new"}.items():
-        Path(name).symlink_to(target)
-    docs = Path(__file__).parents[1] / "docs"
-    manual = (docs / "captioning.md").read_text() + (docs / "export.md").read_text()
-    commands = re.findall(r"^medic ((?:caption|export) .*)", manual, re.MULTILINE)
-    assert [main(command.split()) for command in commands] == [0] * 5
-    assert len(Path("changes.csv").read_text().splitlines()) == 3

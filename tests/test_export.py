@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import huggingface_hub
+import manual
 import pytest
 import safetensors.numpy
 from PIL import Image
@@ -104,12 +105,12 @@ def test_fine_tuning_an_export_learns_new_words_and_types():
         said = "somebody lit a lantern,lit" if lit else "no change,no_change"
         rows.append(f"{number}a.png,{number}b.png,{said}")
     Path("pairs.csv").write_text("\n".join(rows))
-    settings = ["data.source=pairs.csv", "train.freeze=nothing", "train.steps=80"]
-    settings += ["optimizer.learning_rate=0.02", "optimizer.warmup_steps=0", "eval.meteor=False"]
-    flags = [f"--model={EXPORT}", "--config=custom", "--workdir=tuned"]
-    assert main(["extend", *flags, *(f"--config.{setting}" for setting in settings)]) == 0
+    Path("my_model").symlink_to(EXPORT)
+    (command,) = manual.commands("docs/export.md", "medic extend")
+    quick = ["optimizer.learning_rate=0.02", "optimizer.warmup_steps=0", "eval.meteor=False"]
+    assert main([*command, *(f"--config.{setting}" for setting in ("train.steps=80", *quick))]) == 0
 
-    result = Captioner.load("tuned")("1a.png", "1b.png")
+    result = Captioner.load("runs/tuned")("1a.png", "1b.png")
     assert (result.caption, result.change_type) == ("somebody lit a lantern", "lit")
-    old, new = (TrainedModel.load(path).spec.vocabulary.words for path in (EXPORT, "tuned"))
+    old, new = (TrainedModel.load(path).spec.vocabulary.words for path in (EXPORT, "runs/tuned"))
     assert new[: len(old)] == old

@@ -190,6 +190,7 @@ def test_the_command_leaves_the_old_experts_bit_identical(without_add, tmp_path,
 
 def test_the_command_refuses_mistakes(without_add, tmp_path, capsys):
     model = f"--model={without_add[0]}"
+    assert "--model" in refusal(capsys, "extend")
     assert "is not a run" in refusal(capsys, "extend", f"--model={tmp_path}")
     assert "new run" in refusal(capsys, "extend", model, f"--workdir={without_add[0]}")
     wider = ["--config.model.width=32", f"--workdir={tmp_path}"]

@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import manual
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from stored_models import EXPORT, PAIR, noise
@@ -27,9 +28,10 @@ def home(tmp_path_factory):
 def client(home):
     (home / "pairs.csv").write_text(f"before,after\n{PAIR[0]},{PAIR[1]}")
     (home / "private.png").write_bytes(encode_png(noise(0)))
+    (command,) = manual.commands("docs/captioning.md", "medic serve")
     flags = [f"--model={EXPORT}", "--port=0", "--upload_megabytes=1", "--examples=pairs.csv"]
     with subprocess.Popen(
-        [sys.executable, "-m", "medic_jax.main", "serve", "--json", *flags],
+        [sys.executable, "-m", "medic_jax.main", *command, "--json", *flags],
         cwd=home,
         env={**os.environ, "TMPDIR": str(home), "GRADIO_ALLOWED_PATHS": str(home)},
         stdout=subprocess.PIPE,
@@ -65,6 +67,14 @@ def test_twenty_clients_at_once_each_get_their_own_answer(client, captioner):
         "router",
         "decoder",
     ]
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="there is no curl")
+def test_the_manuals_request(client, captioner):
+    ((*flags, url),) = manual.commands("docs/captioning.md", "curl ")
+    url = url.replace("7860", str(client.base_url.port))
+    answer = subprocess.check_output(["curl", "--noproxy", "*", *flags, url], cwd=PAIR[0].parent)
+    assert json.loads(answer)["caption"] == captioner(*PAIR).caption
 
 
 def test_bad_requests_get_their_cause(client):

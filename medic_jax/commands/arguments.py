@@ -55,9 +55,10 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     add_weights(parser)
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
+def add_model(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
     about = "a run such as runs/demo, an exported model, or its Hugging Face name"
-    parser.add_argument("--model", required=True, metavar="DIR", help=about)
+    about += "" if required else " (default: the bundled model, for CLEVR-like scenes)"
+    parser.add_argument("--model", required=required, metavar="DIR", help=about)
 
 
 def add_weights(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from medic_jax.commands import arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_model(parser)
+    arguments.add_model(parser, required=True)
     parser.add_argument(
         "--output", type=arguments.path, required=True, metavar="DIR", help="a new folder"
     )

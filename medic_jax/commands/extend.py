@@ -1,4 +1,4 @@
-"""Teach a trained run a new type of change, and leave its old experts exactly as they are."""
+"""Teach a trained model new types of change and keep its old experts, or fine-tune all of it."""
 
 import argparse
 import dataclasses
@@ -24,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if not (args.model or args.config):
+        raise UserError("Name a model with --model, or new data for the bundled one with --config.")
+
     from medic_jax.config import base
     from medic_jax.config.flags import apply_overrides, load_config
     from medic_jax.resolve import resolve
@@ -47,8 +50,10 @@ def run(args: argparse.Namespace) -> int:
         optimizer = dataclasses.replace(settings.optimizer, learning_rate=rate)
         settings = dataclasses.replace(settings, optimizer=optimizer)
 
-    source = Path("runs", Path(args.model).name) if is_repository(args.model) else folder.path
-    source = source.resolve()
+    installed = args.model is None or is_repository(args.model)
+    source = (
+        Path("runs", Path(args.model or "bundled").name) if installed else folder.path
+    ).resolve()
     workdir = args.workdir or source.with_name(f"{source.name}_extended")
     if workdir.resolve() == source:
         raise UserError("The extended model is a new run. Name another folder with --workdir.")

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if not importlib.util.find_spec("gradio"):
-        raise UserError("`serve` needs Gradio. Install it with: pip install -e '.[serve]'")
+        raise UserError("`serve` needs Gradio. Install it with: pip install 'gradio>=6.34'")
     if args.upload_megabytes < 1:
         raise UserError(f"--upload_megabytes must be at least 1, not {args.upload_megabytes}.")
     with tempfile.TemporaryDirectory(prefix="medic-serve-") as uploads:

@@ -50,7 +50,7 @@ def routing_measures(
 
         A stage has `count`, `accuracy`, `ece` (the expected calibration error) and the `bins`
         behind it, all in percent. It is None if the taxonomy needs no such router, or if there
-        is no pair or name to judge it by. A pair of a type that the taxonomy lacks counts as misrouted.
+        is no pair or name to judge it by. A pair of a type that the taxonomy lacks is misrouted.
     """
     if not predictions or predictions[0].type_probabilities is None:
         return None

@@ -10,14 +10,18 @@ from medic_jax.training.model_folder import ModelFolder
 from medic_jax.training.run_folder import RunFolder
 from medic_jax.vision import hub
 
+BUNDLED = Path(__file__).parents[1] / "bundled"
+
 _FILES = ["*.json", "*.safetensors"]
 _REMEDY = (
     "Name a run, a folder that `medic export` wrote, or a repository that holds such a folder."
 )
 
 
-def locate_model(source: str | os.PathLike[str]) -> ModelFolder:
-    """A run, an export, or an export on the Hugging Face Hub, which is downloaded once."""
+def locate_model(source: str | os.PathLike[str] | None) -> ModelFolder:
+    """A run, an export, one on the Hugging Face Hub, or for None the bundled model."""
+    if source is None:
+        return ExportFolder(BUNDLED)
     path = user_path(source)
     if isinstance(source, str) and is_repository(source):
         # This first, so that another kind of model is refused before its weights are fetched.

@@ -9,7 +9,7 @@ from medic_jax.datasets.synthetic.views import Camera
 
 _ATTRIBUTES = ("size", "color", "material", "shape")
 _SUBSETS = [subset for n in range(1, 5) for subset in itertools.combinations(_ATTRIBUTES, n)]
-_SYNONYMS = {
+SYNONYMS = {
     "small": ("small", "tiny"),
     "large": ("large", "big"),
     "rubber": ("rubber", "matte"),
@@ -126,4 +126,4 @@ def _ending(rng: random.Random, change: Change) -> str:
 
 
 def _say(rng: random.Random, meaning: str) -> str:
-    return rng.choice(_SYNONYMS.get(meaning, (meaning,)))
+    return rng.choice(SYNONYMS.get(meaning, (meaning,)))

@@ -1,0 +1,75 @@
+"""The manual, followed to the letter. Its longer commands run in the tests of their subjects."""
+
+import re
+import shutil
+from pathlib import Path
+
+import manual
+import pytest
+from stored_models import RUN
+
+from medic_jax.config.flags import load_config
+from medic_jax.main import main, parse
+from medic_jax.resolve import resolve
+from medic_jax.training.locating import BUNDLED, locate_model
+
+pytestmark = pytest.mark.usefixtures("_newcomer")
+
+
+@pytest.fixture
+def _newcomer(tmp_path, monkeypatch):
+    """The files that the pages speak of."""
+    monkeypatch.chdir(tmp_path)
+    for folder in ("runs", "monday", "tuesday"):
+        Path(folder).mkdir()
+    for name, target in {"runs/demo": RUN, "docs": "docs", "configs": "configs"}.items():
+        Path(name).symlink_to(manual.ROOT / target)
+    for side, day in {"before": "monday", "after": "tuesday"}.items():
+        shutil.copy(shutil.copy(f"docs/images/{side}.png", "."), f"{day}/gate.png")
+    Path("pairs.csv").write_text("before,after\nbefore.png,after.png")
+
+
+@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+def test_every_flag_setting_and_link_exists(page):
+    for args in map(parse, manual.commands(page)):
+        if getattr(args, "config", None) or args.overrides:
+            load_config(args.config or "clevr_dc", args.overrides)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+@pytest.mark.usefixtures("resnet18")
+def test_the_readme_shows_what_the_bundled_model_says(capsys):
+    assert main(manual.commands("README.md", "medic caption")[0]) == 0
+    assert capsys.readouterr().out in (manual.ROOT / "README.md").read_text()
+
+
+def test_the_bundled_model_is_small_and_of_its_config():
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 10e6
+    assert locate_model(None).read_settings() == resolve(load_config("bundled"))
+
+
+@pytest.mark.usefixtures("resnet18")
+def test_captioning_and_exporting():
+    commands = [
+        *manual.commands("docs/captioning.md", "medic caption"),
+        *manual.commands("docs/export.md", "medic export"),
+        *manual.commands("docs/export.md", "medic caption"),
+    ]
+    assert list(map(main, commands)) == [0] * 5
+    assert "monday/gate.png" in Path("changes.csv").read_text()
+
+
+@pytest.mark.usefixtures("resnet18")
+def test_python(capsys):
+    names = {}
+    for page in ("README.md", "docs/captioning.md", "docs/scoring.md", "docs/synthetic.md"):
+        for snippet in manual.snippets(page):
+            exec(snippet, names)
+    assert names["result"].caption in capsys.readouterr().out
+    assert names["output"].feature.shape == (4, 7, 7, 128)
+    assert set(names["losses"]) >= {"change", "type", "consistency", "disentangle"}
