@@ -1,0 +1,93 @@
+"""Writes docs/results.md and its plot from the result files: python -m benchmarks.study.report"""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+
+from benchmarks.study import claims, results
+from benchmarks.study.results import Result
+from medic_jax import files
+from medic_jax.display import format_markdown
+from medic_jax.evaluation.published import ACCURACIES, type_column
+from medic_jax.report.charts import Axis
+from medic_jax.taxonomy import CLEVR
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+Results = Mapping[str, Sequence[Result]]
+
+
+def render(found: Results) -> dict[str, str]:
+    """The text of each file, by its path in `docs/`."""
+    judged = {
+        question: [(claim, claims.measure(claim, found)) for claim in asked]
+        for question, asked in claims.QUESTIONS.items()
+    }
+    plotted = [(c, f, claims.verdict(c, f)) for rows in judged.values() for c, f in rows if f]
+    ends = [x for _, finding, _ in plotted for x in (finding.low, finding.high)]
+    ends += [claim.paper[0] - claim.paper[1] for claim, _, _ in plotted if claim.paper]
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=jinja2.select_autoescape(["svg"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    page = templates.get_template("results.md").render(
+        done=sum(map(len, found.values())),
+        planned=sum(len(table.arms) * len(results.seeds(table)) for table in results.tables()),
+        tables={question: _claims_table(rows) for question, rows in judged.items()},
+        arms=_arms_table(found),
+        plotted=plotted,
+        discovered_share=_discovered_share(found),
+    )
+    plot = templates.get_template("results.svg").render(
+        rows=plotted, axis=Axis.covering([0, *ends])
+    )
+    return {"results.md": page, **({"images/results.svg": plot} if plotted else {})}
+
+
+def _claims_table(judged: Sequence[tuple[claims.Claim, claims.Finding | None]]) -> str:
+    rows = []
+    for claim, finding in judged:
+        ours = ["", "", "", "not run"]
+        if finding:
+            ours = [
+                "{:.1f} against {:.1f}".format(*finding.means),
+                f"{finding.lead:+.1f} ({finding.low:+.1f} to {finding.high:+.1f})",
+                "{} and {}".format(*finding.seeds),
+                claims.verdict(claim, finding),
+            ]
+        paper = "{:.1f} against {:.1f}".format(*claim.paper) if claim.paper else "-"
+        rows.append([claim.text, paper, *ours])
+    return format_markdown(["Claim", "Paper", "Ours", "Lead (95%)", "Seeds", "Verdict"], rows)
+
+
+def _arms_table(found: Results) -> str:
+    def cell(arm: Sequence[Result], metric: str) -> str:
+        values = [result.scores[metric] for result in arm if metric in result.scores]
+        spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
+        return f"{statistics.fmean(values):.1f}{spread}" if values else "-"
+
+    metrics = [results.VALIDATION, "CIDEr", *ACCURACIES, *map(type_column, CLEVR.names)]
+    names = [arm.name for table in results.tables() for arm in table.arms if arm.name in found]
+    rows = [
+        [name, str(len(found[name])), *(cell(found[name], m) for m in metrics)] for name in names
+    ]
+    return format_markdown(["Arm", "Seeds", *metrics[: -len(CLEVR.names)], *CLEVR.names], rows)
+
+
+def _discovered_share(found: Results) -> float | None:
+    """The percentage of the true types' gain that discovered types give, if there is a gain."""
+    true, discovered = (
+        claims.measure(claims.Claim("", arm, "DIRL"), found)
+        for arm in (claims.MEDIC, "discovered types")
+    )
+    return 100 * discovered.lead / true.lead if true and discovered and true.low > 0 else None
+
+
+if __name__ == "__main__":
+    for name, text in render(results.read_results(results.FOLDER)).items():
+        files.write_text(DOCS / name, text)
