@@ -78,17 +78,17 @@ def _gain(text: str, backbone: str, metric: str = "CIDEr") -> Claim:
 def _gains(backbone: str) -> list[Claim]:
     return [
         _gain(f"MEDIC beats {backbone} (S.1)", backbone),
-        *(_gain(f"On {name} (S.2)", backbone, type_column(name)) for name in CLEVR.names),
-        *(_gain(f"In {name} (S.16)", backbone, name) for name in ACCURACIES),
-        _gain("In recall of unchanged pairs", backbone, recall_column(NO_CHANGE)),
+        *(_gain(f"... on {name} (S.2)", backbone, type_column(name)) for name in CLEVR.names),
+        *(_gain(f"... in {name} (S.16)", backbone, name) for name in ACCURACIES),
+        _gain("... in recall of unchanged pairs", backbone, recall_column(NO_CHANGE)),
     ]
 
 
 def _also_on_unchanged(text: str, better: str, worse: str) -> list[Claim]:
     return [
         Claim(text, better, worse),
-        Claim("On no_change", better, worse, metric=type_column(NO_CHANGE)),
-        Claim("In recall of unchanged pairs", better, worse, metric=recall_column(NO_CHANGE)),
+        Claim("... on no_change", better, worse, metric=type_column(NO_CHANGE)),
+        Claim("... in recall of unchanged pairs", better, worse, metric=recall_column(NO_CHANGE)),
     ]
 
 

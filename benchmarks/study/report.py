@@ -50,6 +50,8 @@ def render(found: Results) -> dict[str, str]:
 
 
 def _claims_table(judged: Sequence[tuple[claims.Claim, claims.Finding | None]]) -> str:
+    if not any(finding for _, finding in judged):
+        return f"Its {len(judged)} claims are not run yet."
     rows = []
     for claim, finding in judged:
         ours = ["", "", "", "not run"]
