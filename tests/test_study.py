@@ -1,5 +1,7 @@
 """The study's plan, verdicts and page."""
 
+import os
+
 import manual
 import numpy as np
 import pytest
@@ -71,6 +73,13 @@ def test_a_result_of_other_settings_is_refused(tmp_path):
     arm("DIRL", [1])[0].write(tmp_path)
     with pytest.raises(UserError, match="other settings"):
         run.complete(make_plans(results.tables()[0], None, [], [0], tmp_path), tmp_path)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_each_worker_keeps_to_one_core():
+    cores = os.sched_getaffinity(0)
+    assert [len(own) for own in run.map_on_cores(os.sched_getaffinity, [0, 0, 0])] == [1, 1, 1]
+    assert os.sched_getaffinity(0) == cores
 
 
 def test_the_interval_covers_the_true_lead_as_often_as_it_says():

@@ -4,10 +4,15 @@ A run's files are written as it finishes, so the study may be stopped and go on 
 """
 
 import argparse
+import functools
 import json
+import multiprocessing
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import jax
 
@@ -22,7 +27,11 @@ from medic_jax.progress import log_to_stderr
 from medic_jax.sweeping.execution import Failures, finish_all, one_after_another
 from medic_jax.sweeping.plan import Group, Plan, distinct_runs, make_plans
 from medic_jax.sweeping.runs import Run
+from medic_jax.sweeping.table import Table
 from medic_jax.training.run_folder import RunFolder
+
+Task = TypeVar("Task")
+Done = TypeVar("Done")
 
 
 def complete(plans: Sequence[Plan], folder: Path) -> Failures:
@@ -79,6 +88,27 @@ def _recalls(folder: RunFolder, trial: str) -> dict[str, float]:
     }
 
 
+def _complete_seed(workdir: Path, folder: Path, task: tuple[Table, int]) -> Failures:
+    table, seed = task
+    keep_freed_memory()
+    with log_to_stderr(), compilation_cache():
+        return complete(make_plans(table, None, [], [seed], workdir), folder)
+
+
+def map_on_cores(work: Callable[[Task], Done], tasks: Iterable[Task]) -> list[Done]:
+    """With a process on each core. A model this small trains no faster on two than on one."""
+    context, cores = multiprocessing.get_context("spawn"), os.sched_getaffinity(0)
+    free = context.SimpleQueue()
+    for core in cores:
+        free.put(core)
+    with ProcessPoolExecutor(len(cores), context, _take_core, (free,)) as pool:
+        return list(pool.map(work, tasks))
+
+
+def _take_core(free: "multiprocessing.SimpleQueue[int]") -> None:
+    os.sched_setaffinity(0, {free.get()})
+
+
 def main() -> None:
     tables = {table.name: table for table in results.tables()}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -87,15 +117,15 @@ def main() -> None:
     )
     parser.add_argument("--workdir", type=Path, default=Path("runs/sweep"), metavar="DIR")
     parser.add_argument("--results", type=Path, default=results.FOLDER, metavar="DIR")
+    parser.add_argument(
+        "--per_core", action="store_true", help="train a run on each CPU core (Linux, no GPU)"
+    )
     args = parser.parse_args()
-    keep_freed_memory()
-    failures: Failures = {}
+    tasks = [(tables[name], seed) for name in args.tables for seed in results.seeds(tables[name])]
+    work = functools.partial(_complete_seed, args.workdir, args.results)
     try:
-        with log_to_stderr(), compilation_cache():
-            for table in (tables[name] for name in args.tables):
-                for seed in results.seeds(table):
-                    plans = make_plans(table, None, [], [seed], args.workdir)
-                    failures |= complete(plans, args.results)
+        outcomes = map_on_cores(work, tasks) if args.per_core else map(work, tasks)
+        failures = {path: why for failed in outcomes for path, why in failed.items()}
     except UserError as error:
         sys.exit(str(error))
     sys.exit("\n".join(f"{path}: {why}" for path, why in failures.items()) or None)
