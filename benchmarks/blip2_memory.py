@@ -16,15 +16,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from medic_jax import devices
 from medic_jax.config.checks import freeze
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.backbones.blip2 import Blip2Idc
 from medic_jax.models.captioner import Batch, Objective, build_model, count_parameters
+from medic_jax.runtime import devices
+from medic_jax.storage.state import init_state, param_shapes
 from medic_jax.taxonomy import CLEVR
 from medic_jax.text import Vocabulary
 from medic_jax.training.optimizer import build_optimizer
-from medic_jax.training.step import init_state, param_shapes, train_step
+from medic_jax.training.step import train_step
 
 OPT = {"hidden_size": 2560, "ffn_dim": 10240, "num_hidden_layers": 32, "num_attention_heads": 32}
 SPEC = ModelSpec(Vocabulary(()), CLEVR, "", 30, (112, 224, 3), {})

@@ -24,8 +24,8 @@ from medic_jax.datasets.synthetic.captions import SYNONYMS
 from medic_jax.datasets.synthetic.pairs import generate
 from medic_jax.display import format_table
 from medic_jax.labeling.rules import get_labeller
+from medic_jax.storage.locating import locate_model
 from medic_jax.taxonomy import NO_CHANGE
-from medic_jax.training.locating import locate_model
 
 COLOUR_SCENES = 8000
 PHOTOGRAPHS = {"skimage": "data", "sklearn": "datasets/images"}

@@ -17,13 +17,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from medic_jax import devices
 from medic_jax.datasets.records import Record
 from medic_jax.display import format_table
 from medic_jax.errors import UserError
 from medic_jax.inputs.batches import training_batches
 from medic_jax.inputs.feature_cache import FeatureCache
 from medic_jax.model_spec import ModelSpec
+from medic_jax.runtime import devices
 from medic_jax.taxonomy import CLEVR
 from medic_jax.text import Vocabulary
 

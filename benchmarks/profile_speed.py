@@ -20,7 +20,7 @@ import jax
 
 from benchmarks.speed import driver
 from benchmarks.speed.ours import Ours
-from medic_jax.allocator import keep_freed_memory
+from medic_jax.runtime.allocator import keep_freed_memory
 
 CALLS = 3
 # An operation belongs to the first part whose pattern is in the name of its Flax scope.

@@ -16,9 +16,9 @@ from medic_jax.decoding.predictions import Prediction, predict
 from medic_jax.errors import UserError
 from medic_jax.familiarity import Familiar
 from medic_jax.images import ImageSource
+from medic_jax.storage.locating import locate_model
+from medic_jax.storage.trained_model import Moved, TrainedModel
 from medic_jax.taxonomy import Taxonomy
-from medic_jax.training.locating import locate_model
-from medic_jax.training.trained_model import Moved, TrainedModel
 
 Pair = tuple[ImageSource, ImageSource]
 _Loaded = np.ndarray | UserError

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from medic_jax import devices, files, hosts
+from medic_jax import files
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
 from medic_jax.errors import UserError
@@ -19,8 +19,9 @@ from medic_jax.inputs.feature_cache import FeatureCache
 from medic_jax.inputs.sources import open_stored
 from medic_jax.models.captioner import count_parameters
 from medic_jax.report import ScoredRun
-from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.trained_model import Moved, TrainedModel
+from medic_jax.runtime import devices, hosts
+from medic_jax.storage.run_folder import RunFolder
+from medic_jax.storage.trained_model import Moved, TrainedModel
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from medic_jax import devices, hosts
 from medic_jax.assessment import assess
 from medic_jax.config.checks import flatten
 from medic_jax.config.incidental import PATHS
@@ -30,13 +29,14 @@ from medic_jax.model_spec import ModelSpec
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import Batch
 from medic_jax.report import ScoredRun, write_report
+from medic_jax.runtime import devices, hosts
+from medic_jax.storage.run_folder import RunFolder
+from medic_jax.storage.trained_model import TrainedModel
+from medic_jax.storage.trained_pairs import record_trained_pairs
 from medic_jax.training import forecast
 from medic_jax.training.ancestor import Ancestor
 from medic_jax.training.learner import Learner
 from medic_jax.training.loop import train
-from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.trained_model import TrainedModel
-from medic_jax.training.trained_pairs import record_trained_pairs
 
 logger = logging.getLogger(__name__)
 

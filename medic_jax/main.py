@@ -7,8 +7,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from medic_jax import __version__, exhaustion, files
-from medic_jax.allocator import collect_rarely, keep_freed_memory
+from medic_jax import __version__, files
 from medic_jax.commands import (
     caption,
     compare,
@@ -25,10 +24,12 @@ from medic_jax.commands import (
     sweep,
     train,
 )
-from medic_jax.compilation_cache import compilation_cache
 from medic_jax.errors import UserError
-from medic_jax.progress import log_to_stderr
-from medic_jax.stopping import Stopped, stop_on_sigterm
+from medic_jax.runtime import exhaustion
+from medic_jax.runtime.allocator import collect_rarely, keep_freed_memory
+from medic_jax.runtime.compilation_cache import compilation_cache
+from medic_jax.runtime.progress import log_to_stderr
+from medic_jax.runtime.stopping import Stopped, stop_on_sigterm
 
 COMMANDS = {
     "train": train,

@@ -4,7 +4,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from medic_jax.allocator import collect_rarely
+from medic_jax.runtime.allocator import collect_rarely
 
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"

@@ -17,9 +17,9 @@ from medic_jax.images import encode_png
 from medic_jax.models.captioner import build_model
 from medic_jax.report import ScoredRun
 from medic_jax.resolve import resolve
+from medic_jax.storage.run_folder import RunFolder
+from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.taxonomy import CLEVR, NO_CHANGE
-from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.trained_model import TrainedModel
 
 SENTENCES = {
     "color": "the {} cube turned red",

@@ -15,8 +15,8 @@ from medic_jax.errors import UserError
 from medic_jax.models.captioner import Objective, build_model, count_parameters
 from medic_jax.models.medic import Medic, Routing
 from medic_jax.resolve import resolve
+from medic_jax.storage.state import param_shapes
 from medic_jax.taxonomy import CLEVR
-from medic_jax.training.step import param_shapes
 
 TYPES = [0, 1, 2, 3, 4, 5, 0, 2, 5, -1, 3, 1]
 

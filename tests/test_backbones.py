@@ -25,10 +25,11 @@ from medic_jax.models.backbones.smart import Findings, Smart
 from medic_jax.models.captioner import Objective, build_model, count_parameters
 from medic_jax.models.products import Mixture
 from medic_jax.resolve import resolve
+from medic_jax.storage.state import TrainState, param_shapes
 from medic_jax.taxonomy import CLEVR
 from medic_jax.text import PAD, START, Vocabulary
 from medic_jax.training.optimizer import build_optimizer
-from medic_jax.training.step import TrainState, param_shapes, train_step
+from medic_jax.training.step import train_step
 
 each = pytest.mark.parametrize("backbone", ["scorer", "smart", "aligner"])
 
@@ -199,7 +200,7 @@ def test_words_without_tags_count_as_unknown(tags, classes):
 
 @pytest.fixture
 def _documented_backbone():
-    page = (Path(__file__).parents[1] / "docs" / "backbones.md").read_text()
+    page = (Path(__file__).parents[1] / "docs" / "design.md").read_text()
     (snippet,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(snippet, {"__name__": __name__})
     yield

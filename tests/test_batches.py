@@ -3,9 +3,9 @@ import dataclasses
 import numpy as np
 import tiny
 
-from medic_jax import devices
 from medic_jax.datasets.records import Record
 from medic_jax.inputs.batches import feature_batches, training_batches
+from medic_jax.runtime import devices
 
 RECORDS = [
     Record(str(i), ("a b", "c"), (types, types), before=str(i), after=str(100 + i))

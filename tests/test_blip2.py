@@ -20,8 +20,9 @@ from medic_jax.models.backbones.blip2 import Blip2Idc
 from medic_jax.models.backbones.blip2.weights import assemble
 from medic_jax.models.captioner import Batch, Objective, build_model, count_parameters
 from medic_jax.models.products import Mixture
+from medic_jax.storage.state import init_params, init_state, param_shapes
 from medic_jax.taxonomy import CLEVR
-from medic_jax.training.step import init_params, init_state, param_shapes, train_step
+from medic_jax.training.step import train_step
 
 FIXTURE = Path(__file__).parent / "fixtures" / "blip2"
 RECORDED = dict(np.load(FIXTURE / "recorded.npz"))

@@ -22,7 +22,7 @@ from medic_jax.models.backbones.blip2.layers import Tuning
 from medic_jax.models.backbones.blip2.network import frozen_shapes
 from medic_jax.models.backbones.blip2.weights import assemble
 from medic_jax.resolve import resolve
-from medic_jax.training.trained_model import Moved
+from medic_jax.storage.trained_model import Moved
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 FIXTURE = Path(__file__).parent / "fixtures" / "blip2"

@@ -13,10 +13,10 @@ import orbax.checkpoint as ocp
 import pytest
 
 from medic_jax.errors import UserError
-from medic_jax.training import checksums
-from medic_jax.training.checkpoints import Checkpoints, restore_best
-from medic_jax.training.checksums import DamageError
-from medic_jax.training.step import TrainState
+from medic_jax.storage import checksums
+from medic_jax.storage.checkpoints import Checkpoints, restore_best
+from medic_jax.storage.checksums import DamageError
+from medic_jax.storage.state import TrainState
 
 
 def state(step):
@@ -203,10 +203,10 @@ def test_a_forbidden_file_is_not_damage(folder, monkeypatch):
 FILL = """
 import json, pathlib, shutil, sys
 import numpy as np
-from medic_jax import exhaustion
+from medic_jax.runtime import exhaustion
 from medic_jax.errors import UserError
-from medic_jax.training.checkpoints import Checkpoints, restore_best
-from medic_jax.training.step import TrainState
+from medic_jax.storage.checkpoints import Checkpoints, restore_best
+from medic_jax.storage.state import TrainState
 
 exhaustion.hide_repeated_tracebacks()
 disk, weights = pathlib.Path(sys.argv[1]), {"w": np.random.default_rng(0).random(50_000, "f")}

@@ -15,7 +15,7 @@ from medic_jax.config.flags import load_config
 from medic_jax.evaluation.published import PUBLISHED
 from medic_jax.main import main
 from medic_jax.resolve import resolve
-from medic_jax.training.run_folder import FORMAT_VERSION, RunFolder
+from medic_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 
 REFERENCES = {str(i): f"the cube {i} {'moved' if i % 2 else 'is gone'}" for i in range(10)}
 

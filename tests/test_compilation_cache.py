@@ -2,10 +2,10 @@ import os
 import subprocess
 import sys
 
-from medic_jax.compilation_cache import compilation_cache
+from medic_jax.runtime.compilation_cache import compilation_cache
 
 PROGRAM = """
-from medic_jax.compilation_cache import compilation_cache
+from medic_jax.runtime.compilation_cache import compilation_cache
 
 with compilation_cache():
     import jax

@@ -3,9 +3,9 @@ import types
 import jax
 import pytest
 
-from medic_jax import devices
 from medic_jax.errors import UserError
 from medic_jax.models.hardware import compute_dtype
+from medic_jax.runtime import devices
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from stored_models import EXPORT, PAIR, RUN, noise
 
 from medic_jax import Captioner, UserError
 from medic_jax.main import main
-from medic_jax.training.trained_model import TrainedModel
+from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.vision import hub
 from medic_jax.vision.weights import random_tensors
 
@@ -106,7 +106,7 @@ def test_fine_tuning_an_export_learns_new_words_and_types():
         rows.append(f"{number}a.png,{number}b.png,{said}")
     Path("pairs.csv").write_text("\n".join(rows))
     Path("my_model").symlink_to(EXPORT)
-    (command,) = manual.commands("docs/export.md", "medic extend")
+    (command,) = manual.commands("docs/extend.md", "medic extend --model=my_model")
     quick = ["optimizer.learning_rate=0.02", "optimizer.warmup_steps=0", "eval.meteor=False"]
     assert main([*command, *(f"--config.{setting}" for setting in ("train.steps=80", *quick))]) == 0
 

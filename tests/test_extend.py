@@ -18,15 +18,15 @@ from medic_jax.datasets.records import SPLITS, Dataset, Record, Split
 from medic_jax.errors import UserError
 from medic_jax.models.captioner import build_model, count_parameters
 from medic_jax.resolve import resolve
+from medic_jax.storage.checkpoints import Checkpoints
+from medic_jax.storage.run_folder import RunFolder
+from medic_jax.storage.state import TrainState, param_shapes
+from medic_jax.storage.trained_model import TrainedModel
+from medic_jax.storage.trained_pairs import record_trained_pairs
 from medic_jax.taxonomy import CLEVR, UNTYPED, Taxonomy
 from medic_jax.text import Vocabulary
 from medic_jax.training.ancestor import Ancestor
-from medic_jax.training.checkpoints import Checkpoints
 from medic_jax.training.optimizer import build_optimizer, only_where
-from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.step import TrainState, param_shapes
-from medic_jax.training.trained_model import TrainedModel
-from medic_jax.training.trained_pairs import record_trained_pairs
 from medic_jax.vision.extractor import Extractor
 
 NO_ADD = Taxonomy(("color", "texture", "drop", "move"), ("drop",))

@@ -123,7 +123,7 @@ def test_fused_attention_lays_its_heads_out_as_the_kernel_expects(monkeypatch):
 def test_a_freed_block_is_reused_without_page_faults_unless_the_user_tuned_the_allocator():
     script = """
 import resource
-from medic_jax.allocator import keep_freed_memory
+from medic_jax.runtime.allocator import keep_freed_memory
 keep_freed_memory()
 faults = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 b"x" * 2**27

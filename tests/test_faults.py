@@ -18,10 +18,10 @@ import pytest
 from PIL import Image
 
 from medic_jax.main import main
-from medic_jax.training import checksums
-from medic_jax.training.checkpoints import Checkpoints
-from medic_jax.training.saved import read_saved, steps_in
-from medic_jax.training.step import TrainState
+from medic_jax.storage import checksums
+from medic_jax.storage.checkpoints import Checkpoints
+from medic_jax.storage.saved import read_saved, steps_in
+from medic_jax.storage.state import TrainState
 
 SMOKE = f"--config={Path(__file__).parents[1] / 'configs' / 'smoke.py'}"
 STEP = "medic_jax.training.learner.train_step"
@@ -119,7 +119,7 @@ def test_a_run_that_suffers_every_fault_equals_one_that_never_stopped(
         assert "resumes from step 9" in train(run, status=130)
     assert names(run) == ["9"]
 
-    suffer(run, "SIGKILL", "medic_jax.training.checksums.seal", 2, status=killed)
+    suffer(run, "SIGKILL", "medic_jax.storage.checksums.seal", 2, status=killed)
     assert names(run) == ["10", "20.draft"]
 
     suffer(run, "SIGKILL", STEP, 8, status=killed)
@@ -131,7 +131,7 @@ def test_a_run_that_suffers_every_fault_equals_one_that_never_stopped(
         assert "resumes from step 30" in train(run, status=143)
 
     kept = contents(run / "checkpoints")
-    with faults.injected("full_disk", "medic_jax.training.checkpoints.Checkpoints.save", 1):
+    with faults.injected("full_disk", "medic_jax.storage.checkpoints.Checkpoints.save", 1):
         message = train(run, status=2)
     assert "Cannot save step 40" in message
     assert "File too large" in message

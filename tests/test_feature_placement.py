@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import tiny
 
-from medic_jax import devices
 from medic_jax.datasets.records import Record
 from medic_jax.errors import UserError
 from medic_jax.inputs import device_features
@@ -16,6 +15,7 @@ from medic_jax.inputs.batches import training_batches
 from medic_jax.inputs.buffers import BufferPool
 from medic_jax.inputs.feature_cache import FeatureCache
 from medic_jax.inputs.placement import keep_on_device
+from medic_jax.runtime import devices
 
 
 class Seeded:

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from medic_jax import cluster, hosts
 from medic_jax.commands.host_arguments import read_cluster
 from medic_jax.errors import UserError
 from medic_jax.main import main, parse
+from medic_jax.runtime import cluster, hosts
 
 SMOKE = f"--config={Path(__file__).parents[1] / 'configs' / 'smoke.py'}"
 
@@ -23,7 +23,8 @@ SMOKE = f"--config={Path(__file__).parents[1] / 'configs' / 'smoke.py'}"
 SHARES = """
 import json
 import numpy as np
-from medic_jax import devices, hosts, main
+from medic_jax.runtime import devices, hosts
+from medic_jax import main
 from medic_jax.errors import UserError
 
 def run(args):

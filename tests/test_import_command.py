@@ -15,9 +15,9 @@ from medic_jax.errors import UserError
 from medic_jax.importing.taxonomies import name_experts
 from medic_jax.importing.vocabulary import read_vocabulary
 from medic_jax.main import main
+from medic_jax.storage.checkpoints import Checkpoints
+from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, SPOT_THE_DIFF
-from medic_jax.training.checkpoints import Checkpoints
-from medic_jax.training.trained_model import TrainedModel
 
 SPECIALS = ["<NULL>", "<UNK>", "<START>", "<END>"]
 WORDS = [*SPECIALS, *(f"w{index}" for index in range(4, 23))]

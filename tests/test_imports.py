@@ -1,7 +1,10 @@
 """What each layer of the package may load."""
 
+import graphlib
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -22,3 +25,13 @@ def test_imports(modules, unwanted):
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "medic_jax" in loaded
     assert not unwanted & set(loaded)
+
+
+def test_imports_point_one_way():
+    package, needs = Path(__file__).parents[1] / "medic_jax", {}
+    for path in package.rglob("*.py"):
+        part = path.relative_to(package).parts[0].removesuffix(".py")
+        imported = re.findall(r"from medic_jax(?:\.| import )(\w+)", path.read_text())
+        needs.setdefault(part, set()).update(set(imported) - {part})
+    order = list(graphlib.TopologicalSorter(needs).static_order())
+    assert order.index("models") < order.index("training") < order.index("commands")

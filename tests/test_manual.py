@@ -11,7 +11,7 @@ from stored_models import RUN
 from medic_jax.config.flags import load_config
 from medic_jax.main import main, parse
 from medic_jax.resolve import resolve
-from medic_jax.training.locating import BUNDLED, locate_model
+from medic_jax.storage.locating import BUNDLED, locate_model
 
 pytestmark = pytest.mark.usefixtures("_newcomer")
 

@@ -12,8 +12,8 @@ from medic_jax.models.backbones.dirl import decorrelation_loss
 from medic_jax.models.captioner import Objective, build_model, count_parameters
 from medic_jax.models.dropout import Dropout
 from medic_jax.resolve import resolve
+from medic_jax.storage.state import param_shapes
 from medic_jax.taxonomy import CLEVR
-from medic_jax.training.step import param_shapes
 
 CLEVR_DC = str(Path(__file__).parents[1] / "configs" / "clevr_dc.py")
 

@@ -16,8 +16,8 @@ from medic_jax.evaluation.splits import CaptionedSplit
 from medic_jax.main import main
 from medic_jax.report import write_comparison, write_report
 from medic_jax.resolve import resolve
+from medic_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 from medic_jax.taxonomy import CLEVR, NO_CHANGE
-from medic_jax.training.run_folder import FORMAT_VERSION, RunFolder
 
 MULTI = dataclasses.replace(CLEVR, multi_change=True)
 PAIRS = [  # The true types, those that the caption states, and those routed to.

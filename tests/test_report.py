@@ -8,7 +8,7 @@ import tiny
 from scored_runs import gallery_of, log_training, scored_run, text_of, with_pairs
 
 from medic_jax.errors import UserError
-from medic_jax.report import charts, experts, gallery, study, write_comparison, write_report
+from medic_jax.report import charts, close_up, experts, gallery, write_comparison, write_report
 from medic_jax.report.inspection import inspect_run
 from medic_jax.report.verdicts import judge
 from medic_jax.taxonomy import Taxonomy
@@ -118,8 +118,8 @@ def test_stored_features_get_heat_maps_and_no_images(tmp_path):
 
 
 def test_without_rules_the_worst_cases_are_those_of_lowest_cider(tmp_path, monkeypatch):
-    monkeypatch.setattr(study, "SAMPLE_PAIRS", 16)
-    monkeypatch.setattr(study, "WORST_PAIRS", 12)
+    monkeypatch.setattr(close_up, "SAMPLE_PAIRS", 16)
+    monkeypatch.setattr(close_up, "WORST_PAIRS", 12)
     path = write_report(scored_run(tmp_path, 48, labeller=""))
     ranked = sorted(gallery_of(path).values(), key=lambda pair: pair["answers"][0]["cider"])
     pictured = ["pictures" in pair for pair in ranked]

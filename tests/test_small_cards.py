@@ -14,7 +14,8 @@ from medic_jax.config.settings import LossSettings
 from medic_jax.decoding.generate import generate
 from medic_jax.models import hardware
 from medic_jax.models.captioner import Objective
-from medic_jax.training.step import init_state, param_shapes, train_step
+from medic_jax.storage.state import init_state, param_shapes
+from medic_jax.training.step import train_step
 
 DESCENT = optax.sgd(1.0)
 OBJECTIVE = Objective.build("dirl", LossSettings())

@@ -8,11 +8,11 @@ import time
 
 import pytest
 
-from medic_jax.stopping import Stopped, defer_stop, stop_on_sigterm
+from medic_jax.runtime.stopping import Stopped, defer_stop, stop_on_sigterm
 
 SLOW_SAVE = """
 import signal, sys, threading
-from medic_jax.stopping import defer_stop
+from medic_jax.runtime.stopping import defer_stop
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 with defer_stop():

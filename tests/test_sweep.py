@@ -20,9 +20,9 @@ from medic_jax.commands import arguments
 from medic_jax.errors import UserError
 from medic_jax.main import main, parse
 from medic_jax.models.backbones import BACKBONES
+from medic_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 from medic_jax.sweeping.plan import distinct_runs, make_plans
 from medic_jax.sweeping.table import find_table, paper_tables, read_table
-from medic_jax.training.run_folder import FORMAT_VERSION, RunFolder
 
 ROOT = Path(__file__).parents[1]
 SMOKE = str(ROOT / "configs" / "smoke.py")

@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 import tiny
 
-from medic_jax import devices
 from medic_jax.config.settings import LossSettings, OptimizerSettings
 from medic_jax.models.captioner import Objective
-from medic_jax.training.checkpoints import Checkpoints
+from medic_jax.runtime import devices
+from medic_jax.storage.checkpoints import Checkpoints
+from medic_jax.storage.state import TrainState
 from medic_jax.training.optimizer import build_optimizer, build_schedule
-from medic_jax.training.step import TrainState, train_step
+from medic_jax.training.step import train_step
 
 RELEASE = OptimizerSettings(learning_rate=2e-4, schedule="polynomial", weight_decay=0.0)
 

@@ -8,9 +8,9 @@ import numpy as np
 from medic_jax.config.settings import LossSettings, MedicSettings, ModelSettings
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch, build_model
+from medic_jax.storage.state import param_shapes
 from medic_jax.taxonomy import CLEVR
 from medic_jax.text import Vocabulary
-from medic_jax.training.step import param_shapes
 
 SETTINGS = ModelSettings(
     width=8,

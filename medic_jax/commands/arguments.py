@@ -12,7 +12,7 @@ from medic_jax.datasets.records import SPLITS
 from medic_jax.files import user_path
 
 if TYPE_CHECKING:
-    from medic_jax.training.trained_model import Moved
+    from medic_jax.storage.trained_model import Moved
 
 
 def path(text: str) -> Path:
@@ -67,7 +67,7 @@ def add_weights(parser: argparse.ArgumentParser) -> None:
 
 
 def read_moved(args: argparse.Namespace) -> "Moved":
-    from medic_jax.training.trained_model import Moved
+    from medic_jax.storage.trained_model import Moved
 
     source, types = (str(p.absolute()) if p else "" for p in (args.source, args.types))
     return Moved(source, types, args.weights)

@@ -21,11 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     files.check_vacant(args.output, "--output")
 
-    from medic_jax import devices
-    from medic_jax.model_card import model_card
-    from medic_jax.training.export_folder import ExportFolder
-    from medic_jax.training.locating import locate_model
-    from medic_jax.training.trained_model import Moved, TrainedModel
+    from medic_jax.runtime import devices
+    from medic_jax.storage.export_folder import ExportFolder
+    from medic_jax.storage.locating import locate_model
+    from medic_jax.storage.model_card import model_card
+    from medic_jax.storage.trained_model import Moved, TrainedModel
 
     source = locate_model(args.model)
     trained = TrainedModel.read(source, Moved(weights=args.weights))

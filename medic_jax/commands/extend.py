@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from medic_jax.config import base
     from medic_jax.config.flags import apply_overrides, load_config
     from medic_jax.resolve import resolve
-    from medic_jax.training.locating import is_repository, locate_model
+    from medic_jax.storage.locating import is_repository, locate_model
 
     folder = locate_model(args.model)
     old = dataclasses.asdict(folder.read_settings())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from medic_jax.errors import UserError
 
 if TYPE_CHECKING:
-    from medic_jax.cluster import Cluster
+    from medic_jax.runtime.cluster import Cluster
 
 _FLAGS = {
     "coordinator": ("HOST:PORT", "where process 0 listens"),
@@ -30,14 +30,14 @@ def add_hosts(parser: argparse.ArgumentParser) -> None:
 
 def join_hosts(args: argparse.Namespace) -> None:
     if cluster := read_cluster(args):
-        from medic_jax.cluster import join
+        from medic_jax.runtime.cluster import join
 
         join(cluster)
 
 
 def leave_hosts(status: int) -> None:
     """Does not return if this process is one of several, and has failed."""
-    if cluster := sys.modules.get("medic_jax.cluster"):
+    if cluster := sys.modules.get("medic_jax.runtime.cluster"):
         cluster.leave(status)
 
 
@@ -63,6 +63,6 @@ def read_cluster(args: argparse.Namespace) -> "Cluster | None":
             "to one less than --num_processes."
         )
 
-    from medic_jax.cluster import Cluster
+    from medic_jax.runtime.cluster import Cluster
 
     return Cluster(parts[1] or parts[2], int(parts[3]), int(size), int(index))

@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 from medic_jax import files
 from medic_jax.errors import UserError, abridge
-from medic_jax.progress import progress_bar
+from medic_jax.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
 

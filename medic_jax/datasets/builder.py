@@ -17,7 +17,7 @@ from medic_jax import files
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.records import SPLITS, Record, Split
 from medic_jax.errors import abridge
-from medic_jax.progress import progress_bar
+from medic_jax.runtime.progress import progress_bar
 from medic_jax.taxonomy import Taxonomy
 
 # TFDS holds a shard in memory while it writes it.

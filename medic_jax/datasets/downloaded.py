@@ -14,7 +14,7 @@ from medic_jax.datasets.builder import Example, PairBuilder, Skipped, describe_s
 from medic_jax.datasets.records import SPLITS, file_reference
 from medic_jax.errors import UserError
 from medic_jax.images import read_image_bytes
-from medic_jax.prefetch import prefetch
+from medic_jax.runtime.prefetch import prefetch
 
 logger = logging.getLogger(__name__)
 

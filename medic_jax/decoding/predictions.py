@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from medic_jax import devices
 from medic_jax.decoding.generate import Generated, generate
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner
+from medic_jax.runtime import devices
 from medic_jax.taxonomy import NO_CHANGE
 
 

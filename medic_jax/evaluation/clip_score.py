@@ -19,7 +19,7 @@ from medic_jax.evaluation.clip import ACTIVATIONS, Tower, Weights, embed_images,
 from medic_jax.files import read_json
 from medic_jax.images import load_image
 from medic_jax.labeling.type_map import id_key
-from medic_jax.progress import progress_bar
+from medic_jax.runtime.progress import progress_bar
 
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _REMEDY = f"Give --clip a CLIP model's folder or Hugging Face name, with {', '.join(_FILES)}."

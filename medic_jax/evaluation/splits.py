@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from medic_jax import devices
 from medic_jax.datasets.records import Record
 from medic_jax.decoding.predictions import Prediction, predict
 from medic_jax.evaluation.change_aware import accuracies, score_with_types
@@ -16,6 +15,7 @@ from medic_jax.inputs.batches import feature_batches
 from medic_jax.inputs.feature_cache import FeatureCache
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner
+from medic_jax.runtime import devices
 from medic_jax.taxonomy import Types
 
 

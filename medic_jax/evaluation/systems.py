@@ -16,7 +16,7 @@ from medic_jax.evaluation.matching import match_predictions
 from medic_jax.evaluation.published import method_name
 from medic_jax.evaluation.tokenizer import tokenize
 from medic_jax.labeling.type_map import id_key
-from medic_jax.training.run_folder import RunFolder
+from medic_jax.storage.run_folder import RunFolder
 
 # Runs that differ in no other setting are repeats of one system.
 _INCIDENTAL = ("seed", "data.source", *MANNER, *EXTRA_SCORES)

@@ -22,11 +22,11 @@ from medic_jax.model_spec import ModelSpec
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import build_model
 from medic_jax.resolve import resolve
+from medic_jax.storage.checkpoints import Checkpoints
+from medic_jax.storage.run_folder import RunFolder
+from medic_jax.storage.state import param_shapes
+from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.taxonomy import Taxonomy
-from medic_jax.training.checkpoints import Checkpoints
-from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.step import param_shapes
-from medic_jax.training.trained_model import TrainedModel
 from medic_jax.vision import resnet
 
 logger = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from medic_jax import devices
 from medic_jax.inputs.feature_cache import FeatureCache
-from medic_jax.prefetch import prefetch
-from medic_jax.progress import progress_bar
+from medic_jax.runtime import devices
+from medic_jax.runtime.prefetch import prefetch
+from medic_jax.runtime.progress import progress_bar
 
 # No array has more elements than a 32-bit index can reach, whichever kernel XLA chooses.
 BLOCK_ELEMENTS = 2**31 - 1

@@ -10,8 +10,8 @@ import numpy as np
 from medic_jax import files
 from medic_jax.inputs.buffers import BufferPool
 from medic_jax.inputs.row_reader import outgrows_memory, read_rows
-from medic_jax.prefetch import prefetch
-from medic_jax.progress import progress_bar
+from medic_jax.runtime.prefetch import prefetch
+from medic_jax.runtime.progress import progress_bar
 
 FORMAT_VERSION = 1
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import jax
 
-from medic_jax import hosts
 from medic_jax.errors import UserError
+from medic_jax.runtime import hosts
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from medic_jax.errors import UserError
 from medic_jax.files import cache_dir, fingerprint
 from medic_jax.labeling.answer_cache import AnswerCache
 from medic_jax.labeling.prompts import Prompt
-from medic_jax.progress import progress_bar
+from medic_jax.runtime.progress import progress_bar
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 # A model that fails on this many captions before its first good answer is not asked the rest.

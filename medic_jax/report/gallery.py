@@ -11,7 +11,7 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from medic_jax.decoding.inspection import heat_maps
 from medic_jax.images import load_image
-from medic_jax.report.study import Study
+from medic_jax.report.close_up import CloseUp
 from medic_jax.report.verdicts import Verdict
 
 # With the charts, these keep a page under 10 MB.
@@ -27,17 +27,19 @@ def to_script_json(value: Any) -> str:
     return htmlsafe_json_dumps(value, json.dumps, separators=(",", ":"))
 
 
-def gallery_pairs(studies: Sequence[Study]) -> list[dict[str, Any]]:
+def gallery_pairs(close_ups: Sequence[CloseUp]) -> list[dict[str, Any]]:
     """As many pairs as fit, in the sample's order, and pictures for as many of those as fit."""
-    selection = studies[0].selection
+    selection = close_ups[0].selection
     inspected = set(selection.inspected)
     pairs, size = {}, 0
     for row in selection.by_priority:
-        pair = _describe([study.verdicts[row] for study in studies], brief=row not in inspected)
+        pair = _describe(
+            [close_up.verdicts[row] for close_up in close_ups], brief=row not in inspected
+        )
         if (size := size + len(to_script_json(pair))) > TEXT_BYTES:
             break
         pairs[row] = pair
-    for row, pictures in _pictures(studies, (row for row in pairs if row in inspected)).items():
+    for row, pictures in _pictures(close_ups, (row for row in pairs if row in inspected)).items():
         pairs[row]["pictures"] = pictures
     return [pairs[row] for row in selection.shuffled if row in pairs]
 
@@ -69,12 +71,12 @@ def _answer(verdict: Verdict) -> dict[str, Any]:
     return answer
 
 
-def _pictures(studies: Sequence[Study], rows: Iterable[int]) -> dict[int, dict[str, Any]]:
-    first = studies[0]
+def _pictures(close_ups: Sequence[CloseUp], rows: Iterable[int]) -> dict[int, dict[str, Any]]:
+    first = close_ups[0]
     images = first.scored.images
     is_stored = first.scored.trained.spec.extractor.get("stored")
     places = {row: place for place, row in enumerate(first.selection.inspected)}
-    heat = [heat_maps(study.inspection) for study in studies]
+    heat = [heat_maps(close_up.inspection) for close_up in close_ups]
     chosen, size, read = {}, 0, 0
     for row in rows:
         record = first.verdicts[row].record

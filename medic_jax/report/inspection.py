@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from medic_jax import devices
 from medic_jax.decoding.inspection import Inspection, inspect_batch
 from medic_jax.inputs.batches import feature_batches
 from medic_jax.report.scored_run import ScoredRun
+from medic_jax.runtime import devices
 
 
 def inspect_run(scored: ScoredRun, rows: Sequence[int]) -> Inspection:

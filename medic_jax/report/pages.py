@@ -12,9 +12,9 @@ from medic_jax import files
 from medic_jax.errors import UserError
 from medic_jax.evaluation.routing import routing_measures
 from medic_jax.report import charts, experts, verdicts
+from medic_jax.report.close_up import CloseUp, close_ups_of
 from medic_jax.report.gallery import gallery_pairs, to_script_json
 from medic_jax.report.scored_run import ScoredRun
-from medic_jax.report.study import Study, study_runs
 from medic_jax.taxonomy import NO_CHANGE
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then some more.
@@ -26,11 +26,11 @@ _COLOURS = (
 
 def write_report(scored: ScoredRun) -> Path:
     """Writes `report.html` in the run's folder, and returns its path."""
-    (study,) = study_runs([scored])
+    (close_up,) = close_ups_of([scored])
     captioned = scored.captioned
     page = _render(
         "report.html",
-        [study],
+        [close_up],
         curves=charts.read_curves(scored.run.metrics),
         routing=routing_measures(captioned.predictions, captioned.truth, captioned.spec.taxonomy),
     )
@@ -43,7 +43,7 @@ def write_comparison(path: Path, first: ScoredRun, second: ScoredRun) -> Path:
     runs = [first, _in_order_of(first, second)]
     if first.title == second.title:
         runs = [dataclasses.replace(r, label=f"{r.title} ({n})") for n, r in enumerate(runs, 1)]
-    files.write_text(path, _render("comparison.html", study_runs(runs)))
+    files.write_text(path, _render("comparison.html", close_ups_of(runs)))
     return path
 
 
@@ -65,7 +65,7 @@ def _in_order_of(first: ScoredRun, second: ScoredRun) -> ScoredRun:
     return dataclasses.replace(second, captioned=reordered)
 
 
-def _render(template: str, studies: Sequence[Study], **values: Any) -> str:
+def _render(template: str, close_ups: Sequence[CloseUp], **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -75,26 +75,26 @@ def _render(template: str, studies: Sequence[Study], **values: Any) -> str:
         extensions=["jinja2.ext.do"],
     )
     environment.filters["number"] = _number
-    changes = [name for name in studies[0].scored.captioned.type_names if name != NO_CHANGE]
+    changes = [name for name in close_ups[0].scored.captioned.type_names if name != NO_CHANGE]
     colours = {name: _COLOURS[i % len(_COLOURS)] for i, name in enumerate(changes)}
     environment.globals.update(
         asset=_asset, charts=charts, experts=experts, tally=verdicts.tally, colours=colours
     )
     runs = [
-        {"title": study.scored.title, "types": study.scored.trained.spec.taxonomy.names}
-        for study in studies
+        {"title": close_up.scored.title, "types": close_up.scored.trained.spec.taxonomy.names}
+        for close_up in close_ups
     ]
-    pairs = gallery_pairs(studies)
+    pairs = gallery_pairs(close_ups)
     data = to_script_json({"runs": runs, "colours": colours, "pairs": pairs})
     page = environment.get_template(template).render(
-        studies=studies, metrics=_metrics(studies), pairs=pairs, data=data, **values
+        close_ups=close_ups, metrics=_metrics(close_ups), pairs=pairs, data=data, **values
     )
     return page.encode(errors="replace").decode()  # A file name need not be valid Unicode.
 
 
-def _metrics(studies: Sequence[Study]) -> list[str]:
+def _metrics(close_ups: Sequence[CloseUp]) -> list[str]:
     """The metrics that any run has a score for. CIDEr leads, where a phone shows it."""
-    tables = [study.scored.split_results["scores"] for study in studies]
+    tables = [close_up.scored.split_results["scores"] for close_up in close_ups]
     names = [name for scores in tables for name, value in scores.items() if value is not None]
     return sorted(dict.fromkeys(names), key=lambda name: name != "CIDEr")
 

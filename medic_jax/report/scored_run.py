@@ -6,8 +6,8 @@ from typing import Any
 
 from medic_jax.evaluation.splits import CaptionedSplit
 from medic_jax.inputs.feature_cache import FeatureCache
-from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.trained_model import TrainedModel
+from medic_jax.storage.run_folder import RunFolder
+from medic_jax.storage.trained_model import TrainedModel
 
 
 @dataclasses.dataclass(frozen=True)

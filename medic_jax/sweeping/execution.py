@@ -11,8 +11,8 @@ import jax
 from medic_jax import assessment, experiment
 from medic_jax.datasets.loading import get_builder
 from medic_jax.errors import UserError
+from medic_jax.storage.run_folder import RunFolder
 from medic_jax.sweeping.runs import Run
-from medic_jax.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 

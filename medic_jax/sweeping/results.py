@@ -11,8 +11,8 @@ from medic_jax.evaluation.comparison import Cell, Comparison, compare
 from medic_jax.evaluation.comparison_table import format_comparison
 from medic_jax.evaluation.spice import SpiceSetup
 from medic_jax.evaluation.systems import line_up, locate
+from medic_jax.storage.run_folder import RunFolder
 from medic_jax.sweeping.plan import Group, Plan
-from medic_jax.training.run_folder import RunFolder
 
 _FORMATS = {"md": "markdown", "tex": "latex", "csv": "csv"}
 

@@ -8,8 +8,8 @@ from typing import Any
 from medic_jax import files
 from medic_jax.config.settings import Settings
 from medic_jax.evaluation.trial import Trial
+from medic_jax.storage.run_folder import RunFolder
 from medic_jax.training.metrics_log import validations_since_best
-from medic_jax.training.run_folder import RunFolder
 
 
 @dataclasses.dataclass(frozen=True)

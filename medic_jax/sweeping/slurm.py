@@ -12,7 +12,7 @@ from submitit.core.utils import FailedJobError
 
 from medic_jax import files
 from medic_jax.errors import UserError
-from medic_jax.progress import log_to_stderr
+from medic_jax.runtime.progress import log_to_stderr
 from medic_jax.sweeping import execution
 from medic_jax.sweeping.runs import Run
 

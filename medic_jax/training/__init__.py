@@ -1,1 +1,1 @@
-"""The train step, its optimiser, the loop around it, and the folder of a run."""
+"""The train step, its optimiser, and the loop around it."""

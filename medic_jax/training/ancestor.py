@@ -16,9 +16,9 @@ from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.files import fingerprint
 from medic_jax.model_spec import ModelSpec
+from medic_jax.storage.trained_model import Moved, TrainedModel
 from medic_jax.taxonomy import UNTYPED, Taxonomy
 from medic_jax.text import Tokenizer, Vocabulary
-from medic_jax.training.trained_model import Moved, TrainedModel
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from medic_jax.errors import UserError
-from medic_jax.training.saved import Window
-from medic_jax.training.step import TrainState
+from medic_jax.storage.saved import Window
+from medic_jax.storage.state import TrainState
 
 
 def finite_metrics(window: Sequence[Mapping[str, Any]], step: int) -> Window:

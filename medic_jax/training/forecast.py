@@ -6,8 +6,8 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from medic_jax import devices, hosts
 from medic_jax.models.captioner import Batch
+from medic_jax.runtime import devices, hosts
 from medic_jax.training.learner import Learner
 
 

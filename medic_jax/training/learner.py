@@ -9,20 +9,14 @@ from typing import Any
 import jax
 import optax
 
-from medic_jax import devices
 from medic_jax.config.settings import Settings
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective, build_model
+from medic_jax.runtime import devices
+from medic_jax.storage.state import TrainState, init_params, init_state, param_shapes
 from medic_jax.training.ancestor import Ancestor
 from medic_jax.training.optimizer import build_optimizer, only_where
-from medic_jax.training.step import (
-    Metrics,
-    TrainState,
-    init_params,
-    init_state,
-    param_shapes,
-    train_step,
-)
+from medic_jax.training.step import Metrics, train_step
 
 logger = logging.getLogger(__name__)
 

@@ -7,18 +7,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from medic_jax import devices, hosts
 from medic_jax.config.settings import Settings
 from medic_jax.models.captioner import Batch, count_parameters
-from medic_jax.progress import progress_bar
-from medic_jax.stopping import Stopped, StopRequest, defer_stop
-from medic_jax.training.checkpoints import Checkpoints
+from medic_jax.runtime import devices, hosts
+from medic_jax.runtime.progress import progress_bar
+from medic_jax.runtime.stopping import Stopped, StopRequest, defer_stop
+from medic_jax.storage.checkpoints import Checkpoints
+from medic_jax.storage.run_folder import RunFolder
+from medic_jax.storage.saved import Saved, Window
 from medic_jax.training.divergence import check_state, finite_metrics
 from medic_jax.training.learner import Learner
 from medic_jax.training.metrics_log import MetricsLog, validations_since_best
 from medic_jax.training.optimizer import build_schedule
-from medic_jax.training.run_folder import RunFolder
-from medic_jax.training.saved import Saved, Window
 
 logger = logging.getLogger(__name__)
 

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from medic_jax import devices
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.files import fingerprint, user_path
 from medic_jax.inputs.sources import ImageReader, open_image_reader
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner, build_model
-from medic_jax.training.export_folder import ExportFolder
-from medic_jax.training.locating import locate_model
-from medic_jax.training.model_folder import ModelFolder
-from medic_jax.training.run_folder import RunFolder
+from medic_jax.runtime import devices
+from medic_jax.storage.export_folder import ExportFolder
+from medic_jax.storage.locating import locate_model
+from medic_jax.storage.model_folder import ModelFolder
+from medic_jax.storage.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
@@ -82,8 +82,8 @@ class TrainedModel:
             step, params = folder.read_weights()
             return cls(settings, spec, model, devices.replicate(params), step, frozen)
 
-        from medic_jax.training.checkpoints import restore_best  # Orbax is slow to import.
-        from medic_jax.training.step import param_shapes
+        from medic_jax.storage.checkpoints import restore_best  # Orbax is slow to import.
+        from medic_jax.storage.state import param_shapes
 
         shapes = param_shapes(model, spec, frozen)
         step, params, stands_in = restore_best(RunFolder(folder.path).checkpoints, shapes)

@@ -14,8 +14,8 @@ from medic_jax.config.settings import Settings
 from medic_jax.datasets.records import Dataset, Split
 from medic_jax.errors import UserError
 from medic_jax.model_spec import ModelSpec
-from medic_jax.training.model_folder import ModelFolder
-from medic_jax.training.saved import steps_in
+from medic_jax.storage.model_folder import ModelFolder
+from medic_jax.storage.saved import steps_in
 
 FORMAT_VERSION = 1
 
@@ -174,7 +174,7 @@ class RunFolder(ModelFolder):
 
 
 def _is_first_host() -> bool:
-    from medic_jax import hosts  # `compare` reads runs without JAX.
+    from medic_jax.runtime import hosts  # `compare` reads runs without JAX.
 
     return hosts.is_first()
 

@@ -5,8 +5,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from medic_jax.training import checksums
-from medic_jax.training.checksums import DamageError
+from medic_jax.storage import checksums
+from medic_jax.storage.checksums import DamageError
 
 Window = Sequence[dict[str, float]]
 

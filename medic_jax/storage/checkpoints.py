@@ -18,12 +18,13 @@ import jax
 import jax.numpy as jnp
 import orbax.checkpoint as ocp
 
-from medic_jax import devices, exhaustion, files, hosts
+from medic_jax import files
 from medic_jax.errors import UserError
-from medic_jax.training import checksums
-from medic_jax.training.checksums import DamageError
-from medic_jax.training.saved import Saved, Window, read_saved, steps_in, worth_keeping
-from medic_jax.training.step import TrainState
+from medic_jax.runtime import devices, exhaustion, hosts
+from medic_jax.storage import checksums
+from medic_jax.storage.checksums import DamageError
+from medic_jax.storage.saved import Saved, Window, read_saved, steps_in, worth_keeping
+from medic_jax.storage.state import TrainState
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import Any
 from medic_jax import __version__
 from medic_jax.display import escape_markdown, format_markdown
 from medic_jax.models.captioner import count_parameters
-from medic_jax.training.trained_model import TrainedModel
+from medic_jax.storage.trained_model import TrainedModel
 
 _TEMPLATE = """\
 ---

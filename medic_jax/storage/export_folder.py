@@ -14,7 +14,7 @@ from medic_jax import files
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.model_spec import ModelSpec
-from medic_jax.training.model_folder import ModelFolder
+from medic_jax.storage.model_folder import ModelFolder
 from medic_jax.vision import hub
 
 logger = logging.getLogger(__name__)

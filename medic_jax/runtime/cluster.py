@@ -17,8 +17,8 @@ from typing import NoReturn
 import jax
 import numpy as np
 
-from medic_jax import devices, hosts
 from medic_jax.errors import UserError
+from medic_jax.runtime import devices, hosts
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from medic_jax import files
 from medic_jax.datasets.records import Dataset, Record
-from medic_jax.training.run_folder import RunFolder
+from medic_jax.storage.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 

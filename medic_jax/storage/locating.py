@@ -5,9 +5,9 @@ from pathlib import Path
 
 from medic_jax.errors import UserError
 from medic_jax.files import user_path
-from medic_jax.training.export_folder import ExportFolder
-from medic_jax.training.model_folder import ModelFolder
-from medic_jax.training.run_folder import RunFolder
+from medic_jax.storage.export_folder import ExportFolder
+from medic_jax.storage.model_folder import ModelFolder
+from medic_jax.storage.run_folder import RunFolder
 from medic_jax.vision import hub
 
 BUNDLED = Path(__file__).parents[1] / "bundled"

@@ -45,7 +45,7 @@ class Selection:
 
 
 @dataclasses.dataclass(frozen=True)
-class Study:
+class CloseUp:
     """One run's verdict on every pair, and its inspection of `selection.inspected`.
 
     The figures use the sample alone, since the worst cases would bias them.
@@ -67,7 +67,7 @@ class Study:
         return experts.slot_use(self.inspection.addresses[: len(truth)], truth, taxonomy.names)
 
 
-def study_runs(runs: Sequence[ScoredRun]) -> list[Study]:
+def close_ups_of(runs: Sequence[ScoredRun]) -> list[CloseUp]:
     """Studies the same pairs in each of `runs`, whose records must be in the same order."""
     judged = [judge(scored.captioned) for scored in runs]
     rankings = [worst_first(verdicts)[:WORST_PAIRS] for verdicts in judged]
@@ -76,6 +76,6 @@ def study_runs(runs: Sequence[ScoredRun]) -> list[Study]:
         worst=list(itertools.chain.from_iterable(zip(*rankings, strict=True))),
     )
     return [
-        Study(scored, verdicts, selection, inspect_run(scored, selection.inspected))
+        CloseUp(scored, verdicts, selection, inspect_run(scored, selection.inspected))
         for scored, verdicts in zip(runs, judged, strict=True)
     ]

@@ -1,0 +1,1 @@
+"""The process and its machines: devices, hosts, signals, memory and progress."""

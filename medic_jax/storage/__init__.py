@@ -1,0 +1,1 @@
+"""Runs, checkpoints and exported models on disk."""
