@@ -3,11 +3,13 @@
 from ml_collections import ConfigDict
 
 from medic_jax.config import base
+from medic_jax.config.flags import apply_overrides
+from medic_jax.config.presets import PRESETS
 from medic_jax.datasets.synthetic.views import CLEVR_CHANGE
 
 
 def get_config() -> ConfigDict:
-    config = base.get_config()
+    config = apply_overrides(base.get_config(), PRESETS["aligner"])
     config.data.max_length = 24
     config.data.synthetic.train_pairs = 60_000
     config.data.synthetic.pairs_per_scene = 12
@@ -21,16 +23,11 @@ def get_config() -> ConfigDict:
     config.features.image_size = (128, 192)
     config.features.batch_size = 16
 
-    config.model.backbone = "aligner"
     config.model.feature_dropout = 0.1
     config.model.medic.slots = 16
     config.model.medic.router_width = 32
     config.loss.router = 1.0
 
-    config.optimizer.method = "muon"
-    config.optimizer.learning_rate = 4e-3
-    config.optimizer.warmup_steps = 100
-    config.optimizer.clip_norm = 1.0
     config.train.steps = 10_000
     config.train.batch_size = 32
     config.train.checkpoint_every = 1_000

@@ -3,10 +3,12 @@
 from ml_collections import ConfigDict
 
 from medic_jax.config import base
+from medic_jax.config.flags import apply_overrides
+from medic_jax.config.presets import PRESETS
 
 
 def get_config() -> ConfigDict:
-    config = base.get_config()
+    config = apply_overrides(base.get_config(), PRESETS["muon"])
     config.data.max_length = 24
     config.data.synthetic.train_pairs = 18_000
     config.data.synthetic.pairs_per_scene = 12
@@ -27,11 +29,7 @@ def get_config() -> ConfigDict:
     config.model.medic.slots = 16
     config.model.medic.router_width = 32
 
-    config.optimizer.learning_rate = 1.5e-3
-    config.optimizer.warmup_steps = 100
-    config.optimizer.clip_norm = 1.0
-    config.optimizer.weight_decay = 0.1
-    config.train.steps = 4_000
+    config.train.steps = 3_000
     config.train.batch_size = 32
     config.train.checkpoint_every = 1_000
     return config

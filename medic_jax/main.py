@@ -24,6 +24,7 @@ from medic_jax.commands import (
     sweep,
     train,
 )
+from medic_jax.config.presets import PRESETS
 from medic_jax.errors import UserError
 from medic_jax.runtime import exhaustion
 from medic_jax.runtime.allocator import collect_rarely, keep_freed_memory
@@ -64,7 +65,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     args, rest = parser.parse_known_args(argv or ["--help"])
     if rest and "overrides" not in args:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    args.overrides = rest
+    preset = getattr(args, "preset", None)
+    args.overrides = [*PRESETS[preset], *rest] if preset else rest
     return args
 
 

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from medic_jax.commands.arguments import read_settings
 from medic_jax.config.checks import flatten, freeze
 from medic_jax.config.flags import load_config
 from medic_jax.errors import UserError
+from medic_jax.main import parse
 from medic_jax.resolve import resolve
 
 ROOT = Path(__file__).parents[1]
@@ -52,6 +54,13 @@ def test_overrides_win_over_the_backbones_defaults():
     assert chosen.features.image_size == (64, 96)
     assert chosen.loss.backbone == (("ccr", 0.0),)
     assert chosen.seed == 3
+
+
+def test_a_preset_wins_over_the_config_and_loses_to_an_override():
+    argv = ["--config=clevr_dc", "--config.optimizer.warmup_steps=7", "--preset=muon"]
+    chosen = read_settings(parse(argv))
+    assert (chosen.optimizer.method, chosen.optimizer.warmup_steps) == ("muon", 7)
+    assert dataclasses.replace(chosen, optimizer=settings().optimizer) == settings()
 
 
 def test_paths_hold_from_any_working_directory(tmp_path, monkeypatch):

@@ -1,6 +1,8 @@
 """The study's plan, verdicts and page."""
 
 import os
+import signal
+from concurrent.futures import BrokenExecutor
 
 import manual
 import numpy as np
@@ -8,7 +10,10 @@ import pytest
 
 from benchmarks.study import claims, report, results, run
 from benchmarks.study.results import Result
+from medic_jax.config.flags import load_config
+from medic_jax.config.presets import PRESETS
 from medic_jax.errors import UserError
+from medic_jax.resolve import resolve
 from medic_jax.sweeping.plan import make_plans
 
 
@@ -69,6 +74,15 @@ def test_the_results_are_of_the_present_settings(tmp_path):
                 assert {result.settings for result in found.get(group.name, ())} <= planned
 
 
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_is_a_setting_that_won(preset):
+    found = results.read_results(results.FOLDER)
+    settings = results.fingerprint(resolve(load_config("study", PRESETS[preset])))
+    (name,) = (name for name, (first, *_) in found.items() if first.settings == settings)
+    claim = claims.Claim("", name, claims.MEDIC, metric=results.VALIDATION)
+    assert claims.verdict(claim, claims.measure(claim, found)) == "holds"
+
+
 def test_a_result_of_other_settings_is_refused(tmp_path):
     arm("DIRL", [1])[0].write(tmp_path)
     with pytest.raises(UserError, match="other settings"):
@@ -80,6 +94,17 @@ def test_each_worker_keeps_to_one_core():
     cores = os.sched_getaffinity(0)
     assert [len(own) for own in run.map_on_cores(os.sched_getaffinity, [0, 0, 0])] == [1, 1, 1]
     assert os.sched_getaffinity(0) == cores
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+def test_an_interrupted_worker_takes_no_further_task():
+    with pytest.raises((BrokenExecutor, KeyboardInterrupt)) as raised:
+        run.map_on_cores(_interrupt, [signal.SIGINT])
+    assert isinstance(raised.value, BrokenExecutor)
+
+
+def _interrupt(number):
+    signal.default_int_handler(number, None)
 
 
 def test_the_interval_covers_the_true_lead_as_often_as_it_says():

@@ -10,7 +10,7 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -102,7 +102,14 @@ def map_on_cores(work: Callable[[Task], Done], tasks: Iterable[Task]) -> list[Do
     for core in cores:
         free.put(core)
     with ProcessPoolExecutor(len(cores), context, _take_core, (free,)) as pool:
-        return list(pool.map(work, tasks))
+        return list(pool.map(functools.partial(_or_quit, work), tasks))
+
+
+def _or_quit(work: Callable[[Task], Done], task: Task) -> Done:
+    try:
+        return work(task)
+    except KeyboardInterrupt:
+        os._exit(1)  # The pool would catch it, and hand this process the next task.
 
 
 def _take_core(free: "multiprocessing.SimpleQueue[int]") -> None:
@@ -128,6 +135,8 @@ def main() -> None:
         failures = {path: why for failed in outcomes for path, why in failed.items()}
     except UserError as error:
         sys.exit(str(error))
+    except (KeyboardInterrupt, BrokenExecutor):
+        sys.exit("Stopped. The same command resumes.")
     sys.exit("\n".join(f"{path}: {why}" for path, why in failures.items()) or None)
 
 

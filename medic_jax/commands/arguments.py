@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from medic_jax.config.presets import PRESETS
 from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
 from medic_jax.datasets.records import SPLITS
 from medic_jax.files import user_path
@@ -35,6 +36,11 @@ def add_config(parser: argparse.ArgumentParser) -> None:
         "--config.train.steps=100",
     )
     parser.set_defaults(overrides=[])
+
+
+def add_preset(parser: argparse.ArgumentParser) -> None:
+    about = "settings that beat the paper's on small models; your own overrides win over them"
+    parser.add_argument("--preset", choices=PRESETS, help=about)
 
 
 def read_settings(args: argparse.Namespace) -> Settings:

@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="in place of the table's datasets; change a setting with --config.train.steps=100",
     )
     parser.set_defaults(overrides=[])
+    arguments.add_preset(parser)
     parser.add_argument("--seeds", type=_seeds, default=(0, 1, 2), help="(default: 0,1,2)")
     parser.add_argument(
         "--workdir",

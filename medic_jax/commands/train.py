@@ -11,6 +11,7 @@ from medic_jax.config.settings import Settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_config(parser)
+    arguments.add_preset(parser)
     parser.add_argument(
         "--workdir", type=Path, metavar="DIR", help="the run's folder (default: runs/CONFIG_NAME)"
     )

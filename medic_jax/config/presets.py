@@ -1,0 +1,11 @@
+"""Named settings that beat the paper's in docs/results.md, as overrides for any config."""
+
+_MUON = (
+    "--config.optimizer.method=muon",
+    "--config.optimizer.learning_rate=4e-3",
+    "--config.optimizer.warmup_steps=100",
+    "--config.optimizer.clip_norm=1.0",
+    "--config.optimizer.weight_decay=0.1",
+)
+
+PRESETS = {"muon": _MUON, "aligner": (*_MUON, "--config.model.backbone=aligner")}
