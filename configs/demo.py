@@ -1,4 +1,4 @@
-"""A small DIRL+MEDIC on synthetic scenes, sized for about ten minutes on two CPU cores."""
+"""A small DIRL+MEDIC on synthetic scenes, sized for ten to twenty minutes on two CPU cores."""
 
 from ml_collections import ConfigDict
 
