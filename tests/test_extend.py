@@ -94,6 +94,14 @@ def test_what_moves_under_weight_decay(freeze):
         np.testing.assert_array_equal(update != 0, expected, err_msg=name)
 
 
+@pytest.mark.parametrize("freeze", ["old", "old_experts", "nothing"])
+def test_a_frozen_decoder_is_pointed_out(freeze, caplog):
+    caplog.set_level("INFO", "medic_jax")
+    settings = smoke_settings("train.start_from=old", f"train.freeze={freeze}")
+    Ancestor(settings, OLD, {}).grow(tiny.SPEC)
+    assert ("set train.freeze=old_experts" in caplog.text) == (freeze == "old")
+
+
 def test_an_expert_is_a_fifth_of_a_million_parameters():
     wide = ("model.width=512", "model.medic.slots=100")
     ancestor, _, params = grown("old", *wide)

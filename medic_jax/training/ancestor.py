@@ -98,6 +98,11 @@ class Ancestor:
         words = len(vocabulary) - len(old.vocabulary)
         types = ", ".join(added) or "none"
         logger.info("Starting from %s. New types: %s. New words: %d.", name, types, words)
+        if self.settings.train.freeze == "old":
+            logger.info(
+                "The decoder is frozen, and may never learn to word a new type. To train it too, "
+                "set train.freeze=old_experts."
+            )
         return dataclasses.replace(data, taxonomy=taxonomy, vocabulary=vocabulary)
 
     def _without_labels(self, data: ModelSpec) -> ModelSpec:
