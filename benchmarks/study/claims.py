@@ -93,6 +93,8 @@ def _also_on_unchanged(text: str, better: str, worse: str) -> list[Claim]:
 
 
 _LEAK, _EXTENDED = "released with labels", ("extended to color", "color left out")
+_FREED = "extended with the backbone free", "color left out"
+_SEVERAL = "MEDIC on several changes", "DIRL on several changes"
 _OLD_TYPES = {  # S.14
     "texture": (85.1, 85.7),
     "add": (80.5, 87.0),
@@ -139,6 +141,7 @@ QUESTIONS = {
         Claim(
             "A new expert recovers color (S.14)", *_EXTENDED, (113.4, 18.4), type_column("color")
         ),
+        Claim("... in recall of color", *_EXTENDED, metric=recall_column("color")),
         *(
             Claim(f"It costs {name} under 7 (S.14)", *_EXTENDED, paper, type_column(name), slack=7)
             for name, paper in _OLD_TYPES.items()
@@ -146,12 +149,14 @@ QUESTIONS = {
         Claim(
             "Training on all types is better still (S.14)", MEDIC, "extended to color", (99.8, 92.0)
         ),
-        Claim(
-            "MEDIC helps with several changes (S.3)",
-            "MEDIC on several changes",
-            "DIRL on several changes",
-            (31.2, 21.5),
+        Claim("With the backbone free it recovers color", *_FREED, metric=type_column("color")),
+        Claim("... in recall of color", *_FREED, metric=recall_column("color")),
+        *(
+            Claim(f"That costs {name} under 7", *_FREED, metric=type_column(name), slack=7)
+            for name in _OLD_TYPES
         ),
+        Claim("MEDIC helps with several changes (S.3)", *_SEVERAL, (31.2, 21.5)),
+        Claim("... in naming exactly their types", *_SEVERAL, metric="type accuracy"),
     ],
     "Does it need type labels?": [
         Claim("With discovered types it beats DIRL", "discovered types", "DIRL"),
