@@ -1,99 +1,20 @@
 """The `sweep` command. All but the last test replace training with a stand-in."""
 
-import contextlib
-import dataclasses
-import io
-import json
-import os
-import shlex
-import signal
-import stat
 import subprocess
 from pathlib import Path
 
 import jax
 import pytest
-from submitit.core.submission import process_job
 
-from medic_jax import assessment, experiment, files
+from medic_jax import experiment, files
 from medic_jax.commands import arguments
 from medic_jax.errors import UserError
 from medic_jax.main import main, parse
 from medic_jax.models.backbones import BACKBONES
-from medic_jax.storage.run_folder import FORMAT_VERSION, RunFolder
+from medic_jax.storage.run_folder import RunFolder
 from medic_jax.sweeping.plan import distinct_runs, make_plans
 from medic_jax.sweeping.table import find_table, paper_tables, read_table
-
-ROOT = Path(__file__).parents[1]
-SMOKE = str(ROOT / "configs" / "smoke.py")
-REFERENCES = {str(i): f"the cube {i} {'moved' if i % 2 else 'is gone'}" for i in range(10)}
-
-
-class Trainer:
-    """Writes a run whose ROUGE-L is 10 x (its seed + 4 with MEDIC, or else 2, less the noise)."""
-
-    def __init__(self):
-        self.trained, self.tested, self.faults = [], [], {}
-
-    def train(self, settings, workdir):
-        name = f"{workdir.parent.name}/{workdir.name}"
-        self.trained.append(name)
-        if name in self.faults:
-            raise self.faults[name]
-        if settings.train.start_from:
-            assert RunFolder(Path(settings.train.start_from)).results.exists()
-        run = RunFolder(workdir)
-        config = {"format_version": FORMAT_VERSION, "config": dataclasses.asdict(settings)}
-        files.write_json(run.config, config)
-        (run.checkpoints / str(settings.train.steps)).mkdir(parents=True, exist_ok=True)
-        files.write_json(run.results, {"parameters": settings.model.medic.slots * 10**6})
-        references = {
-            "images": [{"id": k, "type": "move" if int(k) % 2 else "drop"} for k in REFERENCES],
-            "annotations": [{"image_id": k, "caption": text} for k, text in REFERENCES.items()],
-        }
-        files.write_json(run.references("test"), references)
-        self._score(run, "test", 0)
-        run.report.touch()
-
-    def evaluate(self, workdir, trial):
-        self.tested.append(trial.router_noise)
-        self._score(RunFolder(workdir), trial.name, trial.router_noise)
-
-    def _score(self, run, name, noise):
-        settings = run.read_settings()
-        right = settings.seed + 2 + 2 * settings.model.use_medic - noise
-        captions = {k: text if int(k) < right else "babble" for k, text in REFERENCES.items()}
-        files.write_json(run.predictions(name), captions)
-        scored = {"router_type_accuracy": 90.0 - noise if settings.model.use_medic else None}
-        files.write_json(run.results, files.read_json(run.results) | {name: scored})
-
-
-@pytest.fixture
-def trainer(monkeypatch):
-    trainer = Trainer()
-    monkeypatch.setattr(experiment, "run_experiment", trainer.train)
-    monkeypatch.setattr(assessment, "evaluate_run", trainer.evaluate)
-    monkeypatch.setattr(jax, "clear_caches", lambda: None)  # Other tests need what is compiled.
-    monkeypatch.setattr("gc.collect", lambda: 0)
-    return trainer
-
-
-@pytest.fixture
-def workdir(tmp_path):
-    return tmp_path / "it's $HOME; a sweep"
-
-
-@pytest.fixture
-def sweep(workdir, capsys):
-    """Runs a table on the smoke config. Returns its JSON, or the message of a refusal."""
-
-    def sweep(table, *flags, status=0):
-        argv = ["sweep", str(table), f"--config={SMOKE}", f"--workdir={workdir}", "--seeds=0"]
-        assert main([*argv, "--json", *flags]) == status
-        output = capsys.readouterr()
-        return output.err if status == 2 else json.loads(output.out)
-
-    return sweep
+from tests.sweep.stand_in import ROOT, SMOKE, means
 
 
 @pytest.fixture
@@ -103,11 +24,6 @@ def table(tmp_path):
         return path
 
     return table
-
-
-def means(outcome, column="ROUGE-L"):
-    rows = outcome["results"][0]["comparison"]["rows"]
-    return {row["name"]: round(row["scores"][column]["mean"]) for row in rows}
 
 
 @pytest.mark.parametrize("name", paper_tables())
@@ -351,94 +267,6 @@ def test_a_bad_flag_is_refused(capsys, flag):
     with pytest.raises(SystemExit, match="2"):
         parse(["sweep", "s4", flag])
     assert f"argument {flag.partition('=')[0]}:" in capsys.readouterr().err
-
-
-class Cluster:
-    """Slurm's programs as scripts. Its tasks run in this process, while the sweep waits."""
-
-    def __init__(self, folder, logs, monkeypatch):
-        self.folder, self.logs, self.monkeypatch = folder, logs, monkeypatch
-        folder.mkdir()
-        self.program("sbatch", 'n=$((101 + $(ls | grep -c job))); cp "$1" job$n; echo "job $n"')
-        self.program("sacct", "echo 'JobID|State'; echo '101_[0-9]|PENDING'")
-        self.program("scontrol", 'echo "$@" >> controls')
-        self.program("srun", "exit 1")
-        monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
-        monkeypatch.setattr("submitit.SlurmJob.wait", lambda job: self.work(job))
-
-    def program(self, name, body):
-        path = self.folder / name
-        path.write_text(f"#!/bin/sh\ncd {shlex.quote(str(self.folder))}\n{body}\n")
-        path.chmod(stat.S_IRWXU)
-
-    def scripts(self):
-        return [path.read_text() for path in sorted(self.folder.glob("job*"))]
-
-    def work(self, job):
-        signals = {s: signal.getsignal(s) for s in (signal.SIGTERM, signal.SIGCONT, signal.SIGUSR2)}
-        with self.monkeypatch.context() as patch:
-            patch.setenv("SUBMITIT_EXECUTOR", "slurm")
-            patch.setenv("SUBMITIT_FOLDER", str(self.logs))
-            patch.setenv("SLURM_JOB_ID", job.job_id)
-            for _attempt in range(2):
-                if not job.paths.result_pickle.exists():
-                    with (
-                        contextlib.suppress(UserError, SystemExit),
-                        contextlib.redirect_stdout(io.StringIO()),
-                    ):
-                        process_job(self.logs)
-        for number, handler in signals.items():
-            signal.signal(number, handler)
-
-
-@pytest.fixture
-def cluster(tmp_path, workdir, monkeypatch):
-    return Cluster(tmp_path / "bin", workdir / "slurm", monkeypatch)
-
-
-def test_slurm_gets_one_array_for_each_wave(trainer, sweep, cluster):
-    trainer.faults["dirl+medic,data.leave_out=add/seed0"] = UserError("Training diverged.")
-    flags = ["--slurm", "--slurm_minutes=90", "--slurm_parallel=3", "--sbatch=mem=1G"]
-    outcome = sweep("s14", "--seeds=0,1", *flags, "--sbatch=comment=a; b", status=1)
-    first, second = cluster.scripts()
-    options = ["array=0-7%3", "time=90", "mem=1G", "gpus-per-node=1", "requeue", "comment='a; b'"]
-    assert {f"#SBATCH --{option}" for option in options} < set(first.splitlines())
-    assert "#SBATCH --array=0-2%3" in second
-    assert "Slurm job 101_6 failed" in next(iter(outcome["failed"].values()))
-    rows = outcome["results"][0]["comparison"]["rows"]
-    assert [len(row["runs"]) for row in rows] == [2, 2, 2, 2, 1, 1]
-
-
-def test_a_preempted_task_is_queued_again(trainer, sweep, cluster, monkeypatch):
-    def train(settings, workdir):
-        if settings.model.use_medic and not (cluster.folder / "controls").exists():
-            signal.raise_signal(signal.SIGUSR2)
-        trainer.train(settings, workdir)
-
-    monkeypatch.setattr(experiment, "run_experiment", train)
-    assert means(sweep("s16", "--slurm")) == {"DIRL": 20, "DIRL + MEDIC": 40}
-    assert (cluster.folder / "controls").read_text() == "requeue 101_1\n"
-
-
-def test_a_later_sweep_waits_for_the_jobs_of_an_earlier_one(trainer, sweep, cluster, workdir):
-    def interrupt(job):
-        raise KeyboardInterrupt
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cluster, "work", interrupt)
-        argv = ["sweep", "s16", f"--config={SMOKE}", f"--workdir={workdir}", "--seeds=0"]
-        assert main([*argv, "--slurm"]) == 130
-    assert len(means(sweep("0m", "--slurm"))) == 6
-    assert len(means(sweep("s16", "--slurm"))) == 2
-    assert trainer.trained == ["dirl+medic/seed0", "dirl/seed0"]
-    assert len(cluster.scripts()) == 2  # The second makes the noisy tests.
-
-
-def test_slurms_refusal_and_absence_are_explained(trainer, sweep, cluster, monkeypatch):
-    cluster.program("sbatch", "echo 'invalid partition' >&2; exit 1")
-    assert "invalid partition" in sweep("s16", "--slurm", status=2)
-    monkeypatch.setenv("PATH", "")
-    assert "login node" in sweep("s16", "--slurm", status=2)
 
 
 def test_a_real_sweep(sweep, table, workdir, monkeypatch):
