@@ -85,6 +85,14 @@ def test_the_listed_kernels_are_those_of_the_network(architecture):
     assert architecture.kernel_shapes() == {p[:-1]: x.shape for p, x in leaves if "kernel" in p}
 
 
+def test_a_grid_smaller_than_the_kernel_is_not_swapped_with_it(tensors):
+    network = jax.jit(resnet.ResNet(resnet.ARCHITECTURES["resnet18"]).apply)
+    variables = {"params": weights.fold_batch_norm(tensors, "resnet18")}
+    program = network.lower(variables, PIXELS.astype(np.float32)).compile().as_text()
+    assert "conv" in program
+    assert "rhs_reversal" not in program
+
+
 def test_an_image_does_not_depend_on_its_batch(seeded):
     np.testing.assert_allclose(seeded(PIXELS[1:]), seeded(PIXELS)[1:], rtol=1e-3, atol=1e-4)
 

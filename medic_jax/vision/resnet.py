@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 STRIDE = 16
 _STAGE_WIDTHS = (64, 128, 256)
@@ -55,15 +56,20 @@ ARCHITECTURES = {
 }
 
 
-def _conv(channels: int, size: int, stride: int, name: str) -> nn.Module:
+def _conv(x: jax.Array, channels: int, size: int, stride: int, name: str) -> jax.Array:
+    padding = size // 2  # "SAME" would pad one side only at stride 2, unlike PyTorch.
+    if x.shape[1] * x.shape[2] < size * size:
+        # XLA swaps a kernel with a smaller input, and has only a slow loop for that on the CPU.
+        sides = (padding, padding)
+        x, padding = jax.lax.optimization_barrier(jnp.pad(x, ((0, 0), sides, sides, (0, 0)))), 0
     return nn.Conv(
         channels,
         (size, size),
         strides=stride,
-        padding=size // 2,  # "SAME" would pad one side only at stride 2, unlike PyTorch.
+        padding=padding,
         precision=jax.lax.Precision.HIGHEST,  # Accelerators would round to fewer bits.
         name=name,
-    )
+    )(x)
 
 
 class Block(nn.Module):
@@ -76,14 +82,14 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         if self.bottleneck:
-            y = nn.relu(_conv(self.width, 1, 1, "conv1")(x))
-            y = nn.relu(_conv(self.width, 3, self.stride, "conv2")(y))
-            y = _conv(4 * self.width, 1, 1, "conv3")(y)
+            y = nn.relu(_conv(x, self.width, 1, 1, "conv1"))
+            y = nn.relu(_conv(y, self.width, 3, self.stride, "conv2"))
+            y = _conv(y, 4 * self.width, 1, 1, "conv3")
         else:
-            y = nn.relu(_conv(self.width, 3, self.stride, "conv1")(x))
-            y = _conv(self.width, 3, 1, "conv2")(y)
+            y = nn.relu(_conv(x, self.width, 3, self.stride, "conv1"))
+            y = _conv(y, self.width, 3, 1, "conv2")
         if self.stride != 1 or x.shape[-1] != y.shape[-1]:
-            x = _conv(y.shape[-1], 1, self.stride, "downsample.0")(x)
+            x = _conv(x, y.shape[-1], 1, self.stride, "downsample.0")
         return nn.relu(x + y)
 
 
@@ -94,7 +100,7 @@ class ResNet(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
-        x = nn.relu(_conv(_STAGE_WIDTHS[0], 7, 2, "conv1")(images))
+        x = nn.relu(_conv(images, _STAGE_WIDTHS[0], 7, 2, "conv1"))
         x = nn.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
         for name, width, stride in self.architecture.blocks():
             x = Block(width, stride, self.architecture.bottleneck, name=name)(x)
