@@ -1,11 +1,13 @@
 """Which checkpoints are kept, and what is and is not damage."""
 
+import errno
 import json
 import logging
 import os
 import shutil
 import subprocess
 import sys
+import time
 
 import jax
 import numpy as np
@@ -197,6 +199,22 @@ def test_a_forbidden_file_is_not_damage(folder, monkeypatch):
         monkeypatch.setattr(checksums, "_digest", refuse)
     with pytest.raises(PermissionError):
         recover(folder)
+    assert names(folder) == ["2", "4", "5"]
+
+
+def test_a_failed_draft_stays_until_its_slowest_writer_is_done(folder, monkeypatch):
+    found = []
+
+    async def write(_, item, directory):
+        if "CIDEr" in item:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        time.sleep(1)
+        found.append(directory.exists())
+
+    monkeypatch.setattr(ocp.JsonCheckpointHandler, "_save_fn", write)
+    with pytest.raises(UserError, match="Cannot save step 6"), Checkpoints(folder) as checkpoints:
+        checkpoints.save(state(6), 1.0)
+    assert found == [True]
     assert names(folder) == ["2", "4", "5"]
 
 

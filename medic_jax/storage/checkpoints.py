@@ -9,6 +9,7 @@ import contextlib
 import itertools
 import logging
 import shutil
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -199,7 +200,8 @@ class Checkpoints:
         except Exception as error:
             if not (cause := exhaustion.full_disk(error)):
                 raise
-            # Orbax reports the first failure while its other writes go on, and make folders anew.
+            _await_writers()
+            # TensorStore's own writes can outlast those, and make folders anew.
             for _ in range(10):
                 if not (hosts.is_first() and self._remove_drafts()):
                     break
@@ -216,6 +218,15 @@ def _handler() -> ocp.CompositeCheckpointHandler:
     registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
     registry.add("metrics", ocp.args.JsonSave, ocp.JsonCheckpointHandler(filename="metrics"))
     return ocp.CompositeCheckpointHandler(handler_registry=registry)
+
+
+def _await_writers(seconds: float = 30) -> None:
+    """Orbax reports the first failure while its other threads still write to the draft."""
+    deadline = time.monotonic() + seconds
+    for thread in threading.enumerate():
+        if type(thread).__module__.startswith("orbax.") and thread.is_alive():
+            # Its own `join` would raise the failure again.
+            threading.Thread.join(thread, max(0, deadline - time.monotonic()))
 
 
 @contextlib.contextmanager
