@@ -11,7 +11,7 @@ os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 # The models are tiny, so optimising their code takes far longer than running it.
 os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes "
-    "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    "--xla_cpu_parallel_codegen_split_count=1"
 )
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"  # They are a tenth of a tiny run.
 os.environ["NO_GCE_CHECK"] = "true"
