@@ -192,17 +192,20 @@ def test_scrambling_the_test_labels_changes_no_caption(released, tmp_path):
     predictions, results = read(run / "predictions/test.json"), read(run / "results.json")
     assert len({prediction["caption"] for prediction in predictions}) > 1
 
+    references = read(run / "references/test.json")
     captions, ids = read(source / "captions.json"), read(source / "split.json")["test"]
     texts = [captions[str(index)] for index in ids]
-    rng = random.Random(0)
+    rng, scores = random.Random(0), []
     for _ in range(3):
         rng.shuffle(texts)
         (source / "captions.json").write_text(
             json.dumps(captions | dict(zip(map(str, ids), texts, strict=True)))
         )
-        scrambled = medic("eval", f"--workdir={run}", f"--source={source}")
-        assert scrambled["test"]["per_type"] != results["test"]["per_type"]
+        scores.append(medic("eval", f"--workdir={run}", f"--source={source}")["test"]["per_type"])
+        assert read(run / "references/test.json") != references
         assert read(run / "predictions/test.json") == predictions
+    # A shuffle among pairs with one predicted caption leaves the scores as they were.
+    assert any(per_type != results["test"]["per_type"] for per_type in scores)
 
 
 def test_caption_gives_what_the_run_predicted(released, tmp_path, capsys):
