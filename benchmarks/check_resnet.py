@@ -19,7 +19,8 @@ import safetensors.torch
 import timm  # type: ignore[import-not-found]
 import torch  # type: ignore[import-not-found]
 
-from medic_jax.vision import extractor, hub, resnet, weights
+from medic_jax.pretrained import hub
+from medic_jax.vision import extractor, resnet, weights
 
 CASES = (
     ("resnet18", "timm/resnet18.a1_in1k"),

@@ -15,6 +15,7 @@ from medic_jax.evaluation.baseline import nearest_records
 from medic_jax.evaluation.metrics import WITHOUT_JAVA
 from medic_jax.evaluation.splits import CaptionedSplit, caption_split, copy_captions
 from medic_jax.evaluation.trial import Trial
+from medic_jax.inputs.aligned import align_dataset
 from medic_jax.inputs.feature_cache import FeatureCache
 from medic_jax.inputs.sources import open_stored
 from medic_jax.models.captioner import count_parameters
@@ -68,7 +69,7 @@ def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Datas
     if stored:
         trained.check_features(stored.feature_shape)
     features = FeatureCache(stored or trained.load_extractor())
-    dataset = load_dataset(builder, settings.seed)
+    dataset = align_dataset(load_dataset(builder, settings.seed), settings.features)
     if not dataset.splits[split].records:
         raise UserError(f"data.leave_out empties the {split} split. Choose another with --split.")
     run.check_pairs(split, dataset.splits[split])

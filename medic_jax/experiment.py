@@ -20,6 +20,7 @@ from medic_jax.evaluation.splits import caption_split
 from medic_jax.evaluation.trial import Trial
 from medic_jax.familiarity import Familiar
 from medic_jax.files import fingerprint
+from medic_jax.inputs.aligned import align_dataset
 from medic_jax.inputs.batches import training_batches
 from medic_jax.inputs.device_features import DeviceFeatures
 from medic_jax.inputs.feature_cache import FeatureCache, FeatureSource
@@ -64,7 +65,7 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
     ancestor = Ancestor.load(settings) if settings.train.start_from else None
 
     with run.claim():
-        dataset = load_dataset(builder, settings.seed)
+        dataset = align_dataset(load_dataset(builder, settings.seed), settings.features)
         features = FeatureCache(extractor)
         if settings.data.discovers_types:
             from medic_jax.training.discovered_types import discover_types  # Slow to import.

@@ -10,6 +10,7 @@ import safetensors.numpy
 
 from medic_jax import files
 from medic_jax.errors import UserError
+from medic_jax.pretrained.tensors import TensorFiles
 
 FORMAT_VERSION = 1
 
@@ -66,13 +67,13 @@ class Familiar:
         """None if there is no such file."""
         if not path.exists():
             return None
+        stored = TensorFiles(path)
         try:
-            stored = safetensors.numpy.load(path.read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise UserError(f"{path} has a newer format. Upgrade medic-jax.")
             mean, axes = stored["mean"].reshape(channels), stored["axes"].reshape(-1, channels)
             return cls(mean, axes, stored["limit"].item())
-        except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        except (KeyError, ValueError) as error:
             raise UserError(f"{path} is damaged ({error!r}). Restore or delete it.") from error
 
     def _distance(self, pooled: np.ndarray) -> np.ndarray:

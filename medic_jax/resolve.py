@@ -12,6 +12,7 @@ from medic_jax.datasets.custom.sizing import size_to_data
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.backbones.blip2 import RANDOM
 from medic_jax.models.captioner import Objective
+from medic_jax.vision.encoders import get_encoder
 
 
 def resolve(config: config_dict.ConfigDict) -> Settings:
@@ -24,6 +25,7 @@ def resolve(config: config_dict.ConfigDict) -> Settings:
         defaults = backbone.defaults_for(size_to_data(data, jax.device_count()))
     settings = _with_absolute_paths(freeze(values, defaults))
     Objective.build(settings.model.backbone, settings.loss)  # Refuses a misspelt term.
+    get_encoder(settings.features.extractor)
     return settings
 
 

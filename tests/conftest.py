@@ -43,10 +43,11 @@ def vectors():
 
 def _pretrained(name):
     from medic_jax.errors import UserError
-    from medic_jax.vision import extractor, hub
+    from medic_jax.pretrained import hub
+    from medic_jax.vision.encoders import EXTRACTORS
 
     try:
-        hub.locate(extractor.DEFAULT_WEIGHTS[name])
+        hub.locate(EXTRACTORS[name].default_weights)
     except UserError as error:
         pytest.skip(f"The weights of {name} are out of reach: {error}")
 
@@ -60,6 +61,12 @@ def resnet18():
 @pytest.fixture(scope="session")
 def resnet50():
     _pretrained("resnet50")
+
+
+@pytest.fixture(scope="session")
+def photo_networks():
+    _pretrained("dinov2_small")
+    _pretrained("siglip")
 
 
 @pytest.fixture(scope="session")

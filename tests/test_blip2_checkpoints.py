@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import types
 from pathlib import Path
 
 import huggingface_hub
@@ -20,7 +21,7 @@ from medic_jax.models.backbones.blip2 import Blip2Idc
 from medic_jax.models.backbones.blip2.checkpoint import Checkpoint
 from medic_jax.models.backbones.blip2.layers import Tuning
 from medic_jax.models.backbones.blip2.network import frozen_shapes
-from medic_jax.models.backbones.blip2.weights import assemble
+from medic_jax.pretrained.parameters import assemble
 from medic_jax.resolve import resolve
 from medic_jax.storage.trained_model import Moved
 
@@ -118,11 +119,11 @@ def test_a_hub_name_downloads_the_config_first_and_then_the_shards(monkeypatch, 
         def __init__(self):
             Exception.__init__(self)
 
-    def download(repository, name):
+    def download(repository, name, revision, dry_run=False):
         asked.append(name)
         if not (folder / name).exists():
             raise Absent
-        return folder / name
+        return types.SimpleNamespace(file_size=1) if dry_run else folder / name
 
     asked = []
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder / "hub"))
@@ -152,7 +153,7 @@ DAMAGE = {
     f"has no {SHARD}": lambda folder: (folder / SHARD).unlink(),
     "cut short": lambda folder: (folder / SHARD).write_bytes((FIXTURE / SHARD).read_bytes()[:-9]),
     f"has no tensor {WORDS}": lambda folder: rewrite_weights(folder, lambda t: t.pop(WORDS)),
-    "config.json implies (320, 16)": lambda folder: rewrite_weights(
+    "the network needs (320, 16)": lambda folder: rewrite_weights(
         folder, lambda tensors: tensors.update({WORDS: tensors[WORDS][:9]})
     ),
     "not quantised": lambda folder: rewrite_weights(

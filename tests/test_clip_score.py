@@ -95,7 +95,7 @@ def test_the_command_adds_the_mean(folder, capsys):
     ("name", "content", "message"),
     [
         ("config.json", '{"model_type": "bert"}', "is not a CLIP model"),
-        ("model.safetensors", "cut short", "Cannot load"),
+        ("model.safetensors", "cut short", "is cut short"),
         ("tokenizer.json", None, "has no tokenizer.json"),
         ("pairs.csv", "id,before,after\n1,a.png,1.png", "no row with the id 2, 3, 4"),
         ("3.png", None, "3.png"),

@@ -13,8 +13,8 @@ from stored_models import EXPORT, PAIR, RUN, noise
 
 from medic_jax import Captioner, UserError
 from medic_jax.main import main
+from medic_jax.pretrained import hub
 from medic_jax.storage.trained_model import TrainedModel
-from medic_jax.vision import hub
 from medic_jax.vision.weights import random_tensors
 
 
@@ -80,7 +80,7 @@ def test_no_command_writes_into_an_export(arguments, message, capsys):
 def test_a_repository_is_fetched_only_if_it_is_ours_and_no_folder_is_meant(monkeypatch):
     asked, repositories = [], {"someone/ours": EXPORT, "someone/other": RUN}
 
-    def snapshot(name, allow_patterns):
+    def snapshot(name, revision, allow_patterns):
         asked.append(name)
         return repositories[name]
 

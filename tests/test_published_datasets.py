@@ -195,14 +195,29 @@ def test_features_that_moved_are_not_looked_for_in_their_old_place(tmp_path):
     assert str(tmp_path / "new").encode() in split.images[split.records[0].before]
 
 
-def test_features_of_another_shape_are_explained_before_any_work(tmp_path, capsys):
-    write_files(tmp_path / "data", as_features(DOWNLOADS["clevr_change"], (2048, 2, 2)))
-    flags = [f"--config={CONFIGS / 'clevr_change.py'}", f"--config.data.source={tmp_path / 'data'}"]
-    for command in (["prepare"], ["train", f"--workdir={tmp_path / 'run'}"]):
-        assert main([*command, *flags]) == 2
-        err = capsys.readouterr().err
-        assert re.search(r"\(2048, 2, 2\).*\(1024, 14, 14\).*fourth stage", err)
-        assert "Preparing" not in err
+def test_features_of_any_shape_train(tmp_path, capsys):
+    write_files(tmp_path / "data", as_features(DOWNLOADS["clevr_change"], (7, 2, 3)))
+    settings = f"data.name=clevr_change data.source={tmp_path / 'data'} train.steps=5"
+    flags = ["--config=smoke", *(f"--config.{setting}" for setting in settings.split())]
+    assert main([*flags, f"--workdir={tmp_path / 'run'}"]) == 0
+    assert "2 by 3 cells with 7 channels" in capsys.readouterr().err
+    assert json.loads((tmp_path / "run/model.json").read_text())["feature_shape"] == [2, 3, 7]
+    assert main(["prepare", *flags, "--config.features.align=True"]) == 2
+    assert "needs images" in capsys.readouterr().err
+
+
+def test_a_grid_whose_channels_are_unclear_needs_the_setting(tmp_path):
+    values, path = np.arange(60.0).reshape(3, 4, 5), tmp_path / "a.npy"
+    np.save(path, values)
+    with pytest.raises(UserError, match="channel_axis"):
+        StoredFeatures(FeatureSettings(), path)
+    for axis, expected in {"first": values.transpose(1, 2, 0), "last": values}.items():
+        stored = StoredFeatures(FeatureSettings(channel_axis=axis), path)
+        np.testing.assert_array_equal(stored.read(path), expected)
+    for other, message in ((values[1:], "of one shape"), (values[0], "Give a grid")):
+        np.save(path, other)
+        with pytest.raises(UserError, match=message):
+            stored.read(path)
 
 
 def test_stored_features_are_turned_channels_last_and_checked(tmp_path):

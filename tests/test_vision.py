@@ -1,5 +1,4 @@
 import json
-import logging
 import zipfile
 
 import huggingface_hub
@@ -12,7 +11,8 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.numpy import save_file
 
 from medic_jax.errors import UserError
-from medic_jax.vision import hub, resnet, weights
+from medic_jax.pretrained import hub
+from medic_jax.vision import resnet, weights
 from medic_jax.vision.extractor import Extractor
 
 SIZE = (27, 40)
@@ -55,7 +55,7 @@ def file(tmp_path):
 def hub_cache(tmp_path, monkeypatch):
     """An empty cache, and a Hub that refuses as the real client reports it."""
 
-    def refuse(*_):
+    def refuse(*_, **__):
         raise LocalEntryNotFoundError("Check your connection.") from OSError("403 Forbidden")
 
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
@@ -139,8 +139,8 @@ def test_tensors_that_do_not_fit_are_listed(tensors, file):
 def test_unreadable_files_are_told_apart(tensors, file):
     save_file(tensors, file)
     for content, cause in [
-        (file.read_bytes()[:-1], "is truncated"),
-        (b"", "is truncated"),
+        (file.read_bytes()[:-1], "is cut short"),
+        (b"", "is cut short"),
         (b"<html>Sign in</html>", "is a web page"),
     ]:
         file.write_bytes(content)
@@ -176,10 +176,10 @@ def test_wrong_arguments_are_refused(seeded, tmp_path):
             seeded(pixels)
 
 
-def test_a_refused_download_names_the_cause_and_both_remedies(caplog):
-    with caplog.at_level(logging.INFO), pytest.raises(UserError) as caught:
+def test_a_refused_download_names_the_cause_and_both_remedies():
+    with pytest.raises(UserError) as caught:
         Extractor("resnet101")
-    assert "Downloading timm/resnet101.tv_in1k" in caplog.text
+    assert "Cannot download timm/resnet101.tv_in1k" in str(caught.value)
     assert "403 Forbidden" in str(caught.value)
     assert "--config.features.weights=FILE.safetensors" in str(caught.value)
     assert "--config.features.extractor=resnet50" in str(caught.value)

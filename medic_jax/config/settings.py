@@ -78,10 +78,12 @@ class DataSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FeatureSettings:
-    extractor: Literal["resnet18", "resnet50", "resnet101"] = "resnet101"
+    extractor: str = "resnet101"
     weights: str = ""
     image_size: tuple[Pixels, Pixels] = (224, 224)
     batch_size: Count = 32
+    align: bool = False
+    channel_axis: Literal["auto", "first", "last"] = "auto"  # Of .npy files.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,30 +1,29 @@
 """CLIPScore: 100 times the cosine of a caption and its pair's after image, and at least 0."""
 
 import functools
-import math
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors.flax
 from PIL import Image
 
 from medic_jax.datasets.manifest import read_manifest
 from medic_jax.errors import UserError, abridge
-from medic_jax.evaluation.clip import ACTIVATIONS, Tower, Weights, embed_images, embed_texts
 from medic_jax.files import read_json
 from medic_jax.images import load_image
 from medic_jax.labeling.type_map import id_key
+from medic_jax.pretrained import clip, hub
+from medic_jax.pretrained.parameters import checked
+from medic_jax.pretrained.tensors import TensorFiles
+from medic_jax.pretrained.tokenizer import build_tokenizer
+from medic_jax.pretrained.vit import ACTIVATIONS
 from medic_jax.runtime.progress import progress_bar
 
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _REMEDY = f"Give --clip a CLIP model's folder or Hugging Face name, with {', '.join(_FILES)}."
-_MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)
-_STD = np.array([0.26862954, 0.26130258, 0.27577711], np.float32)
 _BATCH_SIZE = 32
 
 
@@ -42,11 +41,13 @@ def clip_scores(
     model: str, captions: Mapping[str, str], images: Mapping[str, Path]
 ) -> dict[str, float]:
     """Each id's CLIPScore, by the CLIP in a folder or on the Hub. An empty caption scores 0."""
-    clip, ids, scores = _Clip(model), list(captions), {}
+    network, ids, scores = _Clip(model), list(captions), {}
     with progress_bar("CLIPScore", len(ids), "pair") as bar:
         for start in range(0, len(ids), _BATCH_SIZE):
             batch = ids[start : start + _BATCH_SIZE]
-            cosines = clip.cosines([captions[key] for key in batch], [images[key] for key in batch])
+            cosines = network.cosines(
+                [captions[key] for key in batch], [images[key] for key in batch]
+            )
             for key, cosine in zip(batch, cosines, strict=True):
                 scores[key] = 100 * max(cosine, 0.0) if captions[key] else 0.0
             bar.update(len(batch))
@@ -55,27 +56,22 @@ def clip_scores(
 
 class _Clip:
     def __init__(self, model: str) -> None:
-        try:
-            import tokenizers
-        except ImportError as error:
-            raise UserError("CLIPScore needs a library: pip install tokenizers") from error
-        config_file, tokenizer_file, weights_file = (_find(model, name) for name in _FILES)
-        config = read_json(config_file)
+        config = read_json(hub.fetch(model, ["config.json"], _REMEDY))
         if not isinstance(config, dict) or config.get("model_type") != "clip":
             raise UserError(f"{model} is not a CLIP model. {_REMEDY}")
-        self._towers = _tower(config, "text", heads=8), _tower(config, "vision", heads=12)
+        text, vision = _tower(config, "text", heads=8), _tower(config, "vision", heads=12)
+        rules = read_json(hub.fetch(model, ["tokenizer.json"], _REMEDY))
+        tensors = TensorFiles.of_model(model, _REMEDY)
         try:
-            tokenizer: Any = tokenizers.Tokenizer.from_file(str(tokenizer_file))
-            tokenizer_is_ready = hasattr(tokenizer, "encode")  # It is before version 1.
-            self._tokenizer = tokenizer if tokenizer_is_ready else tokenizer.compile()
-            stored = safetensors.flax.load_file(weights_file)
-            self._length = len(stored["text_model.embeddings.position_embedding.weight"])
-            patches = len(stored["vision_model.embeddings.position_embedding.weight"]) - 1
-            patch_size = stored["vision_model.embeddings.patch_embedding.weight"].shape[-1]
-        except Exception as error:  # The tokenizers package raises nothing narrower.
-            raise UserError(f"Cannot load {model}: {error}. {_REMEDY}") from error
-        self._size = math.isqrt(patches) * patch_size
-        self._weights = {name: array.astype(jnp.float32) for name, array in stored.items()}
+            self._tokenizer = build_tokenizer(rules)
+            self._towers = (
+                clip.TextTower.build(tensors.shapes, text),
+                clip.ImageTower.build(tensors.shapes, vision),
+            )
+        except (KeyError, ValueError) as error:
+            raise UserError(f"Cannot load {model}: {error!r}. {_REMEDY}") from error
+        self._weights = [tower.load(checked(tensors, model, _REMEDY)) for tower in self._towers]
+        self._length, self._size = self._towers[0].length, self._towers[1].size
 
     def cosines(self, captions: Sequence[str], images: Sequence[Path]) -> list[float]:
         # Attention is causal, so the padding after an end mark is never seen.
@@ -94,36 +90,25 @@ class _Clip:
         left, top = (width - self._size) // 2, (height - self._size) // 2
         scaled = image.resize((width, height), Image.Resampling.BICUBIC)
         square = scaled.crop((left, top, left + self._size, top + self._size))
-        return (np.asarray(square, np.float32) / 255 - _MEAN) / _STD
+        return ((np.asarray(square) / 255 - clip.MEAN) / clip.STD).astype(np.float32)
 
 
 @functools.partial(jax.jit, static_argnames="towers")
 def _cosines(
-    weights: Weights,
-    towers: tuple[Tower, Tower],
+    weights: Sequence[Any],
+    towers: tuple[Any, Any],
     tokens: jax.Array,
     ends: jax.Array,
     pixels: jax.Array,
 ) -> jax.Array:
-    texts = embed_texts(weights, towers[0], tokens, ends)
-    return jnp.sum(texts * embed_images(weights, towers[1], pixels), axis=-1)
+    texts = towers[0].apply({"frozen": weights[0]}, tokens, ends)
+    return jnp.sum(texts * towers[1].apply({"frozen": weights[1]}, pixels), axis=-1)
 
 
-def _tower(config: Mapping[str, Any], name: str, heads: int) -> Tower:
+def _tower(config: Mapping[str, Any], name: str, heads: int) -> clip.Tower:
     """A config leaves out the values that are Transformers' defaults."""
     stated = config.get(f"{name}_config") or {}
     activation = stated.get("hidden_act", "quick_gelu")
     if activation not in ACTIVATIONS:
         raise UserError(f"This CLIP uses {activation}. Choose one with {' or '.join(ACTIVATIONS)}.")
-    return Tower(stated.get("num_attention_heads", heads), activation)
-
-
-def _find(model: str, name: str) -> Path:
-    if (folder := Path(model).expanduser()).exists():
-        if not (folder / name).is_file():
-            raise UserError(f"{folder} has no {name}. {_REMEDY}")
-        return folder / name
-    try:
-        return Path(huggingface_hub.hf_hub_download(model, name))
-    except Exception as error:  # The client passes on the errors of its HTTP and Xet libraries.
-        raise UserError(f"{model} is no folder, and the Hub gave no {name}. {_REMEDY}") from error
+    return clip.Tower(stated.get("num_attention_heads", heads), activation)

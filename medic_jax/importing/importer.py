@@ -27,7 +27,7 @@ from medic_jax.storage.run_folder import RunFolder
 from medic_jax.storage.state import param_shapes
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.taxonomy import Taxonomy
-from medic_jax.vision import resnet
+from medic_jax.vision.encoders import EXTRACTORS
 
 logger = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ def _check_features(
     if channels == architecture.channels:
         return
     problem = f"The checkpoint reads features of {architecture.channels} channels"
-    extractors = resnet.ARCHITECTURES.items()
+    extractors = EXTRACTORS.items()
     if fitting := [name for name, net in extractors if net.channels == architecture.channels]:
         raise UserError(
             f"{problem}, but {settings.features.extractor} gives {channels}. Add "

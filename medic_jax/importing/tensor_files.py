@@ -10,11 +10,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-import safetensors
 
 from medic_jax.errors import UserError
 from medic_jax.files import looks_like_html
 from medic_jax.importing.pickles import Inert, unpickle
+from medic_jax.pretrained.tensors import TensorFiles
 
 MAX_BYTES = 2**32
 # Compression, shared storage and zero strides let a file describe more data than it holds.
@@ -22,20 +22,19 @@ MAX_EXPANSION = 16
 MAX_DEPTH = 8
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
-_TYPES = (
-    ("Double", "F64", np.float64),
-    ("Float", "F32", np.float32),
-    ("Half", "F16", np.float16),
-    ("BFloat16", "BF16", jnp.bfloat16),
-    ("Long", "I64", np.int64),
-    ("Int", "I32", np.int32),
-    ("Short", "I16", np.int16),
-    ("Char", "I8", np.int8),
-    ("Byte", "U8", np.uint8),
-    ("Bool", "BOOL", np.bool_),
-)
-_STORAGE_TYPES = {f"{name}Storage": np.dtype(kind) for name, _, kind in _TYPES}
-_SAFETENSORS_TYPES = {name: np.dtype(kind) for _, name, kind in _TYPES}
+_TYPES = {
+    "Double": np.float64,
+    "Float": np.float32,
+    "Half": np.float16,
+    "BFloat16": jnp.bfloat16,
+    "Long": np.int64,
+    "Int": np.int32,
+    "Short": np.int16,
+    "Char": np.int8,
+    "Byte": np.uint8,
+    "Bool": np.bool_,
+}
+_STORAGE_TYPES = {f"{name}Storage": np.dtype(kind) for name, kind in _TYPES.items()}
 
 Storages = Mapping[str, np.ndarray]
 
@@ -43,7 +42,7 @@ Storages = Mapping[str, np.ndarray]
 def read_tensor_file(path: Path) -> dict[str, Any]:
     """The arrays, numbers and texts in a file's nested dicts, by dotted name.
 
-    The format is told from the contents. The arrays are read-only views.
+    The format is told from the contents. The arrays of a PyTorch file are read-only views.
     """
     if not path.is_file():
         raise UserError(f"There is no file {path}. Name a checkpoint, such as a snapshot's .pt.")
@@ -52,7 +51,7 @@ def read_tensor_file(path: Path) -> dict[str, Any]:
     data = path.read_bytes()
     try:
         if data[8:9] == b"{":
-            entries = _read_safetensors(data)
+            entries = dict[str, Any](TensorFiles(path))
         elif data.startswith(b"PK"):
             entries = dict(_flatten(*_read_zip(data), seen=set()))
         elif data.startswith(b"\x80") and _LEGACY_MAGIC in data[:32]:
@@ -60,7 +59,7 @@ def read_tensor_file(path: Path) -> dict[str, Any]:
         else:
             raise UserError(f"{path} {_what_else(data)}")
         _check_expansion(sum(getattr(value, "nbytes", 0) for value in entries.values()), size)
-    except (ValueError, OverflowError, safetensors.SafetensorError) as error:
+    except (ValueError, OverflowError) as error:
         raise UserError(
             f"Cannot read {path}: {str(error)[:200]}. If it is cut short or damaged, copy or "
             "download it again."
@@ -81,15 +80,6 @@ def _what_else(data: bytes) -> str:
 def _check_expansion(described: int, held: int) -> None:
     if described > MAX_EXPANSION * held:
         raise ValueError(f"it describes {described:,} bytes, but holds only {held:,}")
-
-
-def _read_safetensors(data: bytes) -> dict[str, Any]:
-    arrays = {}
-    for name, tensor in safetensors.deserialize(data):
-        if (dtype := _SAFETENSORS_TYPES.get(tensor["dtype"])) is None:
-            raise ValueError(f"{name} has the unsupported type {tensor['dtype']}")
-        arrays[name] = np.frombuffer(tensor["data"], dtype).reshape(tensor["shape"])
-    return arrays
 
 
 def _read_zip(data: bytes) -> tuple[Any, Storages]:

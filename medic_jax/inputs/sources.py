@@ -20,7 +20,7 @@ def open_image_reader(settings: Settings) -> ImageReader:
 
 
 def open_stored(sample: Path | None, settings: Settings) -> StoredFeatures | None:
-    """For a dataset of `.npy` files. A `sample` that does not fit fails here, before long work."""
+    """For a dataset of `.npy` files. A `sample` that cannot be read fails before the long work."""
     if sample is None:
         return None
     if _pixels(settings):
@@ -28,7 +28,12 @@ def open_stored(sample: Path | None, settings: Settings) -> StoredFeatures | Non
             f"{settings.model.backbone} reads images, and {settings.data.source} holds .npy "
             "features. Give the images with --config.data.source."
         )
-    stored = StoredFeatures(settings.features)
+    if settings.features.align:
+        raise UserError(
+            f"features.align needs images, and {settings.data.source} holds .npy features. Turn "
+            "it off, or give the images with --config.data.source."
+        )
+    stored = StoredFeatures(settings.features, sample)
     stored.read(sample)
     return stored
 

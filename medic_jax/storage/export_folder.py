@@ -14,8 +14,9 @@ from medic_jax import files
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.model_spec import ModelSpec
+from medic_jax.pretrained import hub
+from medic_jax.pretrained.tensors import TensorFiles
 from medic_jax.storage.model_folder import ModelFolder
-from medic_jax.vision import hub
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class ExportFolder(ModelFolder):
                 f"In {self.path}, {WEIGHTS}, {self.model.name} or the model's settings are not as "
                 "they were exported. Copy the folder again, whole."
             )
-        return config["step"], traverse_util.unflatten_dict(safetensors.numpy.load(weights), "/")
+        return config["step"], traverse_util.unflatten_dict(dict(TensorFiles(self.weights)), "/")
 
     def _detach(self, settings: Settings) -> Settings:
         """The settings without paths. An extractor from a file of the user's is copied in."""

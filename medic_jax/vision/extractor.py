@@ -1,36 +1,31 @@
 """From pixels to the frozen features that the captioning models read."""
 
 import functools
-import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import traverse_util
 
-from medic_jax.errors import UserError, unknown_choice
+from medic_jax.errors import UserError
 from medic_jax.images import ImageSource, load_pixels
-from medic_jax.vision import hub, resnet
-from medic_jax.vision.weights import fingerprint, fold_batch_norm, random_tensors, read_tensors
+from medic_jax.vision.encoders import EXTRACTORS, ImageEncoder, ResNetEncoder, get_encoder
+from medic_jax.vision.weights import fingerprint
 
-DEFAULT_WEIGHTS = {
-    "resnet18": "timm/resnet18.a1_in1k",
-    "resnet50": "timm/resnet50.a1_in1k",
-    "resnet101": "timm/resnet101.tv_in1k",
-}
-
-MEAN = (0.485, 0.456, 0.406)
-STD = (0.229, 0.224, 0.224)  # As MEDIC's authors have it; ImageNet's last value is 0.225.
+# Earlier names, kept for programs that use them.
+DEFAULT_WEIGHTS = {name: encoder.default_weights for name, encoder in EXTRACTORS.items()}
+MEAN, STD = ResNetEncoder.mean, ResNetEncoder.std
 
 
 class Extractor:
-    """A frozen ResNet, cut after its third stage.
+    """An image encoder with its frozen weights, for images of one size.
 
     Args:
-        name: "resnet18", "resnet50" or "resnet101".
+        name: A key of `encoders.EXTRACTORS`.
         weights: A Hugging Face name, a safetensors file, a folder with model.safetensors, or
-            "random" for seeded weights that need no download. By default, `DEFAULT_WEIGHTS[name]`.
-        image_size: The height and width of the images that it will be given.
+            "random" for seeded weights that need no download. By default, the encoder's own.
+        image_size: The height and width to scale images to. A ViT rounds them up to whole patches.
 
     Attributes:
         feature_shape: The (h, w, C) of one image's features.
@@ -41,30 +36,20 @@ class Extractor:
     def __init__(
         self, name: str, weights: str = "", image_size: tuple[int, int] = (224, 224)
     ) -> None:
-        if name not in resnet.ARCHITECTURES:
-            raise unknown_choice("feature extractor", name, resnet.ARCHITECTURES)
+        self._encoder = encoder = get_encoder(name)
         if len(image_size) != 2 or min(image_size) < 1:
             raise UserError(f"The image size must be a positive height and width: {image_size}.")
-        self._source = weights or DEFAULT_WEIGHTS[name]
-        if self._source == "random":
-            tensors = random_tensors(name)
-        else:
-            tensors = read_tensors(hub.locate(self._source), name)
-        self._architecture = resnet.ARCHITECTURES[name]
-        self._params = jax.device_put(fold_batch_norm(tensors, name))
+        self._source = weights or encoder.default_weights
+        tensors = encoder.read(self._source)
+        self._params = jax.device_put(encoder.prepare(tensors))
 
-        height, width = map(int, image_size)
-        self.image_size = (height, width)
-        self.feature_shape = (
-            math.ceil(height / resnet.STRIDE),
-            math.ceil(width / resnet.STRIDE),
-            self._architecture.channels,
-        )
+        self.image_size = encoder.input_size((int(image_size[0]), int(image_size[1])))
+        self.feature_shape = encoder.feature_shape(self.image_size)
         self.identity: dict[str, Any] = {
             "architecture": name,
-            "weights_sha256": fingerprint(tensors),
-            "image_size": [height, width],
-            "preprocessing": {"resize": "bicubic", "mean": list(MEAN), "std": list(STD)},
+            "weights_sha256": fingerprint(traverse_util.flatten_dict(dict(tensors), sep=".")),
+            "image_size": list(self.image_size),
+            "preprocessing": {"resize": "bicubic", "mean": [*encoder.mean], "std": [*encoder.std]},
         }
 
     def load(self, image: ImageSource) -> np.ndarray:
@@ -78,7 +63,12 @@ class Extractor:
                 f"Expected a batch of uint8 images of shape {(*self.image_size, 3)}, "
                 f"got {pixels.dtype} of shape {pixels.shape}."
             )
-        features, finite = _extract(self._architecture, self._params, pixels)
+        features, finite = _extract(self._encoder, self._params, pixels)
+        if features.shape[1:] != self.feature_shape:
+            raise UserError(
+                f"{self.identity['architecture']} gives features of shape {features.shape[1:]}, "
+                f"but its stride and channels imply {self.feature_shape}. Correct its class."
+            )
         if not finite:
             raise UserError(
                 f"The weights {self._source} give features that are NaN or too large for float16. "
@@ -87,13 +77,11 @@ class Extractor:
         return np.asarray(features)
 
 
-@functools.partial(jax.jit, static_argnames="architecture")
-def _extract(
-    architecture: resnet.Architecture, params: dict[str, Any], pixels: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+@functools.partial(jax.jit, static_argnames="encoder")
+def _extract(encoder: ImageEncoder, params: Any, pixels: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The features in float16, and whether all of them are finite."""
-    mean, std = jnp.array([MEAN, STD], jnp.float32).reshape(2, 1, 1, 1, 3)
+    mean, std = jnp.array([encoder.mean, encoder.std], jnp.float32).reshape(2, 1, 1, 1, 3)
     images = (pixels.astype(jnp.float32) / 255 - mean) / std
-    features = jnp.asarray(resnet.ResNet(architecture).apply({"params": params}, images))
-    features = features.astype(jnp.float16)
+    with jax.default_matmul_precision("highest"):  # Accelerators would round to fewer bits.
+        features = encoder(params, images).astype(jnp.float16)
     return features, jnp.isfinite(features).all()

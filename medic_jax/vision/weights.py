@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 from flax import traverse_util
 
 from medic_jax.errors import UserError, abridge
-from medic_jax.files import looks_like_html
+from medic_jax.pretrained.tensors import TensorFiles
 from medic_jax.vision import resnet
 
 Tensors = Mapping[str, np.ndarray]
@@ -22,26 +20,18 @@ _Shapes = Mapping[str, tuple[int, ...]]
 
 _NORM_FIELDS = ("weight", "bias", "running_mean", "running_var")
 _NORM_EPSILON = 1e-5
-_PYTORCH_SIGNATURES = (b"PK\x03\x04", b"\x80\x02\x8a")  # Its zip format, and the older pickle.
 
 
 def read_tensors(path: Path, name: str) -> Tensors:
     """The float32 tensors that the architecture `name` uses, from a safetensors file."""
-    try:
-        stored = safetensors.numpy.load_file(path)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except safetensors.SafetensorError as error:
-        raise _unreadable(path) from error
-    except AttributeError as error:  # How safetensors reports a type that NumPy lacks.
-        raise UserError(f"{path} is quantised. Give weights in 16-bit or 32-bit floats.") from error
-    tensors = {
-        key: value
-        for key, value in stored.items()
+    stored = TensorFiles(path)
+    shapes = {
+        key: shape
+        for key, shape in stored.shapes.items()
         if not key.startswith(("layer4.", "fc.")) and not key.endswith(".num_batches_tracked")
     }
-    _check_fit({key: value.shape for key, value in tensors.items()}, name, path)
-    return {key: value.astype(np.float32, copy=False) for key, value in tensors.items()}
+    _check_fit(shapes, name, path)
+    return {key: stored.weight(key).astype(np.float32, copy=False) for key in shapes}
 
 
 def random_tensors(name: str) -> Tensors:
@@ -120,19 +110,4 @@ def _check_fit(found: _Shapes, name: str, path: Path) -> None:
     raise UserError(
         f"The tensors in {path} do not fit {name} ({summary}). "
         f"Give weights for a plain {name}, named as in timm or torchvision."
-    )
-
-
-def _unreadable(path: Path) -> UserError:
-    with path.open("rb") as file:
-        head = file.read(512)
-    if head.startswith(_PYTORCH_SIGNATURES) or path.suffix in (".pth", ".pt"):
-        return UserError(
-            f"{path} is a PyTorch checkpoint, and only safetensors files are read. Convert it with "
-            "safetensors.torch.save_file(torch.load(FILE), 'model.safetensors')."
-        )
-    if looks_like_html(head):
-        return UserError(f"{path} is a web page, not weights. Its download failed; fetch it again.")
-    return UserError(
-        f"{path} is truncated or is not a safetensors file. Delete it and download it again."
     )

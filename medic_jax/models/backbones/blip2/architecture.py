@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from medic_jax.config.settings import ModelSettings
+from medic_jax.pretrained.layers import Stack
 
 RANDOM_IMAGE_SIZE = 64
 
@@ -52,17 +53,6 @@ _FIXED: Mapping[str, Mapping[str, Any]] = {
     },
 }
 _OPT_EPSILON = 1e-5
-
-
-@dataclasses.dataclass(frozen=True)
-class Stack:
-    """The sizes of one of the three transformers."""
-
-    width: int
-    hidden: int
-    layers: int
-    heads: int
-    epsilon: float
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,11 +13,11 @@ from medic_jax.errors import UserError
 from medic_jax.models.backbones.blip2.architecture import RANDOM_IMAGE_SIZE, Architecture
 from medic_jax.models.backbones.blip2.layers import Tuning
 from medic_jax.models.backbones.blip2.network import Blip2, frozen_shapes
-from medic_jax.models.backbones.blip2.weights import assemble, random_tensor
 from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
 from medic_jax.models.layers import KeyValues
 from medic_jax.models.ops import Losses, cross_entropy
 from medic_jax.models.products import Mixture
+from medic_jax.pretrained.parameters import assemble, random_tensor
 from medic_jax.text import Tokenizer
 
 if TYPE_CHECKING:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 
 from medic_jax.errors import UserError
 from medic_jax.files import fingerprint, read_json
+from medic_jax.pretrained.tokenizer import build_tokenizer
 from medic_jax.text import Specials
 
 # Without these parts, a tokeniser adds no ids of its own, and reads "</s>" as plain text.
@@ -40,19 +40,14 @@ class BytePairTokenizer:
     @classmethod
     def read(cls, path: Path, start: int, words: int) -> "BytePairTokenizer":
         """From a `tokenizer.json`, for a model whose embedding table has `words` rows."""
-        try:
-            import tokenizers
-        except ImportError as error:
-            raise UserError("BLIP2IDC needs a library: pip install tokenizers") from error
         stored = read_json(path)
         try:
             plain = stored | _PLAIN
-            engine: Any = tokenizers.Tokenizer.from_str(json.dumps(plain))
-            engine = engine if hasattr(engine, "encode") else engine.compile()  # From version 1.
+            engine = build_tokenizer(plain)
             ids = set(stored["model"]["vocab"].values())
             marks = {token["id"] for token in stored["added_tokens"]}
             (newline,) = engine.encode("\n").ids
-        except Exception as error:  # The tokenizers package raises nothing narrower.
+        except (KeyError, TypeError, ValueError) as error:
             raise UserError(
                 f"{path} is not a byte-pair tokeniser ({error}). Use the checkpoint's own."
             ) from error

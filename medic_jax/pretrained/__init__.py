@@ -1,0 +1,1 @@
+"""Published networks: finding and reading their weights, and running them in Flax."""

@@ -1,0 +1,123 @@
+"""Finds a model's files: on the disk, in the Hugging Face cache, or on the Hub.
+
+A source is a folder, a Hub name such as `owner/model`, or `owner/model@revision`. A file that is in
+the cache is used with no network access. With `HF_HUB_OFFLINE=1`, nothing else is tried.
+"""
+
+import contextlib
+import logging
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from medic_jax.errors import UserError
+from medic_jax.files import user_path
+
+_logger = logging.getLogger(__name__)
+
+WEIGHTS = "model.safetensors"
+
+# The revision that a bare name means, so that an upload cannot change our results.
+PINNED = {
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "openai/clip-vit-base-patch32": "refs/pr/15",  # Its main branch has no safetensors file.
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+}
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*(/\w[\w.-]*)*)?")
+_FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".npz")
+_EXTRACTOR_REMEDY = (
+    f"Fetch its {WEIGHTS} another way and pass --config.features.weights=FILE.safetensors, "
+    "or choose another network, such as --config.features.extractor=resnet50."
+)
+
+
+def is_name(source: str) -> bool:
+    """Whether `source` has the form of a repository's name, and not of a file's."""
+    return bool(_HUB_NAME.fullmatch(source)) and not source.endswith(_FILE_SUFFIXES)
+
+
+def locate(source: str, remedy: str = _EXTRACTOR_REMEDY) -> Path:
+    """The weights file of a source. `source` may also be that file itself."""
+    path = user_path(source)
+    if os.path.isfile(path):  # noqa: PTH113 (Path's raises for a name that is too long)
+        return path
+    if not (os.path.isdir(path) or is_name(source)):  # noqa: PTH112
+        raise UserError(
+            f"The weights file {source} does not exist. Give a .safetensors file, or a Hugging "
+            "Face name such as timm/resnet50.a1_in1k."
+        )
+    return fetch(source, [WEIGHTS], remedy)
+
+
+def fetch(repository: str, names: Sequence[str], remedy: str) -> Path:
+    """The first of the files `names` that a source has. `remedy` ends every error message."""
+    if os.path.isdir(folder := user_path(repository)):  # noqa: PTH112
+        if found := [folder / name for name in names if (folder / name).is_file()]:
+            return found[0]
+    elif not is_name(repository):
+        raise UserError(f"{repository!r} is not a folder or a Hugging Face name. {remedy}")
+    elif path := _cached(repository, names) or _download(repository, names, remedy):
+        return path
+    raise UserError(f"{repository} has no {' or '.join(names)}. {remedy}")
+
+
+def snapshot(repository: str, patterns: list[str], remedy: str) -> Path:
+    """A folder with a repository's files that match `patterns`, all from one revision."""
+    import huggingface_hub
+
+    name, revision = _split(repository)
+    with _explaining(repository, remedy):  # Without a network, the client gives the cached one.
+        return Path(
+            huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns)
+        )
+
+
+def _split(source: str) -> tuple[str, str]:
+    repository, _, revision = source.partition("@")
+    return repository, revision or PINNED.get(repository, "main")
+
+
+def _cached(source: str, names: Sequence[str]) -> Path | None:
+    """Follows the cache's documented layout, as importing the client takes half a second."""
+    from huggingface_hub import constants
+
+    repository, revision = _split(source)
+    folder = Path(constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
+    with contextlib.suppress(OSError):  # Only a branch or a tag has such a file.
+        revision = (folder / "refs" / revision).read_text(encoding="utf-8").strip()
+    paths = (folder / "snapshots" / revision / name for name in names)
+    return next(filter(os.path.isfile, paths), None)
+
+
+def _download(source: str, names: Sequence[str], remedy: str) -> Path | None:
+    """Says how large the file is, and then lets the client draw its progress bar."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    repository, revision = _split(source)
+    for name in names:
+        with _explaining(source, remedy), contextlib.suppress(RemoteEntryNotFoundError):
+            size = hf_hub_download(repository, name, revision=revision, dry_run=True).file_size
+            message = "Downloading %s/%s (%.1f MB) from the Hub; it is kept for next time."
+            _logger.info(message, repository, name, (size or 0) / 1e6)
+            return Path(hf_hub_download(repository, name, revision=revision))
+    return None
+
+
+@contextlib.contextmanager
+def _explaining(repository: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The client passes on the errors of its HTTP and Xet libraries.
+        # It also words a refusal as a connection problem, and keeps the truth in the cause.
+        cause = error.__cause__ or error
+        first_line = str(cause).strip().partition("\n")[0]
+        reason = first_line.rstrip(".").removesuffix(": None") or type(cause).__name__
+        raise UserError(
+            f"Cannot download {repository} from the Hugging Face Hub ({reason}). {remedy}"
+        ) from error

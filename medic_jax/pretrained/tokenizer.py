@@ -1,0 +1,20 @@
+"""A published model's `tokenizer.json`."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from medic_jax.errors import UserError
+
+
+def build_tokenizer(rules: Mapping[str, Any]) -> Any:
+    """From the file's contents. Raises `ValueError` if they describe no tokeniser."""
+    try:
+        import tokenizers
+    except ImportError as error:
+        raise UserError("This model needs a library: pip install tokenizers") from error
+    try:
+        engine: Any = tokenizers.Tokenizer.from_str(json.dumps(rules))
+        return engine if hasattr(engine, "encode") else engine.compile()  # From version 1.
+    except Exception as error:  # The tokenizers package raises nothing narrower.
+        raise ValueError(str(error)) from error

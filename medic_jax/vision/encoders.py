@@ -1,0 +1,129 @@
+"""The registry of frozen image encoders, which `features.extractor` chooses from."""
+
+import abc
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from medic_jax.errors import unknown_choice
+from medic_jax.pretrained import dinov2, hub, siglip
+from medic_jax.pretrained.layers import Stack
+from medic_jax.pretrained.parameters import TensorSource, checked, random_tensor
+from medic_jax.pretrained.tensors import TensorFiles
+from medic_jax.vision import resnet
+from medic_jax.vision.weights import fold_batch_norm, random_tensors, read_tensors
+
+RANDOM = "random"
+
+
+class ImageEncoder(abc.ABC):
+    """A network from images to a grid of features. It holds no weights, and must be hashable.
+
+    Attributes:
+        channels: Of each cell's features.
+        stride: The side of a cell, in pixels.
+        default_weights: What `read` is given unless `features.weights` is set.
+        mean, std: Of each colour, on a scale of 0 to 1. They normalise the images.
+    """
+
+    channels: int
+    stride: int
+    default_weights: str = ""
+    mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    std: tuple[float, float, float] = (1.0, 1.0, 1.0)
+
+    @abc.abstractmethod
+    def __call__(self, params: Any, images: jax.Array) -> jax.Array:
+        """From normalised images [B, H, W, 3] to features [B, h, w, C]. It runs under `jit`."""
+
+    def read(self, source: str) -> Mapping[str, Any]:
+        """The weights, as a dict of arrays or of further dicts. Their digest keys the cache."""
+        return dict(TensorFiles(hub.locate(source))) if source else {}
+
+    def prepare(self, tensors: Mapping[str, Any]) -> Any:
+        """The `params` that `__call__` takes."""
+        return tensors
+
+    def feature_shape(self, image_size: tuple[int, ...]) -> tuple[int, int, int]:
+        height, width = (math.ceil(side / self.stride) for side in image_size)
+        return height, width, self.channels
+
+    def input_size(self, image_size: tuple[int, int]) -> tuple[int, int]:
+        """The size that images are scaled to: `image_size`, rounded up to whole cells."""
+        height, width, _ = self.feature_shape(image_size)
+        return height * self.stride, width * self.stride
+
+
+class ResNetEncoder(ImageEncoder):
+    stride = resnet.STRIDE
+    mean = (0.485, 0.456, 0.406)
+    std = (0.229, 0.224, 0.224)  # As MEDIC's authors have it; ImageNet's last value is 0.225.
+
+    def __init__(self, name: str, default_weights: str) -> None:
+        self.name, self.default_weights = name, default_weights
+        self.channels = resnet.ARCHITECTURES[name].channels
+
+    def __call__(self, params: Any, images: jax.Array) -> Any:
+        return resnet.ResNet(resnet.ARCHITECTURES[self.name]).apply({"params": params}, images)
+
+    def read(self, source: str) -> Mapping[str, Any]:
+        if source == RANDOM:
+            return random_tensors(self.name)
+        return read_tensors(hub.locate(source), self.name)
+
+    def prepare(self, tensors: Mapping[str, Any]) -> Any:
+        return fold_batch_norm(tensors, self.name)
+
+    def input_size(self, image_size: tuple[int, int]) -> tuple[int, int]:
+        return image_size  # Its convolutions pad the last cell.
+
+
+class Dinov2Encoder(ImageEncoder):
+    stride, mean, std = dinov2.PATCH_SIZE, dinov2.MEAN, dinov2.STD
+
+    def __init__(self, sizes: Stack, default_weights: str) -> None:
+        self.sizes, self.channels, self.default_weights = sizes, sizes.width, default_weights
+
+    def __call__(self, params: Any, images: jax.Array) -> jax.Array:
+        tokens: Any = dinov2.network(self.sizes).apply({"frozen": params}, images)
+        return tokens[:, 1:].reshape(len(images), *self.feature_shape(images.shape[1:3]))
+
+    def read(self, source: str) -> Mapping[str, Any]:
+        return dinov2.load(self.sizes, _tensor_source(source, self.default_weights))
+
+
+class SiglipEncoder(ImageEncoder):
+    channels, stride, mean, std = siglip.BASE.width, siglip.PATCH_SIZE, siglip.MEAN, siglip.STD
+    default_weights = siglip.NAME
+
+    def __call__(self, params: Any, images: jax.Array) -> jax.Array:
+        patches, _ = siglip.IMAGES.apply({"frozen": params}, images)
+        return patches.reshape(len(images), *self.feature_shape(images.shape[1:3]))
+
+    def read(self, source: str) -> Mapping[str, Any]:
+        return siglip.IMAGES.load(_tensor_source(source, self.default_weights))
+
+
+EXTRACTORS: dict[str, ImageEncoder] = {
+    "resnet18": ResNetEncoder("resnet18", "timm/resnet18.a1_in1k"),
+    "resnet50": ResNetEncoder("resnet50", "timm/resnet50.a1_in1k"),
+    "resnet101": ResNetEncoder("resnet101", "timm/resnet101.tv_in1k"),
+    "dinov2_small": Dinov2Encoder(dinov2.SMALL, "facebook/dinov2-small"),
+    "dinov2_base": Dinov2Encoder(dinov2.BASE, "facebook/dinov2-base"),
+    "siglip": SiglipEncoder(),
+}
+
+
+def get_encoder(name: str) -> ImageEncoder:
+    if name not in EXTRACTORS:
+        raise unknown_choice("feature extractor", name, EXTRACTORS)
+    return EXTRACTORS[name]
+
+
+def _tensor_source(source: str, like: str) -> TensorSource:
+    if source == RANDOM:
+        return random_tensor
+    remedy = f"Give weights like those of {like}, or choose another --config.features.extractor."
+    return checked(TensorFiles(hub.locate(source)), source, remedy)
