@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from medic_jax.labeling.rules import get_labeller
-from medic_jax.taxonomy import Taxonomy, Types
+from medic_jax.taxonomy import NO_CHANGE, Taxonomy, Types
 from medic_jax.text import Tokenizer
 
 
@@ -33,6 +33,13 @@ class ModelSpec:
         """The types that a caption is judged by: all that it states, or the first of them."""
         stated = get_labeller(self.labeller)(caption) if self.labeller else ()
         return stated if self.taxonomy.multi_change else stated[:1]
+
+    def changes_found(self, caption: str, change_type: str | None) -> tuple[str | None, ...]:
+        """The type of each change that a prediction reports; None for one of no known type."""
+        if change_type == NO_CHANGE:
+            return ()
+        said = self.types_said(caption) if self.taxonomy.multi_change else ()
+        return (change_type, *(name for name in said if name not in (change_type, NO_CHANGE)))
 
     def to_json(self) -> dict[str, Any]:
         taxonomy = dataclasses.asdict(self.taxonomy)

@@ -114,7 +114,7 @@ def test_stored_features_get_heat_maps_and_no_images(tmp_path):
     scored = scored_run(tmp_path, 18, extractor={"stored": True})
     path = write_report(dataclasses.replace(scored, images=dict.fromkeys(scored.images, b"[]")))
     pictures = gallery_of(path)["pair-1"]["pictures"]
-    assert (pictures["images"], list(pictures["maps"][0])) == ([], ["router", "decoder"])
+    assert (pictures["images"], list(pictures["maps"][0])) == ([], ["before", "after", "decoder"])
 
 
 def test_without_rules_the_worst_cases_are_those_of_lowest_cider(tmp_path, monkeypatch):

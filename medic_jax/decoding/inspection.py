@@ -20,6 +20,7 @@ class Inspection(NamedTuple):
     addresses: Any  # [B, T, S]: how much each expert read each slot, as a mean over the grid.
     change_map: Any  # [B, H, W]: the change router's log-odds; their mean is its verdict.
     attention_map: Any  # [B, H, W]: the decoder's attention, as a mean over the caption.
+    image_maps: Any = None  # [B, 2, H, W]: each image's own evidence of change, from 0 to 1.
 
 
 @functools.partial(jax.jit, static_argnames="model")
@@ -32,25 +33,48 @@ def inspect_batch(
         return module.path == _CHANGE_LOGITS and method == "__call__"
 
     apply: Any = functools.partial(model.apply, variables)
-    inspection, captured = apply(
+    (inspection, encoded), captured = apply(
         before, after, tokens, method=_look_inside, capture_intermediates=is_change_logits
     )
+    encoded = encoded.astype(jnp.float32)
+    centred = encoded - encoded.mean((2, 3), keepdims=True)
+    salience = _to_peak(jnp.sum(centred**2, -1))
     if not (leaves := jax.tree.leaves(captured)):
-        return inspection
+        if inspection.attention_map is not None:
+            salience = jnp.sqrt(salience * _to_peak(inspection.attention_map[:, None]))
+        return inspection._replace(image_maps=salience)
+
+    # The router's own map may be displaced. Only its mean is trained, so its two convolutions are
+    # free to write their evidence into a neighbouring cell. Gradient times input is not displaced.
+    gradient, odds = jax.grad(lambda x: apply(x, method=_change_odds), has_aux=True)(encoded)
+    evidence = jnp.sqrt(salience * _to_peak(jnp.sum(gradient * centred, -1)))
     logits = leaves[0].astype(jnp.float32)
-    return inspection._replace(change_map=logits[..., 1] - logits[..., 0])
+    return inspection._replace(
+        change_map=logits[..., 1] - logits[..., 0],
+        image_maps=evidence * nn.sigmoid(odds)[:, None, None, None],
+    )
+
+
+def _change_odds(model: Any, encoded: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The change router's log-odds for encoded pairs [B, 2, H, W, D]: their sum, and each."""
+    logits = model.medic.router(jnp.concatenate([encoded[:, 0], encoded[:, 1]], -1)).change_logits
+    odds = logits[:, 1] - logits[:, 0]
+    return odds.sum(), odds
+
+
+def _to_peak(maps: jax.Array) -> jax.Array:
+    """The positive part of each map [..., H, W], as a share of its highest value."""
+    return nn.relu(maps) / jnp.maximum(maps.max((-2, -1), keepdims=True), 1e-20)
 
 
 def _look_inside(
     model: ChangeCaptioner, before: jax.Array, after: jax.Array, tokens: jax.Array
-) -> Inspection:
-    memory, medic = model.look(before, after)
+) -> tuple[Inspection, jax.Array]:
+    """All but the change router's maps, and the encoder's output [B, 2, H, W, D]."""
+    encoding = model.encode(before, after, train=False)
+    memory, medic = model.decoder_memory(encoding)
     mixture, routing, readout = medic or (None, None, None)
-    if mixture:
-        feature = mixture.dense()
-    else:
-        encoding = model.encode(before, after, train=False)
-        feature = jnp.concatenate([encoding.before, encoding.after], -1)
+    feature = mixture.dense() if mixture else jnp.concatenate(encoding[:2], -1)
     addresses = None
     if routing and readout and model.backbone.settings.medic.experts == "memory":
         addresses = readout.addresses.mean(2).swapaxes(0, 1)
@@ -62,16 +86,15 @@ def _look_inside(
     looked = attention.mean(1, dtype=jnp.float32, where=written[..., None])
     _, height, width, _ = feature.shape
     on_grid = looked.reshape(-1, height, width) if looked.shape[1] == height * width else None
-    return Inspection(feature.mean((1, 2), dtype=jnp.float32), addresses, None, on_grid)
+    inspection = Inspection(feature.mean((1, 2), dtype=jnp.float32), addresses, None, on_grid)
+    return inspection, jnp.stack([encoding.before, encoding.after], 1)
 
 
 def heat_maps(inspection: Inspection) -> dict[str, np.ndarray]:
-    """The maps [B, H, W] on a scale of 0 to 1."""
+    """The maps [B, H, W] of each pair as a whole, on a scale of 0 to 1."""
     maps = {}
-    if (odds := inspection.change_map) is not None:
-        # One scale for all pairs, so that a pair without evidence of change stays dark.
-        strong = np.percentile(odds.max((1, 2)), 75)
-        maps["router"] = np.clip(odds / max(strong, 1), 0, 1)
+    if inspection.change_map is not None:
+        maps["router"] = inspection.image_maps.max(1)
     if (attention := inspection.attention_map) is not None:
         excess = np.maximum(attention - attention.mean((1, 2), keepdims=True), 0)
         maps["decoder"] = excess / np.maximum(excess.max((1, 2), keepdims=True), 1e-6)

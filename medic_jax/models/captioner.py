@@ -115,7 +115,10 @@ class ChangeCaptioner(nn.Module):
 
     def look(self, before: jax.Array, after: jax.Array) -> tuple[jax.Array, MedicOutput | None]:
         """The decoder's memory for a batch of pairs, and MEDIC's part in it."""
-        encoding = self.encode(before, after, train=False)
+        return self.decoder_memory(self.encode(before, after, train=False))
+
+    def decoder_memory(self, encoding: Encoding) -> tuple[jax.Array, MedicOutput | None]:
+        """As `look`, for pairs that are already encoded."""
         medic = None if self.medic is None else self.medic(encoding.before, encoding.after)
         return self.backbone.memory(encoding, medic.mixture if medic else None, train=False), medic
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
-from medic_jax.decoding.inspection import heat_maps
+from medic_jax.decoding.inspection import Inspection, heat_maps
 from medic_jax.images import load_image
+from medic_jax.regions import from_maps
 from medic_jax.report.close_up import CloseUp
 from medic_jax.report.verdicts import Verdict
 
@@ -76,7 +77,7 @@ def _pictures(close_ups: Sequence[CloseUp], rows: Iterable[int]) -> dict[int, di
     images = first.scored.images
     is_stored = first.scored.trained.spec.extractor.get("stored")
     places = {row: place for place, row in enumerate(first.selection.inspected)}
-    heat = [heat_maps(close_up.inspection) for close_up in close_ups]
+    heat = [_maps(close_up.inspection) for close_up in close_ups]
     chosen, size, read = {}, 0, 0
     for row in rows:
         record = first.verdicts[row].record
@@ -84,6 +85,7 @@ def _pictures(close_ups: Sequence[CloseUp], rows: Iterable[int]) -> dict[int, di
         pictures = {
             "images": [_thumbnail(source) for source in sources],
             "maps": [{name: _grid(maps[places[row]]) for name, maps in h.items()} for h in heat],
+            "boxes": _boxes(first, row, first.inspection.image_maps[places[row]]),
         }
         size += len(to_script_json(pictures))
         if size > PICTURE_BYTES or read > SOURCE_BYTES:
@@ -91,6 +93,18 @@ def _pictures(close_ups: Sequence[CloseUp], rows: Iterable[int]) -> dict[int, di
         read += sum(map(len, sources))
         chosen[row] = pictures
     return chosen
+
+
+def _maps(inspection: Inspection) -> dict[str, np.ndarray]:
+    maps = {"before": inspection.image_maps[:, 0], "after": inspection.image_maps[:, 1]}
+    return maps | {name: x for name, x in heat_maps(inspection).items() if name == "decoder"}
+
+
+def _boxes(close_up: CloseUp, row: int, maps: np.ndarray) -> list[tuple[int, ...]]:
+    """The regions of one pair, in percent of the after image's sides."""
+    said, spec = close_up.verdicts[row].prediction, close_up.scored.trained.spec
+    types = spec.changes_found(said.caption, said.change_type)
+    return [region.box for region in from_maps(maps, types, (100, 100))]
 
 
 def _grid(values: np.ndarray) -> dict[str, Any]:

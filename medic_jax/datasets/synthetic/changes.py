@@ -61,6 +61,12 @@ class Change:
     old: Object | None
     new: Object | None
 
+    @property
+    def box(self) -> tuple[float, float, float, float] | None:
+        """Where the object is in the after picture, or would be if it had not gone."""
+        item = self.new or self.old
+        return self.after.view.camera.box(item) if item else None
+
     def reversed(self) -> "Change":
         """The change that the same two pictures show in the other order."""
         return Change(opposite(self.type), self.after, self.before, self.new, self.old)

@@ -4,6 +4,8 @@ import dataclasses
 import math
 import random
 
+import numpy as np
+
 SHAPES = ("cube", "sphere", "cylinder")
 MATERIALS = ("rubber", "metal")
 HALF_WIDTHS = {"small": 0.35, "large": 0.7}
@@ -45,6 +47,17 @@ class Object:
     def footprint(self) -> float:
         """The radius of the circle of floor that the object may cover."""
         return self.half_width * (math.sqrt(2) if self.shape == "cube" else 1)
+
+    def outline(self) -> np.ndarray:
+        """Points [N, 3] on the surface, whose convex hull is nearly the solid."""
+        turns = (
+            self.angle + np.pi / 4 + np.linspace(0, 2 * np.pi, 5 if self.shape == "cube" else 33)
+        )
+        heights = np.linspace(-1, 1, 33)
+        radii = np.sqrt(1 - heights**2) if self.shape == "sphere" else np.ones_like(heights)
+        x, y = (self.footprint * np.outer(radii, wave(turns)).ravel() for wave in (np.cos, np.sin))
+        z = np.repeat(self.half_width * (1 + heights), len(turns))
+        return np.stack([self.x + x, self.y + y, z], -1)
 
 
 Scene = tuple[Object, ...]

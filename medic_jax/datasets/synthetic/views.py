@@ -54,6 +54,12 @@ class Camera:
         right, up, depth = self.frame[1:] @ ((item.x, item.y, item.half_width) - self.frame[0])
         return FOCAL_LENGTH * right / depth, FOCAL_LENGTH * up / depth
 
+    def box(self, item: Object) -> tuple[float, float, float, float]:
+        """The bounds of `item` in the picture, as shares of its sides: left, top, right, bottom."""
+        right, up, depth = self.frame[1:] @ (item.outline() - self.frame[0]).T
+        x, y = (1 + FOCAL_LENGTH * right / depth) / 2, (1 - ASPECT * FOCAL_LENGTH * up / depth) / 2
+        return tuple(np.clip([x.min(), y.min(), x.max(), y.max()], 0, 1).tolist())
+
     def on_floor(self, item: Object) -> tuple[float, float]:
         """Where `item` stands: rightwards of the origin, and beyond it."""
         x, y = math.cos(math.radians(self.azimuth)), math.sin(math.radians(self.azimuth))

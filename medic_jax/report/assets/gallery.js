@@ -38,16 +38,22 @@ function heatMap({ width, levels }) {
   return canvas;
 }
 
-function tile(title, sources, map) {
+function box([left, top, right, bottom]) {
+  const outline = element("div", "box");
+  outline.style.inset = `${top}% ${100 - right}% ${100 - bottom}% ${left}%`;
+  return outline;
+}
+
+function tile(title, sources, map, boxes = []) {
   const images = sources.map((src) => Object.assign(element("img"), { src, alt: map ? "" : title }));
-  const picture = element("div", map ? "picture heat" : "picture", ...images, map && heatMap(map));
+  const picture = element("div", map ? "picture heat" : "picture", ...images, map && heatMap(map), ...boxes.map(box));
   return element("figure", "", picture, element("figcaption", "", title));
 }
 
-function tiles({ images, maps }) {
-  const shown = images.map((source, side) => tile(side ? "After" : "Before", [source]));
-  maps.forEach(({ router, decoder }, run) => {
-    if (router && !compared) shown.push(tile("Change router", images, router));
+function tiles({ images, maps, boxes }) {
+  const shown = images.map((source, side) => tile(side ? "After" : "Before", [source], null, side && !compared ? boxes : []));
+  maps.forEach(({ before, after, decoder }, run) => {
+    if (!compared) shown.push(tile("Evidence before", images.slice(0, 1), before), tile("Evidence after", images.slice(1), after));
     if (decoder) shown.push(tile(compared ? `Decoder of ${runs[run].title}` : "Decoder", images, decoder));
   });
   return element("div", "tiles", ...shown);

@@ -1,0 +1,74 @@
+"""Where a change is."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of an image's width and height."""
+
+_GONE = re.compile(r"drop(ped)?|remov(e|ed|al)|disappear(ed)?|delet(e|ed|ion)")
+_UPSAMPLING = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Region:
+    """One change.
+
+    Attributes:
+        box: Left, top, right and bottom, in pixels of the upright after image. It shows where an
+            object has gone from, or where one has moved to.
+        score: The strength of the evidence, from 0 to 1.
+        type: The kind of change, if the model knows kinds.
+        object: What changed, if the model can name it.
+    """
+
+    box: tuple[int, int, int, int]
+    score: float
+    type: str | None
+    object: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "box": list(self.box)}
+
+
+def in_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
+    """For an image of `size`, which is its width and height. The result is never empty."""
+    scaled = np.round(np.reshape(box, (2, 2)) * [size], 3)
+    left, top = np.clip(np.floor(scaled[0]), 0, np.subtract(size, 1)).astype(int).tolist()
+    right, bottom = np.clip(np.ceil(scaled[1]), (left + 1, top + 1), size).astype(int).tolist()
+    return left, top, right, bottom
+
+
+def bounds(mask: np.ndarray) -> Box:
+    """The box around the true cells of a mask [H, W]."""
+    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    rows, columns = mask.shape
+    return x / columns, y / rows, (x + width) / columns, (y + height) / rows
+
+
+def from_maps(
+    maps: np.ndarray, types: Sequence[str | None], size: tuple[int, int]
+) -> tuple[Region, ...]:
+    """A region for each of `types`, around the highest peak that no earlier one has taken.
+
+    Args:
+        maps: The evidence of change in the before and the after image [2, H, W], from 0 to 1.
+        size: The after image's width and height.
+    """
+    scale: dict[str, Any] = {"fx": _UPSAMPLING, "fy": _UPSAMPLING, "interpolation": cv2.INTER_CUBIC}
+    before, after = (cv2.resize(grid.astype(np.float32), None, **scale) for grid in maps)
+    regions, free = [], np.ones(after.shape, bool)
+    for kind in types:
+        # An object that has gone shows only in the before image.
+        heat = np.maximum(before, after) if not kind else before if _GONE.fullmatch(kind) else after
+        heat = heat * free
+        _, labels = cv2.connectedComponents((heat >= heat.max() / 2).astype(np.uint8))
+        blob = labels == labels.flat[heat.argmax()]
+        regions.append(Region(in_pixels(bounds(blob), size), float(heat.max().clip(0, 1)), kind))
+        free &= cv2.dilate(blob.astype(np.uint8), np.ones((_UPSAMPLING + 1,) * 2)) == 0
+    return tuple(regions)
