@@ -1,53 +1,37 @@
 """Captioning from Python."""
 
-import dataclasses
 import itertools
+import logging
 import os
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
 
-import jax
 import numpy as np
 
 from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
-from medic_jax.decoding import inspection
-from medic_jax.decoding.predictions import Prediction, predict
 from medic_jax.errors import UserError
 from medic_jax.familiarity import Familiar
-from medic_jax.images import ImageSource
-from medic_jax.storage.locating import locate_model
+from medic_jax.files import user_path
+from medic_jax.images import ImageSource, load_image
+from medic_jax.photos.model import PhotoModel
+from medic_jax.photos.vocabulary import read_nouns
+from medic_jax.result import Result
+from medic_jax.storage.locating import PHOTOS, SHAPES, built_in_name, locate_model
 from medic_jax.storage.trained_model import Moved, TrainedModel
+from medic_jax.taxonomy import PHOTOS as PHOTO_TYPES
 from medic_jax.taxonomy import Taxonomy
+from medic_jax.trained_captioner import Loaded, TrainedCaptioner
+
+logger = logging.getLogger(__name__)
 
 Pair = tuple[ImageSource, ImageSource]
-_Loaded = np.ndarray | UserError
+_Loaded = Loaded | UserError
 
 MAX_BATCH_SIZE = 1024
 UNFAMILIAR = (
     "These images are unlike those that the model was trained on. Do not trust the caption."
 )
-
-
-@dataclasses.dataclass(frozen=True)
-class Result(Prediction):
-    """A prediction, and whether the model was out of its depth.
-
-    Attributes:
-        unfamiliar: Whether either image lies far outside the training images. It is None for a
-            model that holds no statistics of those.
-        heat_maps: On request, grids [H, W] from 0 to 1 that span the image: the change `router`'s
-            evidence and the `decoder`'s attention, each if the model has it.
-    """
-
-    unfamiliar: bool | None = None
-    heat_maps: dict[str, np.ndarray] | None = dataclasses.field(
-        default=None, repr=False, compare=False
-    )
-
-    def to_json(self) -> dict[str, Any]:
-        """All but the heat maps."""
-        return {name: value for name, value in vars(self).items() if name != "heat_maps"}
 
 
 class Captioner:
@@ -57,22 +41,55 @@ class Captioner:
     >>> captioner("before.png", "after.png").caption
     """
 
-    def __init__(self, trained: TrainedModel, familiar: Familiar | None = None) -> None:
-        self._trained, self._familiar = trained, familiar
-        self._extractor = trained.load_extractor()
+    def __init__(
+        self,
+        trained: TrainedModel,
+        familiar: Familiar | None = None,
+        *,
+        name: str | None = "",
+        nouns: Sequence[str] | None = None,
+    ) -> None:
+        """Use `load`. With a `name` of None, the pairs that are not `familiar` go to `photos`."""
+        self._trained, self._nouns = trained, nouns
+        self._photos = PhotoModel(nouns) if name == PHOTOS else None
+        self._own = (
+            None
+            if self._photos
+            else TrainedCaptioner(trained, familiar, SHAPES if name is None else name)
+        )
+        self._chooses, self._may_load, self._loading = name is None, name is None, threading.Lock()
 
     @classmethod
-    def load(cls, model: str | os.PathLike[str] | None = None, *, weights: str = "") -> "Captioner":
-        """Opens a model. The first use of an extractor downloads it.
+    def load(
+        cls,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        weights: str = "",
+        objects: str | os.PathLike[str] | None = None,
+    ) -> "Captioner":
+        """Opens a model. The first use of a pretrained network downloads it.
 
         Args:
-            model: A run, an exported folder, or the Hugging Face name of one. The default is the
-                bundled model, which knows only CLEVR-like scenes.
+            model: `photos`, `shapes`, a run, an exported folder, or the Hugging Face name of one.
+                By default, `shapes` takes the CLEVR-like pairs and `photos` all others.
             weights: The extractor's weights, if the model names a file that has since moved.
+            objects: A text file of the nouns that `photos` may use, in place of its own.
         """
-        folder = locate_model(model)
+        is_photos = built_in_name(model) == PHOTOS
+        if objects is not None and model is not None and not is_photos:
+            raise UserError(f"Only the model photos takes a list of objects, and {model} does not.")
+        nouns = None if objects is None else read_nouns(user_path(objects))
+        folder = locate_model(None if is_photos else model)
         trained = TrainedModel.read(folder, Moved(weights=weights))
-        return cls(trained, Familiar.read(folder.familiar, trained.spec.feature_shape[-1]))
+        familiar = Familiar.read(folder.familiar, trained.spec.feature_shape[-1])
+        name = None if model is None else built_in_name(model) or os.fspath(model)
+        # A folder of one's own that is called photos must not be taken for that model.
+        return cls(
+            trained,
+            familiar,
+            name=f"./{name}" if name == PHOTOS and not is_photos else name,
+            nouns=nouns,
+        )
 
     @property
     def settings(self) -> Settings:
@@ -81,6 +98,12 @@ class Captioner:
     @property
     def taxonomy(self) -> Taxonomy:
         return self._trained.spec.taxonomy
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        """Every type that a result may have: those of `taxonomy`, then any more of `photos`."""
+        more = PHOTO_TYPES.names if self._chooses or self._photos else ()
+        return tuple(dict.fromkeys((*self.taxonomy.names, *more)))
 
     def __call__(
         self,
@@ -131,11 +154,8 @@ class Captioner:
             while taken := [self._take(x, pool) for x in itertools.islice(remaining, batch_size)]:
                 loaded = [x.result() if isinstance(x, Future) else x for x in taken]
                 whole = [pair for pair in loaded if not isinstance(pair, UserError)]
-                # Every batch has one shape, so nothing is compiled twice.
-                padded = whole + whole[-1:] * (batch_size - len(whole))
-                results = self._caption(np.stack(padded), beam_size, heat_maps) if whole else []
-                in_turn = iter(results)
-                yield from (x if isinstance(x, UserError) else next(in_turn) for x in loaded)
+                results = self._caption(whole, batch_size, beam_size, heat_maps)
+                yield from (x if isinstance(x, UserError) else next(results) for x in loaded)
 
     def _take(self, pair: Pair, pool: ThreadPoolExecutor) -> _Loaded | Future[_Loaded]:
         """Files are read on threads. An image in memory is read now: its owner may reuse it."""
@@ -146,36 +166,48 @@ class Captioner:
         return self._load(pair)
 
     def _load(self, pair: Pair) -> _Loaded:
+        """`photos` reads files in its own turn, so that a batch holds no full-size images."""
         try:
-            return np.stack([self._extractor.load(image) for image in pair])
+            before, after = (
+                x if isinstance(x, str | bytes | os.PathLike) else load_image(x) for x in pair
+            )
+            if self._own is None:
+                return Loaded((before, after))
+            loaded = self._own.load(before, after)
+            return loaded if self._chooses else loaded._replace(sources=None)
         except UserError as error:
             return error
 
-    def _caption(self, pixels: np.ndarray, beam_size: int, heat_maps: bool) -> list[Result]:
-        """For pixels [B, 2, H, W, 3]."""
-        trained, features = self._trained, self._extractor(np.concatenate(pixels))
-        pair = features[::2], features[1::2]
-        said = list(predict(trained.model, trained.variables, trained.spec, [pair], beam_size))
-        flags, maps = [None] * len(said), [None] * len(said)
-        if self._familiar:
-            flags = (self._familiar.novelty(features).reshape(-1, 2).max(1) > 1).tolist()
-        return [
-            Result(**vars(prediction), unfamiliar=flag, heat_maps=grids)
-            for prediction, flag, grids in zip(
-                said, flags, self._heat_maps(pair, said) if heat_maps else maps, strict=True
+    def _caption(
+        self, pairs: Sequence[Loaded], batch_size: int, beam_size: int, heat_maps: bool
+    ) -> Iterator[Result | UserError]:
+        results: Sequence[Result | None] = [None] * len(pairs)
+        if self._own:
+            results = self._own(
+                pairs, batch_size, beam_size, heat_maps, leave_unfamiliar=self._load_photos
             )
-        ]
+        for pair, result in zip(pairs, results, strict=True):
+            yield result or self._photograph(pair, heat_maps)
 
-    def _heat_maps(
-        self, pair: Sequence[np.ndarray], said: Sequence[Prediction]
-    ) -> Iterator[dict[str, np.ndarray]]:
-        trained, spec = self._trained, self._trained.spec
-        tokens = np.stack([spec.vocabulary.encode(one.caption, spec.max_length) for one in said])
-        seen = inspection.inspect_batch(trained.model, trained.variables, *pair, tokens)
-        seen = jax.device_get(seen)
-        for row in range(len(said)):  # Each is scaled alone, whatever else is in its batch.
-            alone = seen._make(None if x is None else x[row : row + 1] for x in seen)
-            yield {name: grids[0] for name, grids in inspection.heat_maps(alone).items()}
+    def _photograph(self, pair: Loaded, heat_maps: bool) -> Result | UserError:
+        assert self._photos
+        assert pair.sources
+        try:
+            before, after = map(load_image, pair.sources)
+        except UserError as error:
+            return error
+        return self._photos(before, after, heat_maps)
+
+    def _load_photos(self) -> bool:
+        """Whether `photos` can take the unfamiliar pairs. It is loaded for the first of them."""
+        with self._loading:
+            if self._may_load:
+                try:
+                    self._photos = PhotoModel(self._nouns)
+                except UserError as error:
+                    logger.warning("%s Until then, the model for CLEVR-like scenes answers.", error)
+                self._may_load = False
+        return self._photos is not None
 
 
 def _check_count(name: str, value: int, most: int) -> None:

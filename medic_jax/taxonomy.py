@@ -88,3 +88,4 @@ IMAGE_EDITING_REQUEST = Taxonomy(
     has_no_change=False,
 )
 LEVIR_CC = Taxonomy(changes=("change",))
+PHOTOS = Taxonomy(changes=(*CLEVR.changes, "replace"), asymmetric=CLEVR.asymmetric)

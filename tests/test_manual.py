@@ -43,9 +43,10 @@ def test_every_flag_setting_and_link_exists(page):
 
 
 @pytest.mark.usefixtures("resnet18")
-def test_the_readme_shows_what_the_bundled_model_says(capsys):
-    assert main(manual.commands("README.md", "medic caption")[0]) == 0
-    assert capsys.readouterr().out in (manual.ROOT / "README.md").read_text()
+@pytest.mark.parametrize("page", ["README.md", "docs/bundled.md"])
+def test_the_pages_show_what_the_built_in_models_say(capsys, photo_networks, page):
+    assert main(manual.commands(page, "medic caption")[0]) == 0
+    assert capsys.readouterr().out in (manual.ROOT / page).read_text()
 
 
 def test_the_bundled_model_is_small_and_of_its_config():

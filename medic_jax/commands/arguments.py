@@ -63,8 +63,13 @@ def add_run(parser: argparse.ArgumentParser) -> None:
 
 def add_model(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
     about = "a run such as runs/demo, an exported model, or its Hugging Face name"
-    about += "" if required else " (default: the bundled model, for CLEVR-like scenes)"
+    about += "" if required else "; or shapes or photos (default: one of those two, for each pair)"
     parser.add_argument("--model", required=required, metavar="DIR", help=about)
+
+
+def add_objects(parser: argparse.ArgumentParser) -> None:
+    about = "a text file of the nouns that the model photos may use (default: 1,000 everyday ones)"
+    parser.add_argument("--objects", type=path, metavar="FILE", help=about)
 
 
 def add_weights(parser: argparse.ArgumentParser) -> None:

@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--output", type=arguments.path, metavar="FILE", help="a new file (default: print)")
     add("--heat_maps", type=arguments.path, metavar="DIR", help="a new folder for the pictures")
+    arguments.add_objects(parser)
     arguments.add_weights(parser)
     arguments.add_beam_size(parser)
 
@@ -56,13 +57,14 @@ def run(args: argparse.Namespace) -> int:
 
     from medic_jax.api import UNFAMILIAR, Captioner
 
-    captioner = Captioner.load(args.model, weights=args.weights)
+    captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
     types, counts = captioner.taxonomy.names, collections.Counter[str]()
+    more = captioner.types[len(types) :]
     with _open(args.output, form) as output:
         if form == "csv":
-            print(caption_formats.csv_header(types), file=output)
+            print(caption_formats.csv_header(types, more), file=output)
         for record in _records(captioner, pairs, args):
-            line = caption_formats.format_record(record, form, types, alone=alone)
+            line = caption_formats.format_record(record, form, types, more, alone=alone)
             print(line, file=output, flush=True)
             counts.update(key for key in ("error", "unfamiliar") if record.get(key))
 
@@ -143,11 +145,11 @@ def _records(
             continue
         record |= outcome.to_json()
         if outcome.heat_maps is not None:
-            from medic_jax.pictures import draw_pair
+            from medic_jax.pictures import draw_result
 
             stem = re.sub(r"[^\w-]", "_", pair.paths[1].stem)[:40]
             picture = args.heat_maps / f"{number:0{len(str(len(pairs)))}}_{stem}.png"
             args.heat_maps.mkdir(parents=True, exist_ok=True)
-            draw_pair(*pair.paths, outcome.heat_maps).save(picture)
+            draw_result(*pair.paths, outcome).save(picture)
             record["picture"] = str(picture)
         yield record

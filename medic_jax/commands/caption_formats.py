@@ -12,26 +12,40 @@ FORMATS = ("text", "jsonl", "csv")
 BY_SUFFIX = {".txt": "text", ".jsonl": "jsonl", ".csv": "csv"}
 
 _COLUMNS = ("before", "after", "caption", "changed", "change_probability", "change_type")
-_LAST_COLUMNS = ("unfamiliar", "id", "picture", "error")
+_LAST_COLUMNS = ("unfamiliar", "id", "picture", "error", "model")
 
 
-def csv_header(types: Sequence[str]) -> str:
-    return format_csv_row([*_COLUMNS, *(f"probability_{name}" for name in types), *_LAST_COLUMNS])
+def csv_header(types: Sequence[str], more_types: Sequence[str] = ()) -> str:
+    """`more_types` come last, so that the other columns have one place whatever the model."""
+    first, last = ([f"probability_{name}" for name in names] for names in (types, more_types))
+    return format_csv_row([*_COLUMNS, *first, *_LAST_COLUMNS, "regions", *last])
 
 
-def format_record(record: Record, form: str, types: Sequence[str], *, alone: bool) -> str:
+def format_record(
+    record: Record, form: str, types: Sequence[str], more_types: Sequence[str] = (), *, alone: bool
+) -> str:
     """`alone` is for the one pair that the user named, whose text need not name it again."""
-    shares = record.get("type_probabilities") or {}
+    shares, regions = record.get("type_probabilities") or {}, record.get("regions")
     if form == "jsonl":
         return json.dumps(record)
     if form == "csv":
-        return format_csv_row(
-            [*map(record.get, _COLUMNS), *map(shares.get, types), *map(record.get, _LAST_COLUMNS)]
-        )
+        cells = [
+            *map(record.get, _COLUMNS),
+            *map(shares.get, types),
+            *map(record.get, _LAST_COLUMNS),
+        ]
+        boxes = None if regions is None else json.dumps(regions, ensure_ascii=False)
+        return format_csv_row([*cells, boxes, *map(shares.get, more_types)])
     if not alone:
         said = f"error: {record['error']}" if "error" in record else record["caption"]
         flag = " (unfamiliar)" if record.get("unfamiliar") else ""
         return f"{record['before']} -> {record['after']}: {said}{flag}"
-    ranked = sorted(shares.items(), key=lambda item: -item[1])
-    routers = ", ".join(f"{name} {share:.0%}" for name, share in ranked)
-    return record["caption"] + (f"\nrouters: {routers}" if routers else "")
+    lines = [record["caption"]]
+    if shares and record.get("model") != "photos":
+        ranked = sorted(shares.items(), key=lambda item: -item[1])
+        lines.append("routers: " + ", ".join(f"{name} {share:.0%}" for name, share in ranked))
+    for region in regions or ():
+        left, top, right, bottom = region["box"]
+        what = ", ".join(filter(None, (region["type"], region["object"]))) or "change"
+        lines.append(f"region: x {left} to {right}, y {top} to {bottom} ({what})")
+    return "\n".join(lines)

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--port", type=int, default=7860, help="0 takes a free one (default: %(default)s)")
     add("--examples", type=arguments.path, metavar="FILE", help="a manifest of pairs to offer")
     add("--upload_megabytes", type=int, default=50, metavar="N", help="(default: %(default)s)")
+    arguments.add_objects(parser)
     arguments.add_weights(parser)
 
 
@@ -50,7 +51,7 @@ def _serve(args: argparse.Namespace, uploads: Path) -> None:
             logger.warning(
                 "Anyone who can reach %s may use this model. There is no login.", address
             )
-        captioner = Captioner.load(args.model, weights=args.weights)
+        captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
         pairs = examples.write_examples(captioner.settings.data, args.examples, uploads)
         blank = np.zeros((8, 8, 3), np.uint8)
         captioner(blank, blank, heat_maps=True)  # The first visitor need not wait for the compiler.

@@ -5,12 +5,14 @@ from pathlib import Path
 
 from medic_jax.errors import UserError
 from medic_jax.files import user_path
+from medic_jax.pretrained import hub
 from medic_jax.storage.export_folder import ExportFolder
 from medic_jax.storage.model_folder import ModelFolder
 from medic_jax.storage.run_folder import RunFolder
-from medic_jax.vision import hub
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
+
+SHAPES, PHOTOS = "shapes", "photos"
 
 _FILES = ["*.json", "*.safetensors"]
 _REMEDY = (
@@ -18,9 +20,17 @@ _REMEDY = (
 )
 
 
+def built_in_name(source: str | os.PathLike[str] | None) -> str | None:
+    """`shapes` or `photos`, unless a model of the user's lies in a folder of that name."""
+    is_ours = source in (SHAPES, PHOTOS) and not Path(source, "config.json").is_file()
+    return str(source) if is_ours else None
+
+
 def locate_model(source: str | os.PathLike[str] | None) -> ModelFolder:
-    """A run, an export, one on the Hugging Face Hub, or for None the bundled model."""
-    if source is None:
+    """A run, an export, one on the Hugging Face Hub, or for None or `shapes` the bundled model."""
+    if built_in_name(source) == PHOTOS:
+        raise UserError(f"The model photos has no trained weights, and only captions. {_REMEDY}")
+    if source is None or built_in_name(source):
         return ExportFolder(BUNDLED)
     path = user_path(source)
     if isinstance(source, str) and is_repository(source):

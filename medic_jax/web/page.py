@@ -1,4 +1,4 @@
-"""The page: two images in, and the caption, the routers' bars and the heat maps out."""
+"""The page: two images in, and the caption, the types' bars, the boxes and the maps out."""
 
 import html
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import gradio as gr
 from medic_jax.api import UNFAMILIAR, Captioner
 from medic_jax.errors import UserError
 from medic_jax.images import load_image
-from medic_jax.pictures import draw_pair
+from medic_jax.pictures import draw_result
 
 _KEEP_SECONDS = 3600
 
@@ -33,7 +33,7 @@ def build_page(captioner: Captioner, examples: Sequence[tuple[Path, Path]]) -> g
             result.caption,
             f"**{UNFAMILIAR}**" if result.unfamiliar else "",
             result.type_probabilities,
-            draw_pair(*pair, result.heat_maps or {}),
+            draw_result(*pair, result),
         )
 
     keep = (_KEEP_SECONDS // 6, _KEEP_SECONDS)
@@ -49,9 +49,7 @@ def build_page(captioner: Captioner, examples: Sequence[tuple[Path, Path]]) -> g
             with gr.Column(scale=1):
                 caption = gr.Textbox(label="Caption", lines=2, interactive=False)
                 warning = gr.Markdown()
-                bars = gr.Label(
-                    label="The routers' view", visible=captioner.settings.model.use_medic
-                )
+                bars = gr.Label(label="Type of change", visible=captioner.settings.model.use_medic)
             picture = gr.Image(
                 label="Heat maps",
                 show_label=False,

@@ -63,6 +63,8 @@ def build_app(
         record: dict[str, Any] = {**names, **result.to_json()}
         if result.heat_maps is not None:
             record["heat_maps"] = {name: grid.tolist() for name, grid in result.heat_maps.items()}
+        if result.image_maps is not None:
+            record["image_maps"] = [grid.tolist() for grid in result.image_maps]
         return JSONResponse(record)
 
     return gr.mount_gradio_app(

@@ -1,0 +1,1 @@
+"""The `photos` model, which says what changed between two photographs with no training."""

@@ -1,0 +1,99 @@
+"""The nouns that objects are named with, and SigLIP's embedding of each."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+
+from medic_jax import files
+from medic_jax.errors import UserError
+from medic_jax.photos.networks import REMEDY, open_weights
+from medic_jax.photos.sentences import with_article
+from medic_jax.pretrained import hub, siglip
+from medic_jax.pretrained.tensors import TensorFiles
+from medic_jax.pretrained.tokenizer import build_tokenizer
+from medic_jax.runtime.progress import progress_bar
+
+FORMAT_VERSION = 1
+NOUNS = Path(__file__).with_name("nouns.txt")
+EMBEDDINGS = NOUNS.with_suffix(".safetensors")
+MOST_NOUNS, LONGEST_NOUN = 5_000, 60
+
+_BATCH_SIZE = 8
+_HEADING = re.compile(r"(objects?|nouns?|names?|labels?|class(es)?):?")
+
+
+@dataclasses.dataclass(frozen=True)
+class Vocabulary:
+    nouns: tuple[str, ...]
+    embeddings: np.ndarray  # Unit vectors [nouns, C].
+
+    @classmethod
+    def built_in(cls) -> "Vocabulary":
+        return cls._read(read_nouns(NOUNS), EMBEDDINGS)
+
+    @classmethod
+    def of(cls, nouns: Sequence[str]) -> "Vocabulary":
+        """Embeds a list once, and keeps the result in the cache."""
+        key = files.fingerprint([FORMAT_VERSION, hub.PINNED[siglip.NAME], _prompts(nouns)])
+        if not (path := files.cache_dir() / "nouns" / f"{key}.safetensors").is_file():
+            write_embeddings(nouns, path)
+        return cls._read(nouns, path)
+
+    @classmethod
+    def _read(cls, nouns: Sequence[str], path: Path) -> "Vocabulary":
+        embeddings = TensorFiles(path).weight(_key(nouns)).astype(np.float32)
+        return cls(tuple(nouns), embeddings)
+
+
+def read_nouns(path: Path) -> tuple[str, ...]:
+    """Nouns on lines of their own, or between commas, semicolons or tabs. `#` starts a comment."""
+    text = re.sub(r"(?m)^\s*#.*", "", files.read_text(path))
+    cells = (" ".join(cell.strip().strip('"').split()) for cell in re.split(r"[\r\n,;\t]", text))
+    nouns = list(dict.fromkeys(re.sub(r"^(an?|the) ", "", cell.lower()) for cell in cells if cell))
+    if nouns and _HEADING.fullmatch(nouns[0]):
+        del nouns[0]
+    if not 1 <= len(nouns) <= MOST_NOUNS:
+        raise UserError(
+            f"{path} has {len(nouns):,} nouns. List 1 to {MOST_NOUNS:,}, one on a line."
+        )
+    for noun in nouns:
+        if len(noun) > LONGEST_NOUN or not noun.isprintable():
+            raise UserError(
+                f"{path} has {noun[:LONGEST_NOUN]!r}, which is not a name of up to {LONGEST_NOUN} "
+                "characters. Give a text file with one noun on each line."
+            )
+    return tuple(nouns)
+
+
+def write_embeddings(nouns: Sequence[str], path: Path) -> None:
+    rules = files.read_json(hub.fetch(siglip.NAME, ["tokenizer.json"], REMEDY))
+    tokens = siglip.tokenize(build_tokenizer(rules), _prompts(nouns))
+    tokens = np.pad(tokens, ((0, -len(tokens) % _BATCH_SIZE), (0, 0)))
+    weights, parts = siglip.TEXTS.load(open_weights(siglip.NAME)), []
+    with progress_bar("Reading the nouns", len(tokens), "noun") as bar:
+        for batch in tokens.reshape(-1, _BATCH_SIZE, siglip.TEXT_LENGTH):
+            parts.append(np.asarray(_embed(weights, batch), np.float16))
+            bar.update(_BATCH_SIZE)
+    embeddings = {_key(nouns): np.concatenate(parts)[: len(nouns)]}
+    files.write_bytes(path, safetensors.numpy.save(embeddings))
+
+
+def _prompts(nouns: Sequence[str]) -> list[str]:
+    return [f"a photo of {with_article(noun)}" for noun in nouns]
+
+
+def _key(nouns: Sequence[str]) -> str:
+    """The tensor's name, so that a file cannot be read with other nouns than it was made for."""
+    return f"version {FORMAT_VERSION}, {files.fingerprint(_prompts(nouns))}"
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def _embed(weights: Any, tokens: jax.Array) -> Any:
+    return siglip.TEXTS.apply({"frozen": weights}, tokens)
