@@ -14,7 +14,8 @@ def get_config() -> ConfigDict:
     config.data.name = "custom"
     config.data.max_length = placeholder(int)
 
-    config.features.extractor = "resnet18"
+    config.features.extractor = placeholder(str)
+    config.features.align = placeholder(bool)
     config.features.image_size = (160, 160)
     config.features.batch_size = 16
 

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Literal
 
 import numpy as np
 
@@ -46,18 +47,15 @@ class Captioner:
         trained: TrainedModel,
         familiar: Familiar | None = None,
         *,
-        name: str | None = "",
+        name: str = "",
+        use_photos: Literal["never", "if unfamiliar", "always"] = "never",
         nouns: Sequence[str] | None = None,
     ) -> None:
-        """Use `load`. With a `name` of None, the pairs that are not `familiar` go to `photos`."""
-        self._trained, self._nouns = trained, nouns
-        self._photos = PhotoModel(nouns) if name == PHOTOS else None
-        self._own = (
-            None
-            if self._photos
-            else TrainedCaptioner(trained, familiar, SHAPES if name is None else name)
-        )
-        self._chooses, self._may_load, self._loading = name is None, name is None, threading.Lock()
+        """Programs should call `load`. `name` is what the results call `trained`."""
+        self._trained, self._use_photos, self._nouns = trained, use_photos, nouns
+        self._own = None if use_photos == "always" else TrainedCaptioner(trained, familiar, name)
+        self._photos = PhotoModel(nouns) if use_photos == "always" else None
+        self._may_load_photos, self._loading = use_photos == "if unfamiliar", threading.Lock()
 
     @classmethod
     def load(
@@ -82,14 +80,11 @@ class Captioner:
         folder = locate_model(None if is_photos else model)
         trained = TrainedModel.read(folder, Moved(weights=weights))
         familiar = Familiar.read(folder.familiar, trained.spec.feature_shape[-1])
-        name = None if model is None else built_in_name(model) or os.fspath(model)
-        # A folder of one's own that is called photos must not be taken for that model.
-        return cls(
-            trained,
-            familiar,
-            name=f"./{name}" if name == PHOTOS and not is_photos else name,
-            nouns=nouns,
-        )
+        if model is None or is_photos:
+            use_photos: Any = "always" if is_photos else "if unfamiliar"
+            return cls(trained, familiar, name=SHAPES, use_photos=use_photos, nouns=nouns)
+        name = os.fspath(model)  # A run in a folder called photos is not that model.
+        return cls(trained, familiar, name=f"./{name}" if name == PHOTOS else name)
 
     @property
     def settings(self) -> Settings:
@@ -102,7 +97,7 @@ class Captioner:
     @property
     def types(self) -> tuple[str, ...]:
         """Every type that a result may have: those of `taxonomy`, then any more of `photos`."""
-        more = PHOTO_TYPES.names if self._chooses or self._photos else ()
+        more = () if self._use_photos == "never" else PHOTO_TYPES.names
         return tuple(dict.fromkeys((*self.taxonomy.names, *more)))
 
     def __call__(
@@ -174,7 +169,7 @@ class Captioner:
             if self._own is None:
                 return Loaded((before, after))
             loaded = self._own.load(before, after)
-            return loaded if self._chooses else loaded._replace(sources=None)
+            return loaded._replace(sources=None) if self._use_photos == "never" else loaded
         except UserError as error:
             return error
 
@@ -201,12 +196,12 @@ class Captioner:
     def _load_photos(self) -> bool:
         """Whether `photos` can take the unfamiliar pairs. It is loaded for the first of them."""
         with self._loading:
-            if self._may_load:
+            if self._may_load_photos:
                 try:
                     self._photos = PhotoModel(self._nouns)
                 except UserError as error:
                     logger.warning("%s Until then, the model for CLEVR-like scenes answers.", error)
-                self._may_load = False
+                self._may_load_photos = False
         return self._photos is not None
 
 

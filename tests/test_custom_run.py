@@ -10,10 +10,11 @@ import pytest
 from PIL import Image
 from stored_models import RUN
 
+from medic_jax.commands.arguments import read_settings
 from medic_jax.datasets.records import Record
 from medic_jax.evaluation import baseline
 from medic_jax.evaluation.splits import CaptionedSplit
-from medic_jax.main import main
+from medic_jax.main import main, parse
 from medic_jax.training.metrics_log import validations_since_best
 
 CUSTOM = f"--config={Path(__file__).parents[1] / 'configs' / 'custom.py'}"
@@ -67,6 +68,22 @@ def test_it_says_the_time_first_and_stays_stopped_once_validation_stalls(run):
     assert log.index("Expected time") < log.index("Extracting") < log.index("Stopping early")
     assert json.loads((folder / "metrics.jsonl").read_text().splitlines()[-1])["step"] == 300
     assert json.loads((folder / "results.json").read_text())["step"] == 200
+
+
+def test_new_runs_get_aligned_dinov2_and_others_keep_their_features(run):
+    def features(workdir, *settings):
+        flags = [f"--config.{x}" for x in (f"data.source={run[0].parent}/pairs.csv", *settings)]
+        chosen = read_settings(parse([CUSTOM, *flags]), workdir).features
+        return chosen.extractor, chosen.align
+
+    new = run[0].with_name("new")
+    assert features(new) == ("dinov2_small", True)
+    assert features(RUN, "features.align=True") == ("resnet18", True)
+    assert {
+        features(RUN),
+        features(new, f"train.start_from={RUN}"),
+        features(new, "features.weights=timm/resnet18.tv_in1k"),
+    } == {("resnet18", False)}
 
 
 def test_a_tie_is_no_improvement(tmp_path):

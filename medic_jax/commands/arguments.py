@@ -43,14 +43,14 @@ def add_preset(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--preset", choices=PRESETS, help=about)
 
 
-def read_settings(args: argparse.Namespace) -> Settings:
+def read_settings(args: argparse.Namespace, workdir: Path | None = None) -> Settings:
     from medic_jax.config.flags import load_config
 
     config = load_config(args.config, args.overrides)
 
     from medic_jax.resolve import resolve
 
-    return resolve(config)
+    return resolve(config, workdir)
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
@@ -61,9 +61,14 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     add_weights(parser)
 
 
-def add_model(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
-    about = "a run such as runs/demo, an exported model, or its Hugging Face name"
-    about += "" if required else "; or shapes or photos (default: one of those two, for each pair)"
+def add_model(
+    parser: argparse.ArgumentParser, *, required: bool = False, photos: bool = False
+) -> None:
+    about = "a run such as runs/demo, an exported model, its Hugging Face name, or shapes"
+    if photos:
+        about += " or photos (default: shapes for CLEVR-like scenes, and photos for all others)"
+    elif not required:
+        about += ", the bundled model for CLEVR-like scenes (the default)"
     parser.add_argument("--model", required=required, metavar="DIR", help=about)
 
 

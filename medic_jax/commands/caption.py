@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("before", nargs="?", metavar="BEFORE", help="the earlier image, or a folder of them")
     add("after", nargs="?", metavar="AFTER", help="the later image, or a folder with equal names")
     add("--pairs", type=arguments.path, metavar="FILE", help="a manifest")
-    arguments.add_model(parser)
+    arguments.add_model(parser, photos=True)
     add(
         "--format",
         choices=caption_formats.FORMATS,

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from medic_jax.config import base
     from medic_jax.config.flags import apply_overrides, load_config
     from medic_jax.resolve import resolve
-    from medic_jax.storage.locating import is_repository, locate_model
+    from medic_jax.storage.locating import built_in_name, is_repository, locate_model
 
     folder = locate_model(args.model)
     old = dataclasses.asdict(folder.read_settings())
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
         optimizer = dataclasses.replace(settings.optimizer, learning_rate=rate)
         settings = dataclasses.replace(settings, optimizer=optimizer)
 
-    installed = args.model is None or is_repository(args.model)
+    installed = args.model is None or built_in_name(args.model) or is_repository(args.model)
     source = (
         Path("runs", Path(args.model or "bundled").name) if installed else folder.path
     ).resolve()

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    arguments.add_model(parser)
+    arguments.add_model(parser, photos=True)
     add("--host", default="127.0.0.1", help="(default: %(default)s, this machine alone)")
     add("--port", type=int, default=7860, help="0 takes a free one (default: %(default)s)")
     add("--examples", type=arguments.path, metavar="FILE", help="a manifest of pairs to offer")
@@ -54,7 +54,9 @@ def _serve(args: argparse.Namespace, uploads: Path) -> None:
         captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
         pairs = examples.write_examples(captioner.settings.data, args.examples, uploads)
         blank = np.zeros((8, 8, 3), np.uint8)
-        captioner(blank, blank, heat_maps=True)  # The first visitor need not wait for the compiler.
+        # The first visitor need not wait for the compiler, whichever model answers.
+        for pair in (*pairs[:1], (blank, blank)):
+            captioner(*pair, heat_maps=True)
         most_bytes = args.upload_megabytes * 10**6
         app = server.build_app(
             captioner, pairs, uploads, most_bytes=most_bytes, local_only=local_only

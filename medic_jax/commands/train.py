@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     workdir = (args.workdir or Path("runs", Path(args.config.partition(":")[0]).stem)).expanduser()
-    return run_and_print(arguments.read_settings(args), workdir, as_json=args.json)
+    return run_and_print(arguments.read_settings(args, workdir), workdir, as_json=args.json)
 
 
 def run_and_print(settings: Settings, workdir: Path, *, as_json: bool) -> int:

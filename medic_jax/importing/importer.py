@@ -21,7 +21,7 @@ from medic_jax.inputs.stored_features import StoredFeatures
 from medic_jax.model_spec import ModelSpec
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import build_model
-from medic_jax.resolve import resolve
+from medic_jax.resolve import RESNET_FEATURES, resolve
 from medic_jax.storage.checkpoints import Checkpoints
 from medic_jax.storage.run_folder import RunFolder
 from medic_jax.storage.state import param_shapes
@@ -85,6 +85,8 @@ def write_run(trained: TrainedModel, origin: str, workdir: Path) -> None:
 def _settle(config: ConfigDict, architecture: Architecture) -> Settings:
     config = ConfigDict(config.to_dict(), type_safe=False)
     config.update_from_flattened_dict(architecture.settings)
+    unset = {key: value for key, value in RESNET_FEATURES.items() if config.get(key) is None}
+    config.update_from_flattened_dict(unset)  # As the releases' features are.
     if config.model.heads is None:
         config.model.heads = get_backbone(config.model.backbone).defaults["model.heads"]
     if "model.heads" not in architecture.settings:

@@ -63,7 +63,9 @@ def find_changes(pair: Comparison, threshold: float = THRESHOLD) -> list[Change]
     least = max(threshold, _WEAKEST_SHARE * evidence.max())
     while evidence.max() > least and len(regions) < MOST_CHANGES:
         peak = np.unravel_index(evidence.argmax(), evidence.shape)
-        labels = _label((pair.extent >= _EXTENT_SHARE * pair.extent[peak]) & ~taken)
+        inside = (pair.extent >= _EXTENT_SHARE * max(pair.extent[peak], threshold)) & ~taken
+        inside[peak] = True  # A new pattern may be evident where the colours agree.
+        _, labels = cv2.connectedComponents(inside.astype(np.uint8))
         cells = labels == labels[peak]
         # It may be a fainter part of a region: one that it touches, or in whose box it peaks.
         if owners := [x for x, _ in regions if (grow(cells, 1) & x).any() or _spans(x, peak)]:
@@ -147,7 +149,3 @@ def _spans(cells: np.ndarray, cell: tuple[np.intp, ...]) -> bool:
     return all(
         axis.min() <= at <= axis.max() for axis, at in zip(np.nonzero(cells), cell, strict=True)
     )
-
-
-def _label(mask: np.ndarray) -> np.ndarray:
-    return cv2.connectedComponents(mask.astype(np.uint8))[1]

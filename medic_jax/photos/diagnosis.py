@@ -1,6 +1,6 @@
 """Decides each region's type by rules, and joins the two ends of a move.
 
-The rules beat MEDIC's routers on the same regions: see `benchmarks/photos/routers.py`.
+On photographs, the rules beat MEDIC's routers: see `benchmarks/photos/routers.py`.
 """
 
 import dataclasses

@@ -19,7 +19,7 @@ from medic_jax.taxonomy import NO_CHANGE, PHOTOS
 
 _MOST_CLAUSES = 4
 _SURE = 0.6  # Below this probability of its type, a clause says only that something changed.
-_NEW_GRAIN = 0.5
+_NEW_GRAIN = 0.5  # Of `PixelCues.grain`.
 _WHOLE_PROBABILITY = 0.9
 # Of `Comparison.unmatched`, and then of the pixels' differences in levels of 255.
 _OTHER_SCENE, _OTHER_VIEW, _OTHER_PIXELS = 0.5, 0.25, 25
@@ -35,7 +35,8 @@ class PhotoModel:
     def __call__(self, before: Image.Image, after: Image.Image, heat_maps: bool = False) -> Result:
         aligned = align(np.asarray(before), np.asarray(after))
         pair = compare(aligned, self._networks.patches)
-        found = _find(aligned, pair)
+        changes = find_changes(pair)
+        found = diagnose(pair, [*changes, *find_details(aligned, changes)], by_rules)
         if caption := _as_a_whole(aligned, pair, found):
             chance, shares = _WHOLE_PROBABILITY, {"replace": 1.0}
             regions = [Region((0, 0, *after.size), chance, "replace")]
@@ -94,11 +95,6 @@ class PhotoModel:
             clauses.append(sentences.clause(kind, old, thing, change.box, one.origin))
             nouns[index] = thing.noun or (old.noun if kind == "replace" else None)
         return sentences.join(clauses, len(found) - len(clauses)), found, nouns
-
-
-def _find(aligned: Aligned, pair: Comparison) -> list[Diagnosis]:
-    changes = find_changes(pair)
-    return diagnose(pair, [*changes, *find_details(aligned, changes)], by_rules)
 
 
 def _as_a_whole(aligned: Aligned, pair: Comparison, found: Sequence[Diagnosis]) -> str:

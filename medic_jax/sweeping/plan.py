@@ -156,7 +156,7 @@ def _group(
     for seed in seeds:
         own = {**overrides, **start(seed), "seed": seed}
         # By way of the flags' text, so that a printed command means just what the sweep runs.
-        settings = resolve(load_config(base.config, as_flags(own)))
+        settings = resolve(load_config(base.config, as_flags(own)), folder / f"seed{seed}")
         parent = parents[seed].folder if parents else None
         runs.append(Run(folder / f"seed{seed}", base.config, own, settings, parent))
     heading = arm.name or method_name(model.backbone, model.use_medic)

@@ -27,7 +27,9 @@ def size_to_data(settings: DataSettings, devices: int) -> dict[str, Any]:
     steps = round(min(max(EPOCHS * len(pairs) // batch, STEPS[0]), STEPS[1]), -2)
     split = split_sentences if settings.multi_change else split_words
     words = max((len(split(text)) for pair in pairs for text in pair.captions), default=1)
+    has_images = not any(pair.paths[0].suffix.lower() == ".npy" for pair in pairs)
     return {
+        **({"features.extractor": "dinov2_small", "features.align": True} if has_images else {}),
         "data.max_length": min(max(words, 1) + 2, MAX_LENGTH),
         "model.use_medic": settings.discovers_types or collection.typing.taxonomy is not UNTYPED,
         "model.width": width,

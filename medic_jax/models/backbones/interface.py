@@ -55,7 +55,7 @@ class Backbone(nn.Module):
 
     @classmethod
     def pixels(cls, settings: ModelSettings) -> tuple[int, int] | None:
-        """The height and width at which it reads each image. None if it reads ResNet features."""
+        """The height and width at which it reads each image. None if it reads features."""
         return None
 
     @classmethod

@@ -55,7 +55,8 @@ class Blip2Idc(Backbone):
 
         The sized length counts words, and punctuation and rare words take more ids.
         """
-        return {**sized, **cls.defaults, "data.max_length": 2 * sized["data.max_length"]}
+        own = {"data.max_length": 2 * sized["data.max_length"], "features.align": False}
+        return {**sized, **cls.defaults, **own}
 
     @classmethod
     def pixels(cls, settings: ModelSettings) -> tuple[int, int]:
