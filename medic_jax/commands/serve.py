@@ -55,8 +55,7 @@ def _serve(args: argparse.Namespace, uploads: Path) -> None:
         pairs = examples.write_examples(captioner.settings.data, args.examples, uploads)
         blank = np.zeros((8, 8, 3), np.uint8)
         # The first visitor need not wait for the compiler, whichever model answers.
-        for pair in (*pairs[:1], (blank, blank)):
-            captioner(*pair, heat_maps=True)
+        list(captioner.batch([*pairs[:1], (blank, blank)], batch_size=1, heat_maps=True))
         most_bytes = args.upload_megabytes * 10**6
         app = server.build_app(
             captioner, pairs, uploads, most_bytes=most_bytes, local_only=local_only
