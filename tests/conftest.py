@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -13,6 +14,8 @@ os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes "
     "--xla_cpu_parallel_codegen_split_count=1"
 )
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones abort on this flag.
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"  # They are a tenth of a tiny run.
 os.environ["NO_GCE_CHECK"] = "true"
 collect_rarely()

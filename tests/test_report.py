@@ -78,7 +78,7 @@ def test_a_model_without_medic_or_validation(tmp_path):
     path = write_report(scored)
     assert "Routing" not in text_of(path)
     assert "Nothing was validated" in text_of(path)
-    assert list(gallery_of(path)["pair-0"]["pictures"]["maps"][0]) == ["decoder"]
+    assert list(gallery_of(path)["pair-0"]["pictures"]["maps"][0]) == ["before", "after", "decoder"]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_two_pairs_and_one_router(tmp_path, taxonomy, present, absent):
     assert present in text
     assert absent not in text
     assert "With only 2 pairs" in text
-    assert ("router" in maps) == taxonomy.has_no_change
+    assert list(maps) == ["before", "after", "decoder"]
 
 
 def test_pairs_of_unknown_type_without_references_or_scores(scored):

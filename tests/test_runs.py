@@ -213,7 +213,14 @@ def test_caption_gives_what_the_run_predicted(released, tmp_path, capsys):
     expected = read(run / "predictions/test.json")[0]
     before, after = (source / side / "7999.png" for side in ("bef", "aft"))
     record = medic("caption", before, after, f"--model={run}")
-    assert list(record) == ["before", "after", *list(expected)[1:], "unfamiliar"]
+    assert list(record) == [
+        "before",
+        "after",
+        *list(expected)[1:],
+        "unfamiliar",
+        "model",
+        "regions",
+    ]
     assert (record["caption"], record["change_type"]) == (
         expected["caption"],
         expected["change_type"],
@@ -225,7 +232,9 @@ def test_caption_gives_what_the_run_predicted(released, tmp_path, capsys):
     config["config"]["features"]["weights"] = str(tmp_path / "gone.safetensors")
     (moved / "config.json").write_text(json.dumps(config))
     assert "--weights" in refusal(capsys, "caption", before, after, f"--model={moved}")
-    assert medic("caption", before, after, f"--model={moved}", "--weights=random") == record
+    assert medic("caption", before, after, f"--model={moved}", "--weights=random") == record | {
+        "model": str(moved)
+    }
     with Image.open(before) as first, Image.open(after) as second:
         assert Captioner.load(run)(first, np.asarray(second)).caption == expected["caption"]
 

@@ -47,7 +47,7 @@ class Checkpoint:
         return dataclasses.replace(tokenizer, model_digest=self._digest())
 
     def tensor(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
-        stored = name if name in self._tensors else _TIED.get(name, name)
+        stored = next((x for x in (name, _TIED.get(name, name)) if x in self._tensors), name)
         return checked(self._tensors, self.source, _REMEDY)(stored, shape)
 
     def _digest(self) -> str:
