@@ -1,6 +1,6 @@
 """Decides each region's type by rules, and joins the two ends of a move.
 
-On photographs, the rules beat MEDIC's routers: see `benchmarks/photos/routers.py`.
+`benchmarks/photos/routers.py` compares the rules with MEDIC's routers.
 """
 
 import dataclasses
