@@ -17,14 +17,15 @@ import jax
 import numpy as np
 
 from medic_jax.config.checks import freeze
-from medic_jax.model_spec import ModelSpec
 from medic_jax.models.backbones.blip2 import Blip2Idc
-from medic_jax.models.captioner import Batch, Objective, build_model, count_parameters
+from medic_jax.models.captioner import Batch, Objective, build_model
+from medic_jax.models.parameters import count_parameters, param_shapes
+from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
-from medic_jax.storage.state import init_state, param_shapes
-from medic_jax.taxonomy import CLEVR
-from medic_jax.text import Vocabulary
+from medic_jax.text.taxonomy import CLEVR
+from medic_jax.text.vocabulary import Vocabulary
 from medic_jax.training.optimizer import build_optimizer
+from medic_jax.training.state import init_state
 from medic_jax.training.step import train_step
 
 OPT = {"hidden_size": 2560, "ffn_dim": 10240, "num_hidden_layers": 32, "num_attention_heads": 32}

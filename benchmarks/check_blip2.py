@@ -26,9 +26,9 @@ import transformers  # type: ignore[import-not-found]
 from medic_jax.config.checks import freeze
 from medic_jax.decoding.generate import generate
 from medic_jax.models.backbones.blip2 import Blip2Idc
-from medic_jax.models.backbones.blip2.weights import assemble
 from medic_jax.models.captioner import Batch, build_model
-from medic_jax.taxonomy import CLEVR
+from medic_jax.pretrained.parameters import assemble
+from medic_jax.text.taxonomy import CLEVR
 
 TOLERANCE = 1e-4
 RANK, LENGTH, QUERIES, SIDE, WORDS = 2, 12, 3, 16, 320

@@ -17,9 +17,9 @@ import numpy as np
 
 from benchmarks.photos.measures import MEASURES, Label, Record, measure, read_labels
 from medic_jax import Captioner
-from medic_jax.display import format_table
-from medic_jax.images import load_image
-from medic_jax.regions import bounds, in_pixels
+from medic_jax.captioning.regions import bounds, in_pixels
+from medic_jax.io.images import load_image
+from medic_jax.io.table_formats import format_table
 from medic_jax.runtime.allocator import keep_freed_memory
 
 

@@ -17,9 +17,9 @@ from benchmarks.photos.measures import is_placed
 from medic_jax import Captioner
 from medic_jax.datasets.synthetic.pairs import generate
 from medic_jax.decoding.inspection import inspect_batch
-from medic_jax.display import format_table
+from medic_jax.io.table_formats import format_table
 from medic_jax.storage.trained_model import TrainedModel
-from medic_jax.taxonomy import CLEVR
+from medic_jax.text.taxonomy import CLEVR
 
 
 def peak_row(name: str, maps: np.ndarray, boxes: np.ndarray) -> list[Any]:

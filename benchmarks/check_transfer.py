@@ -22,10 +22,10 @@ from medic_jax import Captioner, UserError
 from medic_jax.config.settings import SyntheticSettings
 from medic_jax.datasets.synthetic.captions import SYNONYMS
 from medic_jax.datasets.synthetic.pairs import generate
-from medic_jax.display import format_table
+from medic_jax.io.table_formats import format_table
 from medic_jax.labeling.rules import get_labeller
 from medic_jax.storage.locating import locate_model
-from medic_jax.taxonomy import NO_CHANGE
+from medic_jax.text.taxonomy import NO_CHANGE
 
 COLOUR_SCENES = 8000
 PHOTOGRAPHS = {"skimage": "data", "sklearn": "datasets/images"}

@@ -19,7 +19,7 @@ import numpy as np
 import torch  # type: ignore[import-not-found]
 import transformers  # type: ignore[import-not-found]
 
-from medic_jax.files import read_json
+from medic_jax.io.files import read_json
 from medic_jax.pretrained import clip, hub, siglip
 from medic_jax.pretrained.parameters import checked
 from medic_jax.pretrained.tensors import TensorFiles

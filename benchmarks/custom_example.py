@@ -7,7 +7,7 @@ from PIL import Image
 
 from medic_jax.datasets.synthetic.pairs import generate
 from medic_jax.datasets.synthetic.views import MILD
-from medic_jax.files import write_json
+from medic_jax.io.files import write_json
 
 
 def main(folder: Path) -> None:

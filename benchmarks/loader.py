@@ -18,14 +18,14 @@ import jax
 import numpy as np
 
 from medic_jax.datasets.records import Record
-from medic_jax.display import format_table
 from medic_jax.errors import UserError
 from medic_jax.inputs.batches import training_batches
 from medic_jax.inputs.feature_cache import FeatureCache
-from medic_jax.model_spec import ModelSpec
+from medic_jax.io.table_formats import format_table
+from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
-from medic_jax.taxonomy import CLEVR
-from medic_jax.text import Vocabulary
+from medic_jax.text.taxonomy import CLEVR
+from medic_jax.text.vocabulary import Vocabulary
 
 TARGET_PAIRS_PER_SECOND = 3_500
 WARM_STEPS = 200

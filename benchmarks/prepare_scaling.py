@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from medic_jax.display import format_table
-from medic_jax.images import encode_png
+from medic_jax.io.images import encode_png
+from medic_jax.io.table_formats import format_table
 
 CONFIG = Path(__file__).parents[1] / "configs" / "clevr_dc.py"
 CAPTIONS = [

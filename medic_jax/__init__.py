@@ -3,11 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from medic_jax import compat as compat  # Importing it makes the paths of earlier releases work.
+
 if TYPE_CHECKING:
     from medic_jax.api import Captioner, Result
     from medic_jax.errors import UserError
     from medic_jax.models.medic import Medic
-    from medic_jax.taxonomy import Taxonomy
+    from medic_jax.text.taxonomy import Taxonomy
 
 __version__ = "0.1.0"
 __all__ = ["Captioner", "Medic", "Result", "Taxonomy", "UserError"]
@@ -16,7 +18,7 @@ _HOMES = {
     "Captioner": "api",
     "Medic": "models.medic",
     "Result": "api",
-    "Taxonomy": "taxonomy",
+    "Taxonomy": "text.taxonomy",
     "UserError": "errors",
 }
 

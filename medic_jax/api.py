@@ -10,19 +10,19 @@ from typing import Any, Literal
 
 import numpy as np
 
+from medic_jax.captioning.familiarity import Familiar
+from medic_jax.captioning.result import Result
+from medic_jax.captioning.trained import Loaded, TrainedCaptioner
 from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
 from medic_jax.errors import UserError
-from medic_jax.familiarity import Familiar
-from medic_jax.files import user_path
-from medic_jax.images import ImageSource, load_image
+from medic_jax.io.files import user_path
+from medic_jax.io.images import ImageSource, load_image
 from medic_jax.photos.model import PhotoModel
 from medic_jax.photos.vocabulary import read_nouns
-from medic_jax.result import Result
 from medic_jax.storage.locating import PHOTOS, SHAPES, built_in_name, locate_model
-from medic_jax.storage.trained_model import Moved, TrainedModel
-from medic_jax.taxonomy import PHOTOS as PHOTO_TYPES
-from medic_jax.taxonomy import Taxonomy
-from medic_jax.trained_captioner import Loaded, TrainedCaptioner
+from medic_jax.storage.trained_model import MovedFiles, TrainedModel
+from medic_jax.text.taxonomy import PHOTOS as PHOTO_TYPES
+from medic_jax.text.taxonomy import Taxonomy
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class Captioner:
             raise UserError(f"Only the model photos takes a list of objects, and {model} does not.")
         nouns = None if objects is None else read_nouns(user_path(objects))
         folder = locate_model(None if is_photos else model)
-        trained = TrainedModel.read(folder, Moved(weights=weights))
+        trained = TrainedModel.read(folder, MovedFiles(weights=weights))
         familiar = Familiar.read(folder.familiar, trained.spec.feature_shape[-1])
         if model is None or is_photos:
             use_photos: Any = "always" if is_photos else "if unfamiliar"

@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from medic_jax import __version__, files
+from medic_jax import __version__
 from medic_jax.commands import (
     caption,
     compare,
@@ -26,6 +26,7 @@ from medic_jax.commands import (
 )
 from medic_jax.config.presets import PRESETS
 from medic_jax.errors import UserError
+from medic_jax.io import files
 from medic_jax.runtime import exhaustion
 from medic_jax.runtime.allocator import collect_rarely, keep_freed_memory
 from medic_jax.runtime.compilation_cache import compilation_cache

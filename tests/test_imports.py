@@ -4,9 +4,10 @@ import graphlib
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+
+from tests.support.paths import ROOT
 
 HEAVY = {"tensorflow_datasets", "grain", "orbax", "PIL", "ml_collections", "tensorboardX"}
 
@@ -28,7 +29,7 @@ def test_imports(modules, unwanted):
 
 
 def test_imports_point_one_way():
-    package, needs = Path(__file__).parents[1] / "medic_jax", {}
+    package, needs = ROOT / "medic_jax", {}
     for path in package.rglob("*.py"):
         part = path.relative_to(package).parts[0].removesuffix(".py")
         imported = re.findall(r"from medic_jax(?:\.| import )(\w+)", path.read_text())

@@ -4,14 +4,14 @@ import re
 import shutil
 from pathlib import Path
 
-import manual
 import pytest
-from stored_models import RUN
 
 from medic_jax.config.flags import load_config
+from medic_jax.experiment.resolve import resolve
 from medic_jax.main import main, parse
-from medic_jax.resolve import resolve
 from medic_jax.storage.locating import BUNDLED, locate_model
+from tests.support import manual
+from tests.support.stored_models import RUN
 
 pytestmark = pytest.mark.usefixtures("_newcomer")
 

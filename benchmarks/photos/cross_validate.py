@@ -18,9 +18,9 @@ import numpy as np
 
 from benchmarks.photos.measures import Label, read_labels
 from benchmarks.study.run import map_on_cores
-from medic_jax import files
-from medic_jax.display import format_table
 from medic_jax.evaluation.metrics import cider_per_item
+from medic_jax.io import files
+from medic_jax.io.table_formats import format_table
 
 FOLDS = 4
 ARMS = [(name, align) for name in ("resnet18", "dinov2_small") for align in (False, True)]

@@ -15,7 +15,7 @@ import skimage.data
 from PIL import Image, ImageDraw
 
 from medic_jax.datasets.synthetic.pairs import generate
-from medic_jax.taxonomy import NO_CHANGE, PHOTOS
+from medic_jax.text.taxonomy import NO_CHANGE, PHOTOS
 
 HEIGHT, WIDTH = 312, 416
 

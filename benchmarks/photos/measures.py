@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from medic_jax.images import load_image
+from medic_jax.io.images import load_image
 
 Record = Mapping[str, Any]
 

@@ -21,18 +21,18 @@ import optax
 
 from benchmarks.photos import generated
 from benchmarks.photos.measures import is_placed, read_labels
-from medic_jax import files
+from medic_jax.captioning.regions import bounds, in_pixels
 from medic_jax.config.settings import MedicSettings
-from medic_jax.display import format_table
-from medic_jax.images import load_image
+from medic_jax.io import files
+from medic_jax.io.images import load_image
+from medic_jax.io.table_formats import format_table
 from medic_jax.models.medic.losses import routing_losses
 from medic_jax.models.medic.routers import Routers
 from medic_jax.photos.changes import THRESHOLD, Change, find_changes
 from medic_jax.photos.comparison import Comparison, align, compare
 from medic_jax.photos.diagnosis import by_rules, diagnose
 from medic_jax.photos.networks import Networks
-from medic_jax.regions import bounds, in_pixels
-from medic_jax.taxonomy import NO_CHANGE, PHOTOS
+from medic_jax.text.taxonomy import NO_CHANGE, PHOTOS
 
 ROUTERS = Routers(PHOTOS, MedicSettings(router_width=32))
 SIDE, STEPS, BATCH_SIZE, SEEDS = 6, 1500, 64, 3

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from benchmarks.speed.workload import END, PAD
-from medic_jax.models.torch_weights import Weights, dirl_params
+from medic_jax.importing.name_maps import Weights, dirl_params
 
 ROUTER_MARGIN = 3.0  # In logits: beyond dropout's reach, yet with gradients of a normal size.
 NEVER_SAID = -20.0

@@ -8,7 +8,7 @@ from scipy import stats
 
 from benchmarks.study.results import VALIDATION, Result, recall_column
 from medic_jax.evaluation.published import ACCURACIES, PUBLISHED, type_column
-from medic_jax.taxonomy import CLEVR, NO_CHANGE
+from medic_jax.text.taxonomy import CLEVR, NO_CHANGE
 
 MEDIC = "DIRL + MEDIC"
 LEAST_SEEDS = 3

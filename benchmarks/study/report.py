@@ -8,11 +8,11 @@ import jinja2
 
 from benchmarks.study import claims, results
 from benchmarks.study.results import Result
-from medic_jax import files
-from medic_jax.display import format_markdown
 from medic_jax.evaluation.published import ACCURACIES, type_column
+from medic_jax.io import files
+from medic_jax.io.table_formats import format_markdown
 from medic_jax.report.charts import Axis
-from medic_jax.taxonomy import CLEVR
+from medic_jax.text.taxonomy import CLEVR
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from medic_jax import files
 from medic_jax.config import base
 from medic_jax.config.checks import flatten
-from medic_jax.config.incidental import EXTRA_SCORES, MANNER, PATHS
+from medic_jax.config.resumable import EXTRA_SCORES, PATHS, RESUMABLE_SETTINGS
 from medic_jax.config.settings import Settings
 from medic_jax.evaluation.published import type_column
-from medic_jax.resolve import resolve
-from medic_jax.sweeping.table import Table, read_table
+from medic_jax.experiment.resolve import resolve
+from medic_jax.experiment.sweeps.table import Table, read_table
+from medic_jax.io import files
 
 FOLDER = Path(__file__).with_name("results")
 VALIDATION = "validation CIDEr"
@@ -65,7 +65,10 @@ def read_results(folder: Path) -> dict[str, list[Result]]:
 
 def fingerprint(settings: Settings) -> str:
     """Of what differs from the defaults, so that a setting added later changes nothing."""
-    defaults, left_out = flatten(resolve(base.get_config())), (*PATHS, *MANNER, *EXTRA_SCORES)
+    defaults, left_out = (
+        flatten(resolve(base.get_config())),
+        (*PATHS, *RESUMABLE_SETTINGS, *EXTRA_SCORES),
+    )
     chosen = flatten(settings).items()
     return files.fingerprint({k: v for k, v in chosen if v != defaults[k] and k not in left_out})
 

@@ -17,18 +17,18 @@ from typing import TypeVar
 import jax
 
 from benchmarks.study import results
-from medic_jax import files
 from medic_jax.errors import UserError
 from medic_jax.evaluation.change_aware import group_by_type
+from medic_jax.experiment.sweeps.execution import Failures, finish_all, one_after_another
+from medic_jax.experiment.sweeps.plan import Group, Plan, distinct_runs, make_plans
+from medic_jax.experiment.sweeps.runs import Run
+from medic_jax.experiment.sweeps.table import Table
+from medic_jax.io import files
 from medic_jax.labeling.rules import get_labeller
 from medic_jax.runtime.allocator import keep_freed_memory
 from medic_jax.runtime.compilation_cache import compilation_cache
 from medic_jax.runtime.progress import log_to_stderr
 from medic_jax.storage.run_folder import RunFolder
-from medic_jax.sweeping.execution import Failures, finish_all, one_after_another
-from medic_jax.sweeping.plan import Group, Plan, distinct_runs, make_plans
-from medic_jax.sweeping.runs import Run
-from medic_jax.sweeping.table import Table
 
 Task = TypeVar("Task")
 Done = TypeVar("Done")

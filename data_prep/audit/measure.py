@@ -4,11 +4,11 @@ import argparse
 import collections
 from pathlib import Path
 
-from medic_jax.caption_files import read_captions
-from medic_jax.display import format_table
 from medic_jax.errors import UserError
+from medic_jax.io.caption_files import read_captions
+from medic_jax.io.csv_reader import read_table
+from medic_jax.io.table_formats import format_table
 from medic_jax.labeling.rules import get_labeller, get_taxonomy
-from medic_jax.tables import read_table
 
 NONE = "none"
 

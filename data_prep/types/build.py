@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from medic_jax.caption_files import read_captions
 from medic_jax.errors import UserError
-from medic_jax.files import write_text
+from medic_jax.io.caption_files import read_captions
+from medic_jax.io.files import write_text
 from medic_jax.labeling.pairs import format_type_map, label_pairs
 from medic_jax.labeling.rules import get_labeller
 

@@ -12,9 +12,9 @@ import skimage.data
 from PIL import Image
 
 from medic_jax import Captioner
+from medic_jax.captioning.drawing import draw_regions
 from medic_jax.config.flags import load_config
 from medic_jax.datasets.synthetic.pairs import generate
-from medic_jax.pictures import draw_regions
 
 data = load_config("bundled").data.synthetic
 (pair,) = generate(

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from medic_jax.config.presets import PRESETS
 from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
 from medic_jax.datasets.records import SPLITS
-from medic_jax.files import user_path
+from medic_jax.io.files import user_path
 
 if TYPE_CHECKING:
-    from medic_jax.storage.trained_model import Moved
+    from medic_jax.storage.trained_model import MovedFiles
 
 
 def path(text: str) -> Path:
@@ -48,7 +48,7 @@ def read_settings(args: argparse.Namespace, workdir: Path | None = None) -> Sett
 
     config = load_config(args.config, args.overrides)
 
-    from medic_jax.resolve import resolve
+    from medic_jax.experiment.resolve import resolve
 
     return resolve(config, workdir)
 
@@ -82,11 +82,11 @@ def add_weights(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", default="", metavar="FILE", help=about)
 
 
-def read_moved(args: argparse.Namespace) -> "Moved":
-    from medic_jax.storage.trained_model import Moved
+def read_moved(args: argparse.Namespace) -> "MovedFiles":
+    from medic_jax.storage.trained_model import MovedFiles
 
     source, types = (str(p.absolute()) if p else "" for p in (args.source, args.types))
-    return Moved(source, types, args.weights)
+    return MovedFiles(source, types, args.weights)
 
 
 def add_beam_size(parser: argparse.ArgumentParser) -> None:

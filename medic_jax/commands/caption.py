@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
-from medic_jax import files
 from medic_jax.commands import arguments, caption_formats
 from medic_jax.errors import UserError
+from medic_jax.io import files
 
 if TYPE_CHECKING:
     from medic_jax.api import Captioner
@@ -82,7 +82,7 @@ def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
         raise UserError("Give two images or two folders, BEFORE and AFTER, or else --pairs=FILE.")
     paths = (arguments.path(args.before), arguments.path(args.after)) if args.after else None
     if paths and not all(path.is_dir() for path in paths):
-        from medic_jax.images import load_image
+        from medic_jax.io.images import load_image
 
         for path in paths:  # Before the model is loaded.
             load_image(path)
@@ -145,7 +145,7 @@ def _records(
             continue
         record |= outcome.to_json()
         if outcome.heat_maps is not None:
-            from medic_jax.pictures import draw_result
+            from medic_jax.captioning.drawing import draw_result
 
             stem = re.sub(r"[^\w-]", "_", pair.paths[1].stem)[:40]
             picture = args.heat_maps / f"{number:0{len(str(len(pairs)))}}_{stem}.png"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from medic_jax.display import format_csv_row
+from medic_jax.io.table_formats import format_csv_row
 
 Record = Mapping[str, Any]
 

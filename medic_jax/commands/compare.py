@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         print(format_comparison(comparison, args.format))
     if args.html:
-        from medic_jax.assessment import reopen_run
+        from medic_jax.experiment.evaluate import reopen_run
         from medic_jax.report import write_comparison
 
         first, second = (

@@ -35,7 +35,7 @@ def _deviation(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> int:
-    from medic_jax.assessment import evaluate_run
+    from medic_jax.experiment.evaluate import evaluate_run
     from medic_jax.runtime import hosts
 
     trial = Trial(args.split, args.beam_size or 0, args.router_noise, args.label_leak)

@@ -6,8 +6,8 @@ import shlex
 import shutil
 from pathlib import Path
 
-from medic_jax import files
 from medic_jax.commands import arguments
+from medic_jax.io import files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,10 +25,10 @@ def run(args: argparse.Namespace) -> int:
     from medic_jax.storage.export_folder import ExportFolder
     from medic_jax.storage.locating import locate_model
     from medic_jax.storage.model_card import model_card
-    from medic_jax.storage.trained_model import Moved, TrainedModel
+    from medic_jax.storage.trained_model import MovedFiles, TrainedModel
 
     source = locate_model(args.model)
-    trained = TrainedModel.read(source, Moved(weights=args.weights))
+    trained = TrainedModel.read(source, MovedFiles(weights=args.weights))
     if args.weights or Path(trained.settings.features.weights).is_absolute():
         trained.load_extractor()  # Refuses to copy other weights than the model's own.
     results = source.read_results(trained.step)

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
 
     from medic_jax.config import base
     from medic_jax.config.flags import apply_overrides, load_config
-    from medic_jax.resolve import resolve
+    from medic_jax.experiment.resolve import resolve
     from medic_jax.storage.locating import built_in_name, is_repository, locate_model
 
     folder = locate_model(args.model)

@@ -3,8 +3,8 @@
 import argparse
 import json
 
-from medic_jax import files
 from medic_jax.commands import arguments
+from medic_jax.io import files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     from medic_jax.config import base, flags
     from medic_jax.importing import importer
     from medic_jax.importing.snapshot import Snapshot
-    from medic_jax.models.captioner import count_parameters
+    from medic_jax.models.parameters import count_parameters
 
     files.check_vacant(args.workdir, "--workdir")
     snapshot = Snapshot.read(args.checkpoint)

@@ -9,12 +9,13 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from medic_jax.caption_files import read_captions
 from medic_jax.commands import arguments
 from medic_jax.config.settings import DISCOVER
-from medic_jax.display import format_table
 from medic_jax.errors import UserError, abridge
-from medic_jax.files import write_text
+from medic_jax.io.caption_files import read_captions
+from medic_jax.io.files import write_text
+from medic_jax.io.ids import id_key
+from medic_jax.io.table_formats import format_table
 from medic_jax.labeling import llm, rules
 from medic_jax.labeling.pairs import (
     PairTypes,
@@ -24,8 +25,8 @@ from medic_jax.labeling.pairs import (
     purity,
 )
 from medic_jax.labeling.prompts import PROMPTS
-from medic_jax.labeling.type_map import id_key, read_free_type_map, read_type_map
-from medic_jax.taxonomy import Taxonomy, Types
+from medic_jax.labeling.type_map import read_free_type_map, read_type_map
+from medic_jax.text.taxonomy import Taxonomy, Types
 
 logger = logging.getLogger(__name__)
 

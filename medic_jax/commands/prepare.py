@@ -7,7 +7,7 @@ import itertools
 import json
 
 from medic_jax.commands import arguments
-from medic_jax.display import format_table
+from medic_jax.io.table_formats import format_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
     from medic_jax.datasets.builder import describe_skipped
     from medic_jax.datasets.loading import get_builder, load_dataset
     from medic_jax.inputs.sources import open_stored
-    from medic_jax.text import count_cut
+    from medic_jax.text.vocabulary import count_cut
 
     builder = get_builder(settings.data)
     open_stored(builder.sample_feature_file(), settings)

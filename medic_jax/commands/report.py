@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from medic_jax.assessment import reopen_run
+    from medic_jax.experiment.evaluate import reopen_run
     from medic_jax.report import write_report
 
     path = write_report(reopen_run(args.workdir, args.split, arguments.read_moved(args)))

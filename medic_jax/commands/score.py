@@ -10,8 +10,8 @@ from typing import Any
 from medic_jax.commands import scoring_arguments
 from medic_jax.commands.arguments import path
 from medic_jax.commands.scoring_arguments import chosen_metrics
-from medic_jax.display import format_table
 from medic_jax.errors import UserError
+from medic_jax.io.table_formats import format_table
 
 logger = logging.getLogger(__name__)
 

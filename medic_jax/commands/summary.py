@@ -4,7 +4,7 @@ import json
 import textwrap
 from typing import TYPE_CHECKING
 
-from medic_jax.display import format_table
+from medic_jax.io.table_formats import format_table
 
 if TYPE_CHECKING:
     from medic_jax.report import ScoredRun
@@ -49,7 +49,7 @@ def print_outcome(outcome: "ScoredRun", *, as_json: bool) -> None:
         print(f"\n{textwrap.fill(SEVERAL_TYPES, width=100)}")
     if captioned.uses_labels:
         print(f"\n{textwrap.fill(WARNING, width=100)}")
-    if outcome.trained.stands_in:
+    if outcome.trained.is_fallback:
         print(f"\nThese scores, of step {outcome.results['step']:,}, were not saved.")
         return
     print(f"\nScores:    {outcome.run.results} (step {outcome.results['step']:,})")

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 from medic_jax.commands import arguments, scoring_arguments
 from medic_jax.errors import UserError
 from medic_jax.evaluation.published import COLUMNS
-from medic_jax.sweeping.table import Table, find_table, paper_tables, read_table
+from medic_jax.experiment.sweeps.table import Table, find_table, paper_tables, read_table
 
 if TYPE_CHECKING:
-    from medic_jax.sweeping.execution import Failures, Launcher
-    from medic_jax.sweeping.plan import Plan
-    from medic_jax.sweeping.runs import Run
+    from medic_jax.experiment.sweeps.execution import Failures, Launcher
+    from medic_jax.experiment.sweeps.plan import Plan
+    from medic_jax.experiment.sweeps.runs import Run
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def run(args: argparse.Namespace) -> int:
     if args.workdir.exists() and not args.workdir.is_dir():
         raise UserError(f"{args.workdir} is a file. Name a folder with --workdir.")
 
-    from medic_jax.sweeping.plan import distinct_runs, make_plans
+    from medic_jax.experiment.sweeps.plan import distinct_runs, make_plans
 
     plans = make_plans(table, args.config, args.overrides, args.seeds, args.workdir)
     runs = distinct_runs(plans)
@@ -112,7 +112,7 @@ def run(args: argparse.Namespace) -> int:
         _list_commands(runs, as_json=args.json)
         return 0
 
-    from medic_jax.sweeping.execution import finish_all
+    from medic_jax.experiment.sweeps.execution import finish_all
 
     failures = finish_all(runs, _launcher(args, table))
     for folder, reason in failures.items():
@@ -157,14 +157,14 @@ def _launcher(args: argparse.Namespace, table: Table) -> "Launcher":
     given = {name: getattr(args, f"slurm_{name}") for name in _SLURM_DEFAULTS}
     given = {name: value for name, value in given.items() if value is not None}
     if args.slurm:
-        from medic_jax.sweeping.slurm import Slurm
+        from medic_jax.experiment.sweeps.slurm import Slurm
 
         logs, options = args.workdir.absolute() / "slurm", dict(args.sbatch)
         return Slurm(logs, table.name, options=options, **(_SLURM_DEFAULTS | given))
     if given or args.sbatch:
         raise UserError("Slurm's options need --slurm. Add it, or leave them out to run here.")
 
-    from medic_jax.sweeping.execution import one_after_another
+    from medic_jax.experiment.sweeps.execution import one_after_another
 
     return one_after_another
 
@@ -175,7 +175,7 @@ def _conclude(
     """Compares one config's runs, writes and prints their table, and returns its JSON."""
     from medic_jax.evaluation.comparison_table import format_comparison
     from medic_jax.evaluation.spice import SpiceSetup
-    from medic_jax.sweeping.results import compare_arms, write_comparison
+    from medic_jax.experiment.sweeps.results import compare_arms, write_comparison
 
     wanted = {"METEOR": plan.groups[0].runs[0].settings.eval.meteor, "SPICE": args.spice_jars}
     metrics = chosen or [name for name in COLUMNS if wanted.get(name, True)]

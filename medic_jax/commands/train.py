@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def run_and_print(settings: Settings, workdir: Path, *, as_json: bool) -> int:
-    from medic_jax.experiment import run_experiment
+    from medic_jax.experiment.run import run_experiment
     from medic_jax.runtime import hosts
 
     scored = run_experiment(settings, workdir)

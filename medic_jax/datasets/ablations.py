@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.records import Dataset, Record
 from medic_jax.errors import UserError
-from medic_jax.taxonomy import NO_CHANGE, Taxonomy, Types
+from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy, Types
 
 logger = logging.getLogger(__name__)
 

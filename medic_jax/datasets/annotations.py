@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from medic_jax.caption_files import read_captions
 from medic_jax.datasets.layout import Download
 from medic_jax.errors import UserError
-from medic_jax.files import read_json
+from medic_jax.io.caption_files import read_captions
+from medic_jax.io.files import read_json
 
 logger = logging.getLogger(__name__)
 

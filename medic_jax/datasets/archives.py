@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any, NamedTuple
 
-from medic_jax import files
 from medic_jax.errors import UserError, abridge
+from medic_jax.io import files
 from medic_jax.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def unpack(archive: Path) -> Path:
     home = files.cache_dir() / "unpacked" / files.fingerprint(str(archive.resolve()))
     finished = home / files.fingerprint(file_stamp(archive))
     name = _SUFFIX.sub("", archive.name).strip(".") or "contents"
-    with files.turn_at(home):
+    with files.locked(home):
         if not (finished / name).is_dir():
             for outdated in filter(Path.is_dir, list(home.iterdir())):
                 shutil.rmtree(outdated)

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from medic_jax import files
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.records import SPLITS, Record, Split
 from medic_jax.errors import abridge
+from medic_jax.io import files
 from medic_jax.runtime.progress import progress_bar
-from medic_jax.taxonomy import Taxonomy
+from medic_jax.text.taxonomy import Taxonomy
 
 # TFDS holds a shard in memory while it writes it.
 PAIRS_PER_SHARD = 512
@@ -106,7 +106,7 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     def prepare(self) -> dict[str, Split]:
         """Builds the dataset unless it is in the cache, and opens it."""
         folder = Path(self.data_dir).parent
-        with files.turn_at(folder):
+        with files.locked(folder):
             if not self.is_prepared():
                 for abandoned in folder.glob("*incomplete*"):
                     shutil.rmtree(abandoned)

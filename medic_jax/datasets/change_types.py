@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from medic_jax.datasets.records import Record
 from medic_jax.errors import UserError
+from medic_jax.io.ids import id_key
 from medic_jax.labeling.rules import Labeller
-from medic_jax.labeling.type_map import id_key
 
 logger = logging.getLogger(__name__)
 

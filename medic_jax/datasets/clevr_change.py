@@ -9,8 +9,9 @@ from medic_jax.datasets.annotations import (
 from medic_jax.datasets.downloaded import SourcePair
 from medic_jax.datasets.layout import Download
 from medic_jax.datasets.published import PublishedBuilder
-from medic_jax.labeling.type_map import id_key, read_type_map
-from medic_jax.taxonomy import CLEVR, NO_CHANGE
+from medic_jax.io.ids import id_key
+from medic_jax.labeling.type_map import read_type_map
+from medic_jax.text.taxonomy import CLEVR, NO_CHANGE
 
 
 class ClevrChange(PublishedBuilder):

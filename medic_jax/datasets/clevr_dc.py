@@ -14,8 +14,8 @@ from medic_jax.datasets.downloaded import SourcePair
 from medic_jax.datasets.layout import Download
 from medic_jax.datasets.published import PublishedBuilder
 from medic_jax.datasets.records import Record
-from medic_jax.display import format_table
-from medic_jax.taxonomy import CLEVR
+from medic_jax.io.table_formats import format_table
+from medic_jax.text.taxonomy import CLEVR
 
 BLOCK = 8_000
 

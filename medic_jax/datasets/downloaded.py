@@ -13,7 +13,7 @@ from medic_jax.datasets.archives import file_stamp
 from medic_jax.datasets.builder import Example, PairBuilder, Skipped, describe_skipped
 from medic_jax.datasets.records import SPLITS, file_reference
 from medic_jax.errors import UserError
-from medic_jax.images import read_image_bytes
+from medic_jax.io.images import read_image_bytes
 from medic_jax.runtime.prefetch import prefetch
 
 logger = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from medic_jax.datasets.annotations import (
 from medic_jax.datasets.downloaded import SourcePair
 from medic_jax.datasets.layout import Download, MissingError
 from medic_jax.datasets.published import PublishedBuilder
-from medic_jax.taxonomy import IMAGE_EDITING_REQUEST
+from medic_jax.text.taxonomy import IMAGE_EDITING_REQUEST
 
 # The names hold other dots, as in Reddit.com_4wfxf2_4wfxf2.jpg.
 _EXTENSION = re.compile(r"\.(png|jpe?g|gif)\Z", re.IGNORECASE)

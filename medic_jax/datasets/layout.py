@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from medic_jax import files
 from medic_jax.datasets import archives
 from medic_jax.errors import UserError, abridge
+from medic_jax.io import files
 
 Key = TypeVar("Key")
 

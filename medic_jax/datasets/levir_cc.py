@@ -14,7 +14,7 @@ from medic_jax.datasets.downloaded import SourcePair
 from medic_jax.datasets.layout import Download
 from medic_jax.datasets.published import PublishedBuilder
 from medic_jax.errors import UserError
-from medic_jax.taxonomy import LEVIR_CC, NO_CHANGE
+from medic_jax.text.taxonomy import LEVIR_CC, NO_CHANGE
 
 _TYPES_OF_FLAG = {"0": (NO_CHANGE,), "1": ("change",)}
 

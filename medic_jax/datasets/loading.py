@@ -13,7 +13,7 @@ from medic_jax.datasets.registry import BUILDERS
 from medic_jax.errors import unknown_choice
 from medic_jax.labeling.rules import Labeller, get_labeller
 from medic_jax.labeling.type_map import read_type_map
-from medic_jax.taxonomy import Taxonomy
+from medic_jax.text.taxonomy import Taxonomy
 
 logger = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from medic_jax.caption_files import MAX_CAPTION_CHARACTERS
 from medic_jax.datasets.layout import IMAGE_SUFFIXES
 from medic_jax.errors import UserError, abridge
-from medic_jax.files import read_json, read_text
-from medic_jax.labeling.type_map import id_key
-from medic_jax.tables import heading_key, read_table
+from medic_jax.io.caption_files import MAX_CAPTION_CHARACTERS
+from medic_jax.io.csv_reader import heading_key, read_table
+from medic_jax.io.files import read_json, read_text
+from medic_jax.io.ids import id_key
 
 EXAMPLE = """\
     before,after,caption

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from medic_jax.labeling.rules import pair_type
 from medic_jax.labeling.sentences import merge_types
-from medic_jax.taxonomy import Taxonomy, Types
+from medic_jax.text.taxonomy import Taxonomy, Types
 
 SPLITS = ("train", "validation", "test")
 

@@ -15,7 +15,7 @@ from medic_jax.datasets.annotations import (
 from medic_jax.datasets.downloaded import SourcePair
 from medic_jax.datasets.layout import Download, Folder, MissingError
 from medic_jax.datasets.published import PublishedBuilder
-from medic_jax.taxonomy import SPOT_THE_DIFF
+from medic_jax.text.taxonomy import SPOT_THE_DIFF
 
 _IMAGE = re.compile(r"([0-9]{1,9})(_2)?(?:\.[a-z]{3,4})?", re.IGNORECASE)
 

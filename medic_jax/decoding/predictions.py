@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from medic_jax.decoding.generate import Generated, generate
-from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner
+from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
-from medic_jax.taxonomy import NO_CHANGE
+from medic_jax.text.taxonomy import NO_CHANGE
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from medic_jax.text import Specials
+from medic_jax.text.vocabulary import Specials
 
 # (cache, tokens [B, K], position) -> (logits [B, K, V], cache). The cache's arrays are [B, K, ...].
 Step = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]

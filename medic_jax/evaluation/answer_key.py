@@ -6,13 +6,14 @@ import functools
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from medic_jax.caption_files import read_captions, read_image_types
 from medic_jax.errors import UserError, abridge
 from medic_jax.evaluation.change_aware import Accuracies, accuracies
+from medic_jax.io.caption_files import read_captions, read_image_types
+from medic_jax.io.ids import id_key
 from medic_jax.labeling import rules
 from medic_jax.labeling.sentences import merge_types
-from medic_jax.labeling.type_map import id_key, read_free_type_map
-from medic_jax.taxonomy import NO_CHANGE, Taxonomy, Types
+from medic_jax.labeling.type_map import read_free_type_map
+from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy, Types
 
 SEVERAL_TYPES = (
     "A pair may have several types. It counts under each, and type accuracy takes all of them "

@@ -8,7 +8,7 @@ from medic_jax.errors import abridge
 from medic_jax.evaluation.metrics import METRICS, measure
 from medic_jax.evaluation.spice import SpiceSetup
 from medic_jax.evaluation.tally import Tally
-from medic_jax.taxonomy import NO_CHANGE, Types
+from medic_jax.text.taxonomy import NO_CHANGE, Types
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,9 +12,9 @@ from PIL import Image
 
 from medic_jax.datasets.manifest import read_manifest
 from medic_jax.errors import UserError, abridge
-from medic_jax.files import read_json
-from medic_jax.images import load_image
-from medic_jax.labeling.type_map import id_key
+from medic_jax.io.files import read_json
+from medic_jax.io.ids import id_key
+from medic_jax.io.images import load_image
 from medic_jax.pretrained import clip, hub
 from medic_jax.pretrained.parameters import checked
 from medic_jax.pretrained.tensors import TensorFiles

@@ -4,9 +4,9 @@ import dataclasses
 import textwrap
 from collections.abc import Callable
 
-from medic_jax import display
 from medic_jax.evaluation.comparison import Cell, Comparison
 from medic_jax.evaluation.significance import Difference
+from medic_jax.io import table_formats
 
 _TEST_FIELDS = [field.name for field in dataclasses.fields(Difference)]
 
@@ -17,11 +17,11 @@ def format_comparison(comparison: Comparison, style: str) -> str:
         return _long_form(comparison)
     header, rows = table(comparison)
     if style == "markdown":
-        return display.format_markdown(header, rows, notes(comparison))
+        return table_formats.format_markdown(header, rows, notes(comparison))
     if style == "latex":
-        return display.format_latex(header, rows, notes(comparison))
+        return table_formats.format_latex(header, rows, notes(comparison))
     lines = [textwrap.fill(note, width=100) for note in notes(comparison)]
-    return "\n".join([display.format_table(header, rows), "", *lines])
+    return "\n".join([table_formats.format_table(header, rows), "", *lines])
 
 
 def table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
@@ -67,7 +67,7 @@ def _long_form(comparison: Comparison) -> str:
             tests = [getattr(cell.versus_baseline, name, None) for name in _TEST_FIELDS]
             note = " ".join(comparison.caveats)
             rows.append([row.name, *origin, column, cell.mean, cell.std, *tests, note])
-    return display.format_csv(header, rows)
+    return table_formats.format_csv(header, rows)
 
 
 def _score(cell: Cell | None) -> str:

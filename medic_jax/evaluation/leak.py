@@ -12,7 +12,7 @@ from typing import Any
 from medic_jax.config.settings import ModelSettings
 from medic_jax.errors import UserError
 from medic_jax.evaluation.splits import CaptionedSplit
-from medic_jax.taxonomy import NO_CHANGE, Taxonomy
+from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy
 
 WARNING = (
     "USES TEST LABELS. This audit gives the model each pair's true change label, as the authors' "

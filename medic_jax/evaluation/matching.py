@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from medic_jax.caption_files import read_predictions
 from medic_jax.errors import UserError, abridge
-from medic_jax.files import read_text
-from medic_jax.labeling.type_map import id_key
+from medic_jax.io.caption_files import read_predictions
+from medic_jax.io.files import read_text
+from medic_jax.io.ids import id_key
 
 _REMEDY = (
     "Check that both come from the same split. To go on, --unmatched=zero scores a missing "

@@ -12,7 +12,7 @@ from medic_jax.evaluation.overlap import Corpus, bleu, cider_d, rouge_l
 from medic_jax.evaluation.spice import SpiceSetup, spice
 from medic_jax.evaluation.tally import Tally
 from medic_jax.evaluation.tokenizer import tokenize
-from medic_jax.text import space_out
+from medic_jax.text.vocabulary import space_out
 
 METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
 

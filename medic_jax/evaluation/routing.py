@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from medic_jax.evaluation.change_aware import same_types
-from medic_jax.taxonomy import NO_CHANGE, Taxonomy, Types
+from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy, Types
 
 if TYPE_CHECKING:  # Its module imports JAX.
     from medic_jax.decoding.predictions import Prediction

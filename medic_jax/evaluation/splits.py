@@ -13,10 +13,10 @@ from medic_jax.evaluation.metrics import cider, score_captions
 from medic_jax.evaluation.routing import routed_types, routing_measures
 from medic_jax.inputs.batches import feature_batches
 from medic_jax.inputs.feature_cache import FeatureCache
-from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import ChangeCaptioner
+from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
-from medic_jax.taxonomy import Types
+from medic_jax.text.taxonomy import Types
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,19 +7,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from medic_jax.caption_files import read_captions
 from medic_jax.config.checks import flatten
-from medic_jax.config.incidental import EXTRA_SCORES, MANNER
+from medic_jax.config.resumable import EXTRA_SCORES, RESUMABLE_SETTINGS
 from medic_jax.errors import UserError, abridge
 from medic_jax.evaluation.answer_key import AnswerKey, read_answer_key
 from medic_jax.evaluation.matching import match_predictions
 from medic_jax.evaluation.published import method_name
 from medic_jax.evaluation.tokenizer import tokenize
-from medic_jax.labeling.type_map import id_key
+from medic_jax.io.caption_files import read_captions
+from medic_jax.io.ids import id_key
 from medic_jax.storage.run_folder import RunFolder
 
 # Runs that differ in no other setting are repeats of one system.
-_INCIDENTAL = ("seed", "data.source", *MANNER, *EXTRA_SCORES)
+_INCIDENTAL = ("seed", "data.source", *RESUMABLE_SETTINGS, *EXTRA_SCORES)
 _IN_METHOD_NAME = ("model.backbone", "model.use_medic")
 
 

@@ -8,16 +8,16 @@ import jax
 import numpy as np
 
 from medic_jax.errors import abridge
+from medic_jax.importing import name_maps
 from medic_jax.importing.architecture import altered
 from medic_jax.importing.snapshot import Snapshot
-from medic_jax.models import torch_weights
 
 logger = logging.getLogger(__name__)
 
 _MAPPINGS = {
-    "dirl": torch_weights.dirl_params,
-    "scorer": torch_weights.scorer_params,
-    "smart": torch_weights.smart_params,
+    "dirl": name_maps.dirl_params,
+    "scorer": name_maps.scorer_params,
+    "smart": name_maps.smart_params,
 }
 _BY_WORD = ("decoder.core.embed.weight", "decoder.logit.weight", "decoder.logit.bias")
 _TEMPERATURES = {

@@ -7,26 +7,26 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from medic_jax import files
 from medic_jax.config.settings import DataSettings, Settings
 from medic_jax.datasets.loading import get_builder
 from medic_jax.datasets.registry import BUILDERS
 from medic_jax.errors import UserError
+from medic_jax.experiment.resolve import RESNET_FEATURES, resolve
 from medic_jax.importing.architecture import Architecture
 from medic_jax.importing.conversion import convert
 from medic_jax.importing.snapshot import Snapshot
 from medic_jax.importing.taxonomies import name_experts
 from medic_jax.importing.vocabulary import read_vocabulary
 from medic_jax.inputs.stored_features import StoredFeatures
-from medic_jax.model_spec import ModelSpec
+from medic_jax.io import files
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import build_model
-from medic_jax.resolve import RESNET_FEATURES, resolve
+from medic_jax.models.parameters import param_shapes
+from medic_jax.models.spec import ModelSpec
 from medic_jax.storage.checkpoints import Checkpoints
 from medic_jax.storage.run_folder import RunFolder
-from medic_jax.storage.state import param_shapes
 from medic_jax.storage.trained_model import TrainedModel
-from medic_jax.taxonomy import Taxonomy
+from medic_jax.text.taxonomy import Taxonomy
 from medic_jax.vision.encoders import EXTRACTORS
 
 logger = logging.getLogger(__name__)

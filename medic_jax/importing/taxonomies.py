@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 
 from medic_jax.errors import UserError
-from medic_jax.taxonomy import (
+from medic_jax.text.taxonomy import (
     CLEVR,
     IMAGE_EDITING_REQUEST,
     LEVIR_CC,

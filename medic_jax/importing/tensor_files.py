@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from medic_jax.errors import UserError
-from medic_jax.files import looks_like_html
 from medic_jax.importing.pickles import Inert, unpickle
+from medic_jax.io.files import looks_like_html
 from medic_jax.pretrained.tensors import TensorFiles
 
 MAX_BYTES = 2**32

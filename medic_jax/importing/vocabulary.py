@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from medic_jax import files
 from medic_jax.errors import UserError, abridge
-from medic_jax.text import SEPARATOR, Vocabulary
+from medic_jax.io import files
+from medic_jax.text.vocabulary import SEPARATOR, Vocabulary
 
 # The spellings of padding, unknown, start and end, in the order of our ids.
 _SPECIALS = (("<NULL>", "<PAD>"), ("<UNK>",), ("<START>",), ("<END>",))

@@ -7,7 +7,7 @@ import numpy as np
 
 from medic_jax.config.settings import FeatureSettings
 from medic_jax.datasets.records import Dataset, Split
-from medic_jax.images import encode_png, load_image
+from medic_jax.io.images import encode_png, load_image
 from medic_jax.vision import alignment
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from medic_jax.datasets.records import Record
 from medic_jax.inputs.device_features import DeviceFeatures
 from medic_jax.inputs.feature_cache import FeatureCache
-from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch
+from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
 from medic_jax.runtime.prefetch import prefetch
 

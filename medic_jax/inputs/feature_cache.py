@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from medic_jax import files
 from medic_jax.inputs.buffers import BufferPool
 from medic_jax.inputs.row_reader import outgrows_memory, read_rows
+from medic_jax.io import files
 from medic_jax.runtime.prefetch import prefetch
 from medic_jax.runtime.progress import progress_bar
 
@@ -55,7 +55,7 @@ class FeatureCache:
         self._buffers = BufferPool(most_idle=64)
 
     def missing(self, digests: Iterable[str]) -> list[str]:
-        with files.turn_at(self.folder):
+        with files.locked(self.folder):
             self._recover()
         distinct = dict.fromkeys(digests)
         self._in_use = max(self._in_use, len(distinct))
@@ -70,7 +70,7 @@ class FeatureCache:
     def add(self, images: Mapping[str, bytes], batch_size: int, split: str) -> None:
         """Extracts whichever of a split's `images`, given by digest, the cache lacks."""
         description = f"Extracting {split} features"
-        with files.turn_at(self.folder):
+        with files.locked(self.folder):
             self._recover()
             if missing := [digest for digest in images if digest not in self._rows]:
                 files.require_space(self.folder, len(missing) * self.row_bytes, description)

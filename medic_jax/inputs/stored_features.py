@@ -9,7 +9,7 @@ import numpy as np
 from medic_jax.config.settings import FeatureSettings
 from medic_jax.datasets.records import referenced_file
 from medic_jax.errors import UserError
-from medic_jax.files import looks_like_html
+from medic_jax.io.files import looks_like_html
 from medic_jax.vision.encoders import get_encoder
 
 logger = logging.getLogger(__name__)

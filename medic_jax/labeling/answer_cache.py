@@ -3,7 +3,7 @@
 import threading
 from pathlib import Path
 
-from medic_jax.files import fingerprint
+from medic_jax.io.files import fingerprint
 
 
 class AnswerCache:

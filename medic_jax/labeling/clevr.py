@@ -7,7 +7,7 @@ subject is checked too: one that is cut short, negated or holds a second ending 
 """
 
 from medic_jax.labeling.sentences import merge_types, split_sentences
-from medic_jax.taxonomy import NO_CHANGE
+from medic_jax.text.taxonomy import NO_CHANGE
 
 _NO_CHANGE_PHRASES = frozenset(
     tuple(phrase.split())

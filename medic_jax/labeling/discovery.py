@@ -17,10 +17,10 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import normalize
 
-from medic_jax.display import format_table
 from medic_jax.errors import UserError
+from medic_jax.io.table_formats import format_table
 from medic_jax.labeling.predicates import predicates
-from medic_jax.taxonomy import NO_CHANGE
+from medic_jax.text.taxonomy import NO_CHANGE
 
 logger = logging.getLogger(__name__)
 

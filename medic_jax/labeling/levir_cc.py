@@ -4,7 +4,7 @@ The dataset's unchanged pairs share five stock sentences, so any other sentence 
 """
 
 from medic_jax.labeling.sentences import merge_types, split_sentences
-from medic_jax.taxonomy import NO_CHANGE
+from medic_jax.text.taxonomy import NO_CHANGE
 
 _STOCK_SENTENCES = (
     "almost nothing has changed",

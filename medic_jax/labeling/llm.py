@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from medic_jax.errors import UserError
-from medic_jax.files import cache_dir, fingerprint
+from medic_jax.io.files import cache_dir, fingerprint
 from medic_jax.labeling.answer_cache import AnswerCache
 from medic_jax.labeling.prompts import Prompt
 from medic_jax.runtime.progress import progress_bar

@@ -6,10 +6,10 @@ import itertools
 import json
 from collections.abc import Mapping, Sequence
 
+from medic_jax.io.ids import id_key
 from medic_jax.labeling.rules import Labeller, pair_type
 from medic_jax.labeling.sentences import merge_types
-from medic_jax.labeling.type_map import id_key
-from medic_jax.taxonomy import Taxonomy
+from medic_jax.text.taxonomy import Taxonomy
 
 PairTypes = Mapping[str, tuple[str, ...]]
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.feature_extraction import DictVectorizer
 
-from medic_jax.parts_of_speech import tag
-from medic_jax.text import split_words
+from medic_jax.text.parts_of_speech import tag
+from medic_jax.text.vocabulary import split_words
 
 # Each tag as one letter, so that a pattern can find phrases. Any other tag is a full stop.
 _LETTERS = {

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from medic_jax.labeling.sentences import merge_types
-from medic_jax.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, LEVIR_CC, SPOT_THE_DIFF, Taxonomy
+from medic_jax.text.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, LEVIR_CC, SPOT_THE_DIFF, Taxonomy
 
 
 @dataclasses.dataclass(frozen=True)

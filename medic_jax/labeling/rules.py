@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from medic_jax.errors import unknown_choice
 from medic_jax.labeling import clevr, image_editing_request, levir_cc, spot_the_diff
-from medic_jax.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, LEVIR_CC, SPOT_THE_DIFF, Taxonomy
+from medic_jax.text.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, LEVIR_CC, SPOT_THE_DIFF, Taxonomy
 
 Labeller = Callable[[str], tuple[str, ...]]
 """Gives the types of change that one caption states, the first stated first; possibly none."""

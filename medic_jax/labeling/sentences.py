@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from medic_jax.taxonomy import NO_CHANGE
+from medic_jax.text.taxonomy import NO_CHANGE
 
 _SENTENCE_END = re.compile(r"[.;!?]|<sep>")
 _WORD = re.compile(r"[^\W_]+")

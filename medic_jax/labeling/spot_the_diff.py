@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 
 from medic_jax.labeling.sentences import merge_types, split_sentences
-from medic_jax.taxonomy import NO_CHANGE
+from medic_jax.text.taxonomy import NO_CHANGE
 
 # Every way to name a picture is rewritten as one of these. Captions are in lower case by then.
 _BEFORE, _AFTER = "BEFORE", "AFTER"

@@ -10,18 +10,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from medic_jax.errors import UserError
-from medic_jax.files import read_json, read_text
-from medic_jax.tables import read_table
-from medic_jax.taxonomy import NO_CHANGE, Taxonomy
+from medic_jax.io.csv_reader import read_table
+from medic_jax.io.files import read_json, read_text
+from medic_jax.io.ids import id_key
+from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy
 
 _JSON_SHAPES = "Write {type: [id, ...]}, {id: type} or {id: [type, ...]}."
 _COLUMN_ALIASES = {
     **dict.fromkeys(("image_id", "img_id", "pair_id", "uid"), "id"),
     **dict.fromkeys(("types", "change_type", "change_types", "label"), "type"),
 }
-_IMAGE_EXTENSION = re.compile(r"(?<=.)\.(?i:png|jpe?g|gif|bmp|tiff?|webp|hei[cf])(?=(?:_n)?\Z)")
-# A spreadsheet or data frame may have turned 7 into 7.0.
-_NUMBER = re.compile(r"(?:CLEVR_default_)?([0-9]+)(?:\.0+)?(_n)?")
 
 
 _Lists = dict[str, list[str]]
@@ -31,18 +29,6 @@ class _Entry(NamedTuple):
     place: str
     id: str
     type: str
-
-
-def id_key(value: str | int) -> str:
-    """What the spellings of one id share: 7, "7", "7.png" and "000007.png" all give "7".
-
-    So does "CLEVR_default_000007.png", the key in CLEVR-Change's caption file. That dataset's
-    mark for a scene's unchanged pair is kept: "000007.png_n" gives "7_n".
-    """
-    key = _IMAGE_EXTENSION.sub("", unicodedata.normalize("NFC", str(value).strip()))
-    if number := _NUMBER.fullmatch(key):
-        return (number[1].lstrip("0") or "0") + (number[2] or "")
-    return key
 
 
 def read_type_map(path: Path, taxonomy: Taxonomy) -> dict[str, tuple[str, ...]]:

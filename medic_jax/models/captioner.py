@@ -17,8 +17,8 @@ from medic_jax.models.hardware import compute_dtype
 from medic_jax.models.medic import Medic, MedicOutput, Routing
 from medic_jax.models.ops import Losses
 from medic_jax.models.products import Mixture
-from medic_jax.taxonomy import Taxonomy
-from medic_jax.text import Tokenizer
+from medic_jax.text.taxonomy import Taxonomy
+from medic_jax.text.vocabulary import Tokenizer
 
 
 class Batch(NamedTuple):
@@ -174,7 +174,3 @@ def build_model(
         return ChangeCaptioner(backbone, None, taxonomy)
     medic = Medic(taxonomy, settings.medic, settings.recipe, loss.router > 0, dtype)
     return ChangeCaptioner(backbone, medic, taxonomy)
-
-
-def count_parameters(params: Any) -> int:
-    return sum(leaf.size for leaf in jax.tree.leaves(params))

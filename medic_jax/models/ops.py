@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from medic_jax.text import PAD
+from medic_jax.text.vocabulary import PAD
 
 Losses = dict[str, jax.Array]
 

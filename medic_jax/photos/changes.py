@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
+from medic_jax.captioning.regions import Box, bounds
 from medic_jax.photos.comparison import Aligned, Comparison
 from medic_jax.photos.cues import CellCues, PixelCues, cell_cues, grow, pixel_cues
-from medic_jax.regions import Box, bounds
 
 THRESHOLD = 6.0  # Of `Comparison.evidence`.
 MOST_CHANGES = 12

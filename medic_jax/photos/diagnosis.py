@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
+from medic_jax.captioning.regions import Box
 from medic_jax.photos.changes import Change, on_grid
 from medic_jax.photos.comparison import Comparison
-from medic_jax.regions import Box
-from medic_jax.taxonomy import PHOTOS
+from medic_jax.text.taxonomy import PHOTOS
 
 Diagnose = Callable[[Change], dict[str, float]]
 """From a region to the probability of each of `PHOTOS.changes`."""

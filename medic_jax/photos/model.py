@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
+from medic_jax.captioning.regions import Region, in_pixels
+from medic_jax.captioning.result import Result
 from medic_jax.photos import sentences
 from medic_jax.photos.changes import THRESHOLD, Change, find_changes, find_details, probability
 from medic_jax.photos.comparison import Aligned, Comparison, align, compare
@@ -13,9 +15,7 @@ from medic_jax.photos.diagnosis import Diagnosis, by_rules, diagnose
 from medic_jax.photos.naming import WRITING, Namer
 from medic_jax.photos.networks import Networks
 from medic_jax.photos.sentences import Thing
-from medic_jax.regions import Region, in_pixels
-from medic_jax.result import Result
-from medic_jax.taxonomy import NO_CHANGE, PHOTOS
+from medic_jax.text.taxonomy import NO_CHANGE, PHOTOS
 
 _MOST_CLAUSES = 4
 _SURE = 0.6  # Below this probability of its type, a clause says only that something changed.

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from medic_jax.captioning.regions import Box
 from medic_jax.photos.networks import Networks
 from medic_jax.photos.sentences import Thing
 from medic_jax.photos.vocabulary import Vocabulary
 from medic_jax.pretrained import siglip
-from medic_jax.regions import Box
 
 _LOGIT_SCALE = 117.3  # SigLIP's own.
 _LEAST_PROBABILITY, _LEAST_COLOR_SHARE = 0.2, 0.55

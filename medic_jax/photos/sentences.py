@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from medic_jax.regions import Box
+from medic_jax.captioning.regions import Box
 
 NOTHING = "nothing has changed"
 DIFFERENT_SCENES = "the pictures show two different scenes"

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 import safetensors.numpy
 
-from medic_jax import files
 from medic_jax.errors import UserError
+from medic_jax.io import files
 from medic_jax.photos.networks import REMEDY, open_weights
 from medic_jax.photos.sentences import with_article
 from medic_jax.pretrained import hub, siglip

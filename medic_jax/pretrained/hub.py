@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from medic_jax.errors import UserError
-from medic_jax.files import user_path
+from medic_jax.io.files import user_path
 
 _logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors
 
 from medic_jax.errors import UserError
-from medic_jax.files import looks_like_html, read_json
+from medic_jax.io.files import looks_like_html, read_json
 from medic_jax.pretrained import hub
 
 _INDEX = "model.safetensors.index.json"

@@ -7,7 +7,7 @@ import numpy as np
 import threadpoolctl
 
 from medic_jax.report.charts import Axis
-from medic_jax.taxonomy import Types
+from medic_jax.text.taxonomy import Types
 
 MIN_TSNE_PAIRS = 20
 MIN_SLOT_PAIRS = 5

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
+from medic_jax.captioning.regions import from_maps
 from medic_jax.decoding.inspection import Inspection, heat_maps
-from medic_jax.images import load_image
-from medic_jax.regions import from_maps
+from medic_jax.io.images import load_image
 from medic_jax.report.close_up import CloseUp
 from medic_jax.report.verdicts import Verdict
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import jinja2
 
-from medic_jax import files
 from medic_jax.errors import UserError
 from medic_jax.evaluation.routing import routing_measures
+from medic_jax.io import files
 from medic_jax.report import charts, experts, verdicts
 from medic_jax.report.close_up import CloseUp, close_ups_of
 from medic_jax.report.gallery import gallery_pairs, to_script_json
 from medic_jax.report.scored_run import ScoredRun
-from medic_jax.taxonomy import NO_CHANGE
+from medic_jax.text.taxonomy import NO_CHANGE
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then some more.
 _COLOURS = (

@@ -10,7 +10,7 @@ from medic_jax.evaluation.change_aware import same_types
 from medic_jax.evaluation.metrics import cider_per_item
 from medic_jax.evaluation.routing import routed_types, shares_types
 from medic_jax.evaluation.splits import CaptionedSplit
-from medic_jax.taxonomy import Types
+from medic_jax.text.taxonomy import Types
 
 
 @dataclasses.dataclass(frozen=True)

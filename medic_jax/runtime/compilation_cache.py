@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from medic_jax import files
+from medic_jax.io import files
 
 logger = logging.getLogger(__name__)
 

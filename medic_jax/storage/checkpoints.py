@@ -19,13 +19,12 @@ import jax
 import jax.numpy as jnp
 import orbax.checkpoint as ocp
 
-from medic_jax import files
 from medic_jax.errors import UserError
+from medic_jax.io import files
 from medic_jax.runtime import devices, exhaustion, hosts
 from medic_jax.storage import checksums
 from medic_jax.storage.checksums import DamageError
 from medic_jax.storage.saved import Saved, Window, read_saved, steps_in, worth_keeping
-from medic_jax.storage.state import TrainState
 
 logger = logging.getLogger(__name__)
 
@@ -90,7 +89,7 @@ class Checkpoints:
         if kind is None:
             self._orbax.close()
 
-    def recover(self, shapes: TrainState) -> Saved | None:
+    def recover(self, shapes: Any) -> Saved | None:
         """Checks every checkpoint, sets the damaged ones aside, and returns the latest."""
         damage: dict[int, str] = {}
         for step in steps_in(self._folder):
@@ -117,20 +116,20 @@ class Checkpoints:
         hosts.meet()
         return self._kept[-1] if self._kept else None
 
-    def restore_state(self, saved: Saved, shapes: TrainState) -> TrainState:
+    def restore_state(self, saved: Saved, shapes: Any) -> Any:
         restored = _restore(self._folder, saved, params=shapes.params, optimizer=shapes.optimizer)
         step = jax.device_put(jnp.array(saved.step, jnp.int32), devices.replicated())
-        return TrainState(step, restored["params"], restored["optimizer"])
+        return shapes._replace(step=step, **restored)
 
     def best_step(self) -> int:
         self._wait()
         return max(self._kept, key=lambda one: one.merit).step
 
-    def save(self, state: TrainState, cider: float | None) -> None:
+    def save(self, state: Any, cider: float | None) -> None:
         saved = Saved(int(state.step), None if cider is None else float(cider))
         self._save(saved, params=state.params, optimizer=state.optimizer)
 
-    def save_interim(self, state: TrainState, window: Window) -> None:
+    def save_interim(self, state: Any, window: Window) -> None:
         """Saves between two scheduled checkpoints, with the metrics that are not yet logged."""
         saved = Saved(int(state.step), interim=True, window=window)
         self._save(saved, params=state.params, optimizer=state.optimizer)

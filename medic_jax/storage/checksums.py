@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from medic_jax import files
+from medic_jax.io import files
 
 NAME = "SHA256SUMS"
 

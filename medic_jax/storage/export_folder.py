@@ -10,10 +10,10 @@ from typing import Any
 import safetensors.numpy
 from flax import traverse_util
 
-from medic_jax import files
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
-from medic_jax.model_spec import ModelSpec
+from medic_jax.io import files
+from medic_jax.models.spec import ModelSpec
 from medic_jax.pretrained import hub
 from medic_jax.pretrained.tensors import TensorFiles
 from medic_jax.storage.model_folder import ModelFolder

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from medic_jax.errors import UserError
-from medic_jax.files import user_path
+from medic_jax.io.files import user_path
 from medic_jax.pretrained import hub
 from medic_jax.storage.export_folder import ExportFolder
 from medic_jax.storage.model_folder import ModelFolder

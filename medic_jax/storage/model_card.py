@@ -3,8 +3,8 @@
 from typing import Any
 
 from medic_jax import __version__
-from medic_jax.display import escape_markdown, format_markdown
-from medic_jax.models.captioner import count_parameters
+from medic_jax.io.table_formats import escape_markdown, format_markdown
+from medic_jax.models.parameters import count_parameters
 from medic_jax.storage.trained_model import TrainedModel
 
 _TEMPLATE = """\

@@ -7,11 +7,11 @@ import platform
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from medic_jax import files
 from medic_jax.config.checks import freeze
 from medic_jax.config.settings import ModelSettings, Settings
 from medic_jax.errors import UserError
-from medic_jax.model_spec import ModelSpec
+from medic_jax.io import files
+from medic_jax.models.spec import ModelSpec
 
 if TYPE_CHECKING:
     from medic_jax.models.backbones import Backbone

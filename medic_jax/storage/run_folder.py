@@ -7,19 +7,19 @@ from typing import Any
 
 import filelock
 
-from medic_jax import files
 from medic_jax.config.checks import flatten
-from medic_jax.config.incidental import MANNER, PATHS
+from medic_jax.config.resumable import PATHS, RESUMABLE_SETTINGS
 from medic_jax.config.settings import Settings
 from medic_jax.datasets.records import Dataset, Split
 from medic_jax.errors import UserError
-from medic_jax.model_spec import ModelSpec
+from medic_jax.io import files
+from medic_jax.models.spec import ModelSpec
 from medic_jax.storage.model_folder import ModelFolder
 from medic_jax.storage.saved import steps_in
 
 FORMAT_VERSION = 1
 
-_MAY_CHANGE = ("train.steps", "train.checkpoint_every", *PATHS, *MANNER)
+_MAY_CHANGE = ("train.steps", "train.checkpoint_every", *PATHS, *RESUMABLE_SETTINGS)
 _ELSEWHERE = "Start a new run with --workdir=ANOTHER_FOLDER"
 
 

@@ -9,10 +9,11 @@ from typing import Any
 
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
-from medic_jax.files import fingerprint, user_path
 from medic_jax.inputs.sources import ImageReader, open_image_reader
-from medic_jax.model_spec import ModelSpec
+from medic_jax.io.files import fingerprint, user_path
 from medic_jax.models.captioner import ChangeCaptioner, build_model
+from medic_jax.models.parameters import param_shapes
+from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
 from medic_jax.storage.export_folder import ExportFolder
 from medic_jax.storage.locating import locate_model
@@ -23,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Moved:
+class MovedFiles:
     """Where the files that a run names now lie, for those that have moved.
 
     Attributes:
@@ -57,18 +58,20 @@ class TrainedModel:
     params: Any
     step: int
     frozen: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    stands_in: bool = False  # For a damaged checkpoint, which may have been better.
+    is_fallback: bool = False  # For a damaged checkpoint, which may have been better.
 
     @property
     def variables(self) -> dict[str, Any]:
         return {**self.frozen, "params": self.params}
 
     @classmethod
-    def load(cls, source: str | os.PathLike[str], moved: Moved = Moved()) -> "TrainedModel":
+    def load(
+        cls, source: str | os.PathLike[str], moved: MovedFiles = MovedFiles()
+    ) -> "TrainedModel":
         return cls.read(locate_model(source), moved)
 
     @classmethod
-    def read(cls, folder: ModelFolder, moved: Moved = Moved()) -> "TrainedModel":
+    def read(cls, folder: ModelFolder, moved: MovedFiles = MovedFiles()) -> "TrainedModel":
         """An export's weights, or the checkpoint of a run that scored best on validation."""
         settings = moved.apply(folder.read_settings())
         spec = folder.read_spec(settings.model)
@@ -83,11 +86,10 @@ class TrainedModel:
             return cls(settings, spec, model, devices.replicate(params), step, frozen)
 
         from medic_jax.storage.checkpoints import restore_best  # Orbax is slow to import.
-        from medic_jax.storage.state import param_shapes
 
         shapes = param_shapes(model, spec, frozen)
-        step, params, stands_in = restore_best(RunFolder(folder.path).checkpoints, shapes)
-        return cls(settings, spec, model, params, step, frozen, stands_in)
+        step, params, is_fallback = restore_best(RunFolder(folder.path).checkpoints, shapes)
+        return cls(settings, spec, model, params, step, frozen, is_fallback)
 
     def check_features(self, shape: tuple[int, int, int]) -> None:
         if shape != self.spec.feature_shape:

@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
-from medic_jax import files
 from medic_jax.datasets.records import Dataset, Record
+from medic_jax.io import files
 from medic_jax.storage.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)

@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_predict
 
-from medic_jax import files
 from medic_jax.datasets.records import Dataset, Record
 from medic_jax.errors import UserError
 from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.io import files
 from medic_jax.labeling.discovery import Group, find_groups, format_groups, name_groups
 from medic_jax.runtime import hosts
 from medic_jax.storage.run_folder import RunFolder
-from medic_jax.taxonomy import NO_CHANGE, Taxonomy
+from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy
 
 logger = logging.getLogger(__name__)
 

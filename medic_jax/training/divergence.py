@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from medic_jax.errors import UserError
 from medic_jax.storage.saved import Window
-from medic_jax.storage.state import TrainState
+from medic_jax.training.state import TrainState
 
 
 def finite_metrics(window: Sequence[Mapping[str, Any]], step: int) -> Window:

@@ -10,12 +10,13 @@ import jax
 import optax
 
 from medic_jax.config.settings import Settings
-from medic_jax.model_spec import ModelSpec
 from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective, build_model
+from medic_jax.models.parameters import init_params, param_shapes
+from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
-from medic_jax.storage.state import TrainState, init_params, init_state, param_shapes
-from medic_jax.training.ancestor import Ancestor
+from medic_jax.training.initial_model import InitialModel
 from medic_jax.training.optimizer import build_optimizer, only_where
+from medic_jax.training.state import TrainState, init_state
 from medic_jax.training.step import Metrics, train_step
 
 logger = logging.getLogger(__name__)
@@ -29,13 +30,13 @@ class Learner:
     objective: Objective
     optimizer: optax.GradientTransformation
     micro_batches: int
-    ancestor: Ancestor | None
+    ancestor: InitialModel | None
     init_key: jax.Array
     dropout_key: jax.Array
 
     @classmethod
     def build(
-        cls, settings: Settings, spec: ModelSpec, ancestor: Ancestor | None = None
+        cls, settings: Settings, spec: ModelSpec, ancestor: InitialModel | None = None
     ) -> "Learner":
         model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
         frozen = jax.device_put(model.load_frozen(), devices.replicated())

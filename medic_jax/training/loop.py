@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from medic_jax.config.settings import Settings
-from medic_jax.models.captioner import Batch, count_parameters
+from medic_jax.models.captioner import Batch
+from medic_jax.models.parameters import count_parameters
 from medic_jax.runtime import devices, hosts
 from medic_jax.runtime.progress import progress_bar
 from medic_jax.runtime.stopping import Stopped, StopRequest, defer_stop

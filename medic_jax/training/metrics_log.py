@@ -11,8 +11,8 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import RecordWriter
 
-from medic_jax import files
 from medic_jax.errors import UserError
+from medic_jax.io import files
 from medic_jax.runtime import hosts
 
 

@@ -8,7 +8,7 @@ import jax
 import optax
 
 from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective
-from medic_jax.storage.state import TrainState
+from medic_jax.training.state import TrainState
 
 Metrics = dict[str, jax.Array]
 

@@ -9,13 +9,9 @@ import numpy as np
 from flax import traverse_util
 
 from medic_jax.errors import UserError
-from medic_jax.images import ImageSource, load_pixels
-from medic_jax.vision.encoders import EXTRACTORS, ImageEncoder, ResNetEncoder, get_encoder
+from medic_jax.io.images import ImageSource, load_pixels
+from medic_jax.vision.encoders import ImageEncoder, get_encoder
 from medic_jax.vision.weights import fingerprint
-
-# Earlier names, kept for programs that use them.
-DEFAULT_WEIGHTS = {name: encoder.default_weights for name, encoder in EXTRACTORS.items()}
-MEAN, STD = ResNetEncoder.mean, ResNetEncoder.std
 
 
 class Extractor:

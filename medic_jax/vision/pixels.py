@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from medic_jax.images import ImageSource, load_pixels
+from medic_jax.io.images import ImageSource, load_pixels
 
 
 class Pixels:

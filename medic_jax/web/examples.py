@@ -6,7 +6,7 @@ from pathlib import Path
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.manifest import read_manifest
 from medic_jax.datasets.synthetic.pairs import generate
-from medic_jax.images import ImageSource, load_image
+from medic_jax.io.images import ImageSource, load_image
 
 _COUNT = 6
 

@@ -8,9 +8,9 @@ from typing import Any
 import gradio as gr
 
 from medic_jax.api import UNFAMILIAR, Captioner
+from medic_jax.captioning.drawing import draw_result
 from medic_jax.errors import UserError
-from medic_jax.images import load_image
-from medic_jax.pictures import draw_result
+from medic_jax.io.images import load_image
 
 _KEEP_SECONDS = 3600
 

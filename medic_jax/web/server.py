@@ -14,7 +14,7 @@ from fastapi.responses import JSONResponse
 
 from medic_jax.api import Captioner
 from medic_jax.errors import UserError
-from medic_jax.images import load_image
+from medic_jax.io.images import load_image
 from medic_jax.web.page import build_page
 
 # Of Gradio's routes, those that the page uses. Others relay URLs or talk to the Hub.

@@ -11,7 +11,8 @@ from medic_jax.datasets.custom.splits import connect, hold_out, image_identities
 from medic_jax.datasets.custom.type_names import Typing, choose_typing, unify_spellings
 from medic_jax.datasets.manifest import EXAMPLE, Entry, read_manifest
 from medic_jax.errors import UserError, abridge
-from medic_jax.labeling.type_map import id_key, read_free_type_map
+from medic_jax.io.ids import id_key
+from medic_jax.labeling.type_map import read_free_type_map
 
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -4,8 +4,8 @@ from typing import Any
 
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.custom.pairs import read_collection
-from medic_jax.taxonomy import UNTYPED
-from medic_jax.text import split_sentences, split_words
+from medic_jax.text.taxonomy import UNTYPED
+from medic_jax.text.vocabulary import split_sentences, split_words
 
 EPOCHS = 120
 STEPS = (400, 30_000)

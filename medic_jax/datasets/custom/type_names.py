@@ -8,7 +8,7 @@ from typing import NamedTuple
 from medic_jax.config.settings import DataSettings
 from medic_jax.errors import UserError, abridge
 from medic_jax.labeling import rules
-from medic_jax.taxonomy import NO_CHANGE, NO_CHANGE_KEYS, UNTYPED, Taxonomy
+from medic_jax.text.taxonomy import NO_CHANGE, NO_CHANGE_KEYS, UNTYPED, Taxonomy
 
 MAX_TYPES = 64
 MIN_AGREEMENT = 0.9

@@ -10,8 +10,8 @@ import numpy as np
 from medic_jax.datasets.builder import Example, PairBuilder
 from medic_jax.datasets.synthetic.pairs import MAX_PAIRS_PER_SCENE, generate
 from medic_jax.errors import UserError
-from medic_jax.images import encode_png
-from medic_jax.taxonomy import CLEVR
+from medic_jax.io.images import encode_png
+from medic_jax.text.taxonomy import CLEVR
 
 
 class Synthetic(PairBuilder):

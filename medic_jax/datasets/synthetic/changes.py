@@ -19,7 +19,7 @@ from medic_jax.datasets.synthetic.scene import (
     sample_object,
     sample_scene,
 )
-from medic_jax.taxonomy import CLEVR, NO_CHANGE
+from medic_jax.text.taxonomy import CLEVR, NO_CHANGE
 
 # Shares of a silhouette: of an object that a caption may name, and of any object at all.
 CLEARLY_VISIBLE = 0.75

@@ -12,7 +12,7 @@ from medic_jax.datasets.synthetic.changes import Changes, Shot, opposite, revers
 from medic_jax.datasets.synthetic.render import render
 from medic_jax.datasets.synthetic.scene import MAX_OBJECTS
 from medic_jax.errors import UserError, unknown_choice
-from medic_jax.taxonomy import CLEVR, Types
+from medic_jax.text.taxonomy import CLEVR, Types
 
 SPLITS = ("train", "validation", "test")
 MAX_PAIRS_PER_SCENE = 2 * len(CLEVR.names)

@@ -10,7 +10,7 @@ from medic_jax.models.backbones.interface import Decoding
 from medic_jax.models.backbones.word_decoder import WordDecoder
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.layers import Attention, FeedForward, KeyValues, Linear, sinusoids, xavier
-from medic_jax.text import PAD
+from medic_jax.text.vocabulary import PAD
 
 
 def norm(dtype: DTypeLike) -> nn.LayerNorm:

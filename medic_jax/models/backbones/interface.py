@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 from medic_jax.config.settings import ModelSettings
 from medic_jax.models.ops import Losses, caption_loss
 from medic_jax.models.products import Mixture
-from medic_jax.text import Tokenizer, Vocabulary
+from medic_jax.text.vocabulary import Tokenizer, Vocabulary
 
 
 class Encoding(NamedTuple):

@@ -17,7 +17,7 @@ from medic_jax.models.backbones.matching import match
 from medic_jax.models.backbones.shared_decoder import SHARED_DEFAULTS, SharedDecoder
 from medic_jax.models.ops import Losses, info_nce
 from medic_jax.models.products import Mixture
-from medic_jax.text import PAD
+from medic_jax.text.vocabulary import PAD
 
 MAX_LOG_SCALE = math.log(100)
 

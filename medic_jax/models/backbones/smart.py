@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from medic_jax import parts_of_speech
 from medic_jax.config.settings import ModelSettings
 from medic_jax.models.backbones.blocks import Affine, BareAttention, gelu, layer_norm
 from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
@@ -19,7 +18,8 @@ from medic_jax.models.backbones.shared_decoder import SHARED_DEFAULTS, SharedDec
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.ops import Losses, cross_entropy, info_nce, masked_mean
 from medic_jax.models.products import Mixture
-from medic_jax.text import PAD, Vocabulary
+from medic_jax.text import parts_of_speech
+from medic_jax.text.vocabulary import PAD, Vocabulary
 
 CONTRAST_WIDTH = 256
 CONTRAST_TEMPERATURE = 0.5

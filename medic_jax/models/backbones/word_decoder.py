@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from medic_jax.models.backbones.interface import Backbone
 from medic_jax.models.layers import KeyValues
-from medic_jax.text import PAD
+from medic_jax.text.vocabulary import PAD
 
 
 class WordDecoder(Backbone):

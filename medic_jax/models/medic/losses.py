@@ -12,7 +12,7 @@ import numpy as np
 from medic_jax.config.settings import MedicSettings
 from medic_jax.models.medic.routing import OneStageRouting, Routing
 from medic_jax.models.ops import Losses, binary_cross_entropy, cross_entropy, masked_mean, unit
-from medic_jax.taxonomy import Taxonomy
+from medic_jax.text.taxonomy import Taxonomy
 
 
 def truly_changed(labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:

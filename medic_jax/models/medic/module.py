@@ -14,7 +14,7 @@ from medic_jax.models.medic.routers import Routers
 from medic_jax.models.medic.routing import Routing
 from medic_jax.models.ops import Losses
 from medic_jax.models.products import Mixture
-from medic_jax.taxonomy import Taxonomy
+from medic_jax.text.taxonomy import Taxonomy
 
 
 class MedicOutput(NamedTuple):

@@ -9,7 +9,7 @@ from medic_jax.config.settings import MedicSettings
 from medic_jax.models.convolution import Convolver, narrow, wide
 from medic_jax.models.layers import fan_in_uniform, xavier
 from medic_jax.models.medic.routing import OneStageRouting, Routing
-from medic_jax.taxonomy import Taxonomy
+from medic_jax.text.taxonomy import Taxonomy
 
 
 class Convolution(nn.Module):

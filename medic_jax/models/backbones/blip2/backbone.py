@@ -11,14 +11,14 @@ import numpy as np
 from medic_jax.config.settings import ModelSettings
 from medic_jax.errors import UserError
 from medic_jax.models.backbones.blip2.architecture import RANDOM_IMAGE_SIZE, Architecture
-from medic_jax.models.backbones.blip2.layers import Tuning
 from medic_jax.models.backbones.blip2.network import Blip2, frozen_shapes
 from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
 from medic_jax.models.layers import KeyValues
 from medic_jax.models.ops import Losses, cross_entropy
 from medic_jax.models.products import Mixture
+from medic_jax.pretrained.layers import Tuning
 from medic_jax.pretrained.parameters import assemble, random_tensor
-from medic_jax.text import Tokenizer
+from medic_jax.text.vocabulary import Tokenizer
 
 if TYPE_CHECKING:
     from medic_jax.models.backbones.blip2.checkpoint import Checkpoint

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from medic_jax.errors import UserError
-from medic_jax.files import fingerprint, read_json
+from medic_jax.io.files import fingerprint, read_json
 from medic_jax.models.backbones.blip2.architecture import Architecture
 from medic_jax.models.backbones.blip2.tokenizer import BytePairTokenizer
 from medic_jax.pretrained import hub

@@ -1,4 +1,4 @@
-"""The layers of BLIP-2: those that all pretrained networks share, and LoRA's."""
+"""The LoRA layer that adapts BLIP-2's frozen weights."""
 
 import flax.linen as nn
 import jax
@@ -7,30 +7,9 @@ from medic_jax.models.dropout import Dropout
 from medic_jax.models.layers import fan_in_uniform
 from medic_jax.pretrained.layers import (
     Frozen,
-    LayerNorm,
-    Linear,
-    Tuning,
     add,
-    attend,
-    gelu,
     project,
-    repeated,
-    split_heads,
 )
-
-__all__ = [
-    "Frozen",
-    "LayerNorm",
-    "Linear",
-    "LoraLinear",
-    "Tuning",
-    "add",
-    "attend",
-    "gelu",
-    "project",
-    "repeated",
-    "split_heads",
-]
 
 LORA_SCALE = 2.0  # Alpha over the rank.
 

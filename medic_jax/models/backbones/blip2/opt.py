@@ -8,18 +8,18 @@ import jax
 import jax.numpy as jnp
 
 from medic_jax.models.backbones.blip2.architecture import Architecture, Stack
-from medic_jax.models.backbones.blip2.layers import (
+from medic_jax.models.backbones.blip2.layers import LoraLinear
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.layers import KeyValues
+from medic_jax.pretrained.layers import (
     Frozen,
     LayerNorm,
     Linear,
-    LoraLinear,
     add,
     attend,
     repeated,
     split_heads,
 )
-from medic_jax.models.dropout import Dropout
-from medic_jax.models.layers import KeyValues
 
 FIRST_POSITION = 2  # OPT never reads the first two rows of its position table.
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from medic_jax.errors import UserError
-from medic_jax.files import fingerprint, read_json
+from medic_jax.io.files import fingerprint, read_json
 from medic_jax.pretrained.tokenizer import build_tokenizer
-from medic_jax.text import Specials
+from medic_jax.text.vocabulary import Specials
 
 # Without these parts, a tokeniser adds no ids of its own, and reads "</s>" as plain text.
 _PLAIN: dict[str, Any] = {

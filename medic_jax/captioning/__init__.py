@@ -1,0 +1,1 @@
+"""What `Captioner` is made of: its results, their regions, and pictures of them."""

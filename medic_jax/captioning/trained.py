@@ -1,0 +1,77 @@
+"""Captions a batch of pairs with a trained model, and finds where its changes are."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from medic_jax.captioning import regions
+from medic_jax.captioning.familiarity import Familiar
+from medic_jax.captioning.result import Result
+from medic_jax.decoding import inspection
+from medic_jax.decoding.predictions import predict
+from medic_jax.io.images import ImageSource, load_image
+from medic_jax.storage.trained_model import TrainedModel
+from medic_jax.vision import alignment
+
+
+class Loaded(NamedTuple):
+    """A pair that waits for its batch."""
+
+    sources: tuple[ImageSource, ImageSource] | None
+    pixels: Any = None  # [2, H, W, 3], as the extractor takes them.
+    size: tuple[int, int] = (1, 1)  # The after image's own width and height.
+
+
+class TrainedCaptioner:
+    def __init__(self, trained: TrainedModel, familiar: Familiar | None, name: str) -> None:
+        self._trained, self._familiar, self._name = trained, familiar, name
+        self._extractor = trained.load_extractor()
+
+    def load(self, before: ImageSource, after: ImageSource) -> Loaded:
+        old, new = load_image(before), load_image(after)
+        if self._trained.settings.features.align:
+            old = alignment.align(old, new)
+        pixels = np.stack([self._extractor.load(image) for image in (old, new)])
+        return Loaded((before, after), pixels, new.size)
+
+    def __call__(
+        self,
+        pairs: Sequence[Loaded],
+        batch_size: int,
+        beam_size: int,
+        heat_maps: bool,
+        leave_unfamiliar: Callable[[], bool],
+    ) -> list[Result | None]:
+        """The result of each pair, or None for an unfamiliar one if `leave_unfamiliar` says so."""
+        if not pairs:
+            return []
+        # Every batch has one shape, so nothing is compiled twice.
+        padded = [*pairs, *[pairs[-1]] * (batch_size - len(pairs))]
+        features = self._extractor(np.concatenate([pair.pixels for pair in padded]))
+        flags = [None] * batch_size
+        if self._familiar:
+            flags = (self._familiar.novelty(features).reshape(-1, 2).max(1) > 1).tolist()
+        results: list[Result | None] = [None] * len(pairs)
+        leave = any(flags) and leave_unfamiliar()
+        if not (rows := [row for row in range(len(pairs)) if not (leave and flags[row])]):
+            return results
+
+        model, variables, spec = self._trained.model, self._trained.variables, self._trained.spec
+        grids = features[::2], features[1::2]
+        said = list(predict(model, variables, spec, [grids], beam_size))
+        tokens = np.stack([spec.vocabulary.encode(one.caption, spec.max_length) for one in said])
+        seen = jax.device_get(inspection.inspect_batch(model, variables, *grids, tokens))
+        maps = inspection.heat_maps(seen)
+        for row in rows:
+            types = spec.changes_found(said[row].caption, said[row].change_type)
+            results[row] = Result(
+                **vars(said[row]),
+                unfamiliar=flags[row],
+                heat_maps={name: x[row] for name, x in maps.items()} if heat_maps else None,
+                model=self._name,
+                regions=regions.from_maps(seen.image_maps[row], types, pairs[row].size),
+                image_maps=tuple(seen.image_maps[row]) if heat_maps else None,
+            )
+        return results

@@ -1,0 +1,1 @@
+"""Whole runs: completing their settings, training and scoring them, and sweeps of many."""

@@ -1,0 +1,144 @@
+"""Scores a trained run on one split, and writes what came of it into the run's folder."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from medic_jax.datasets.loading import get_builder, load_dataset
+from medic_jax.datasets.records import Dataset
+from medic_jax.errors import UserError
+from medic_jax.evaluation import leak
+from medic_jax.evaluation.baseline import nearest_records
+from medic_jax.evaluation.metrics import WITHOUT_JAVA
+from medic_jax.evaluation.splits import CaptionedSplit, caption_split, copy_captions
+from medic_jax.evaluation.trial import Trial
+from medic_jax.inputs.aligned import align_dataset
+from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.sources import open_stored
+from medic_jax.io import files
+from medic_jax.models.parameters import count_parameters
+from medic_jax.report import ScoredRun
+from medic_jax.runtime import devices, hosts
+from medic_jax.storage.run_folder import RunFolder
+from medic_jax.storage.trained_model import MovedFiles, TrainedModel
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate_run(workdir: Path, trial: Trial, moved: MovedFiles = MovedFiles()) -> ScoredRun:
+    """Scores a run's best checkpoint."""
+    run = RunFolder(workdir)
+    trained = TrainedModel.read(run, moved)
+    if trial.router_noise and trained.model.medic is None:
+        raise UserError(f"{workdir} has no MEDIC, and so no router to add noise to.")
+    if trial.label_leak:
+        leak.check_auditable(trained.settings.model, trained.spec.taxonomy)
+    with run.claim():
+        return assess(run, trained, *_open_data(run, trained, trial.split), trial)
+
+
+def reopen_run(workdir: Path, split: str = "test", moved: MovedFiles = MovedFiles()) -> ScoredRun:
+    """A run with its captions of `split`, which is scored only if it never has been."""
+    run = RunFolder(workdir)
+    trained = TrainedModel.read(run, moved)
+    dataset, features = _open_data(run, trained, split)
+    results = run.read_results(trained.step)
+    if split not in results or run.is_imported():  # Its scores may be of any pairs.
+        with run.claim():
+            return assess(run, trained, dataset, features, Trial(split))
+    captioned = _caption(trained, dataset, features, Trial(split))
+    images = dataset.splits[split].images
+    return ScoredRun(run, trained, captioned, images, features, results, split)
+
+
+def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Dataset, FeatureCache]:
+    """A run's dataset, with the features that scoring `split` takes."""
+    settings = trained.settings
+    devices.warn_if_gpu_is_idle()
+    builder = get_builder(settings.data)
+    if not builder.count(split):
+        raise UserError(f"The {split} split has no pairs. Choose another with --split.")
+    stored = open_stored(builder.sample_feature_file(), settings)
+    if stored and not trained.spec.extractor.get("stored"):
+        raise UserError(
+            f"{builder.settings.source} holds .npy features, but the run was trained on images, "
+            "whose features need not be the same. Give the images with --source."
+        )
+    if stored:
+        trained.check_features(stored.feature_shape)
+    features = FeatureCache(stored or trained.load_extractor())
+    dataset = align_dataset(load_dataset(builder, settings.seed), settings.features)
+    if not dataset.splits[split].records:
+        raise UserError(f"data.leave_out empties the {split} split. Choose another with --split.")
+    run.check_pairs(split, dataset.splits[split])
+    needed = (split, "train") if settings.eval.baseline and hosts.is_first() else (split,)
+    features.require_space(dataset.splits[name].images for name in needed)
+    for name in needed:
+        features.add(dataset.splits[name].images, settings.features.batch_size, name)
+    hosts.meet()
+    return dataset, features
+
+
+def assess(
+    run: RunFolder, trained: TrainedModel, dataset: Dataset, features: FeatureCache, trial: Trial
+) -> ScoredRun:
+    settings, split = trained.settings, dataset.splits[trial.split]
+    if trial.beam_size == settings.eval.beam_size:
+        trial = dataclasses.replace(trial, beam_size=0)
+    name = trial.name
+
+    captioned = _caption(trained, dataset, features, trial)
+    if not hosts.is_first():  # The first host has every caption, and scores them alone.
+        return ScoredRun(run, trained, captioned, split.images, features, {}, name)
+    if not trained.is_fallback:  # The folder keeps the scores of its own best checkpoint.
+        if run.results.exists() and not run.read_results(trained.step):
+            run.clear_scores()
+        files.write_json(run.predictions(name), captioned.to_json())
+        files.write_json(run.references(trial.split), captioned.references_json())
+    scored = captioned.results((*WITHOUT_JAVA, "METEOR") if settings.eval.meteor else WITHOUT_JAVA)
+    scored["skipped"] |= {"SPICE": "Only `medic score --spice_jars=DIR` computes it."}
+    if not settings.eval.meteor:
+        scored["skipped"] |= {"METEOR": "eval.meteor is off."}
+    numbered = run.is_imported() and set(trained.spec.taxonomy.changes).isdisjoint(
+        dataset.taxonomy.names
+    )
+    if numbered or settings.data.discovers_types:
+        scored["router_type_accuracy"] = None  # Its experts do not have the true types' names.
+    if settings.eval.baseline and trial.split != "train":
+        nearest = nearest_records(split.records, dataset.splits["train"].records, features)
+        scored["baseline"] = copy_captions(trained.spec, split.records, nearest).overall()
+    results = {
+        **run.read_results(trained.step),
+        "parameters": count_parameters(trained.params),
+        "vocabulary_size": len(trained.spec.vocabulary),
+        "step": trained.step,
+        name: scored,
+    }
+    if not trained.is_fallback:
+        files.write_json(run.results, results)
+    return ScoredRun(run, trained, captioned, split.images, features, results, name)
+
+
+def _caption(
+    trained: TrainedModel, dataset: Dataset, features: FeatureCache, trial: Trial
+) -> CaptionedSplit:
+    records = dataset.splits[trial.split].records
+    logger.info("Captioning %d pairs with the checkpoint of step %d.", len(records), trained.step)
+
+    def caption(variables: Mapping[str, Any]) -> CaptionedSplit:
+        return caption_split(
+            trained.model.with_router_noise(trial.router_noise),
+            variables,
+            trained.spec,
+            records,
+            features,
+            batch_size=trained.settings.eval.batch_size,
+            beam_size=trial.beam_size or trained.settings.eval.beam_size,
+        )
+
+    if not trial.label_leak:
+        return caption(trained.variables)
+    logger.warning(leak.WARNING)
+    return leak.caption_with_labels(caption, trained.variables)

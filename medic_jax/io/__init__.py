@@ -1,0 +1,1 @@
+"""Reading and writing files: images, captions, CSV, and tables for the terminal."""

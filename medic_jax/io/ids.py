@@ -1,0 +1,20 @@
+"""Matching the id of a pair across files that spell it differently."""
+
+import re
+import unicodedata
+
+_IMAGE_EXTENSION = re.compile(r"(?<=.)\.(?i:png|jpe?g|gif|bmp|tiff?|webp|hei[cf])(?=(?:_n)?\Z)")
+# A spreadsheet or data frame may have turned 7 into 7.0.
+_NUMBER = re.compile(r"(?:CLEVR_default_)?([0-9]+)(?:\.0+)?(_n)?")
+
+
+def id_key(value: str | int) -> str:
+    """What the spellings of one id share: 7, "7", "7.png" and "000007.png" all give "7".
+
+    So does "CLEVR_default_000007.png", the key in CLEVR-Change's caption file. That dataset's
+    mark for a scene's unchanged pair is kept: "000007.png_n" gives "7_n".
+    """
+    key = _IMAGE_EXTENSION.sub("", unicodedata.normalize("NFC", str(value).strip()))
+    if number := _NUMBER.fullmatch(key):
+        return (number[1].lstrip("0") or "0") + (number[2] or "")
+    return key

@@ -1,0 +1,30 @@
+"""A model's trainable parameters: their first values, their shapes and their number."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from medic_jax.models.captioner import Batch, ChangeCaptioner
+from medic_jax.models.spec import ModelSpec
+
+
+def init_params(
+    model: ChangeCaptioner, spec: ModelSpec, frozen: Mapping[str, Any], key: jax.Array
+) -> Any:
+    """Fresh weights. For their shapes alone, `frozen` may be shapes too."""
+    features = jnp.zeros((1, *spec.feature_shape))
+    tokens = jnp.zeros((1, spec.max_length), jnp.int32)
+    batch = Batch(features, features, tokens, jnp.zeros((1, len(spec.taxonomy.names)), bool))
+    _, made = model.apply(frozen, batch, train=False, rngs={"params": key}, mutable="params")
+    return made["params"]
+
+
+def param_shapes(model: ChangeCaptioner, spec: ModelSpec, frozen: Mapping[str, Any]) -> Any:
+    return jax.eval_shape(functools.partial(init_params, model, spec), frozen, jax.random.key(0))
+
+
+def count_parameters(params: Any) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(params))

@@ -1,0 +1,65 @@
+"""What the data decides about a model."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from medic_jax.labeling.rules import get_labeller
+from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy, Types
+from medic_jax.text.vocabulary import Tokenizer
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSpec:
+    """With the settings and the weights, all that it takes to caption a pair.
+
+    Attributes:
+        labeller: The rules that read a type from one of its captions; empty if none can.
+        extractor: The identity of the extractor whose features it was trained on.
+    """
+
+    vocabulary: Tokenizer
+    taxonomy: Taxonomy
+    labeller: str
+    max_length: int
+    feature_shape: tuple[int, int, int]
+    extractor: Mapping[str, Any]
+
+    def type_said(self, caption: str) -> str | None:
+        """The type that a caption states first, if the rules can tell."""
+        return next(iter(self.types_said(caption)), None)
+
+    def types_said(self, caption: str) -> Types:
+        """The types that a caption is judged by: all that it states, or the first of them."""
+        stated = get_labeller(self.labeller)(caption) if self.labeller else ()
+        return stated if self.taxonomy.multi_change else stated[:1]
+
+    def changes_found(self, caption: str, change_type: str | None) -> tuple[str | None, ...]:
+        """The type of each change that a prediction reports; None for one of no known type."""
+        if change_type == NO_CHANGE:
+            return ()
+        said = self.types_said(caption) if self.taxonomy.multi_change else ()
+        return (change_type, *(name for name in said if name not in (change_type, NO_CHANGE)))
+
+    def to_json(self) -> dict[str, Any]:
+        taxonomy = dataclasses.asdict(self.taxonomy)
+        if not self.taxonomy.multi_change:
+            del taxonomy["multi_change"]
+        return {**vars(self), "vocabulary": self.vocabulary.to_json(), "taxonomy": taxonomy}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], vocabulary: Tokenizer) -> "ModelSpec":
+        taxonomy = stored["taxonomy"]
+        return cls(
+            vocabulary=vocabulary,
+            taxonomy=Taxonomy(
+                tuple(taxonomy["changes"]),
+                tuple(taxonomy["asymmetric"]),
+                taxonomy["has_no_change"],
+                taxonomy.get("multi_change", False),
+            ),
+            labeller=stored["labeller"],
+            max_length=stored["max_length"],
+            feature_shape=tuple(stored["feature_shape"]),
+            extractor=stored["extractor"],
+        )

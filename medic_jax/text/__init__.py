@@ -1,0 +1,1 @@
+"""Taxonomies of change types, vocabularies and parts of speech."""

@@ -1,0 +1,177 @@
+"""The run that training starts from: how its model grows, and what of it stays fixed (0.K)."""
+
+import dataclasses
+import hashlib
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+
+from medic_jax.config.checks import flatten
+from medic_jax.config.settings import Settings
+from medic_jax.errors import UserError
+from medic_jax.io.files import fingerprint
+from medic_jax.models.spec import ModelSpec
+from medic_jax.storage.trained_model import MovedFiles, TrainedModel
+from medic_jax.text.taxonomy import UNTYPED, Taxonomy
+from medic_jax.text.vocabulary import Tokenizer, Vocabulary
+
+logger = logging.getLogger(__name__)
+
+Key = tuple[str, ...]
+
+_MAY_DIFFER = (
+    "dropout",
+    "feature_dropout",
+    "dtype",
+    "remat",
+    "blip2.checkpoint",  # Loading compares its digest.
+    "medic.intra_margin",
+    "medic.inter_margin",
+)
+_EXPERTS, _ROUTER = ("medic", "experts"), ("medic", "router")
+_TYPE_LOGITS = (*_ROUTER, "type", "logits")
+
+
+@dataclasses.dataclass(frozen=True)
+class InitialModel:
+    """A trained model, and the `settings` of the run that builds on it."""
+
+    settings: Settings
+    spec: ModelSpec
+    params: Any
+
+    @classmethod
+    def load(cls, settings: Settings) -> "InitialModel":
+        path = Path(settings.train.start_from)
+        moved = settings.model.blip2.checkpoint if settings.model.backbone == "blip2idc" else ""
+        trained = TrainedModel.load(path, MovedFiles(weights=moved))
+        old, new = flatten(trained.settings.model), flatten(settings.model)
+        differences = [
+            f"\n  model.{key} was {old[key]!r}, and is now {value!r}"
+            for key, value in new.items()
+            if value != old[key] and key not in _MAY_DIFFER
+        ]
+        if differences:
+            raise UserError(f"{path} holds another model:{''.join(differences)}\nUse its settings.")
+        model = settings.model
+        if settings.train.freeze != "nothing" and not (model.has_experts and model.routes_by_type):
+            raise UserError(
+                f"{path} has no expert for each type, so none can be added. To train all of it "
+                "further, set train.freeze=nothing."
+            )
+        return cls(settings, trained.spec, jax.device_get(trained.params))
+
+    def digest(self) -> str:
+        leaves = jax.tree.leaves(self.params)
+        return fingerprint([hashlib.sha256(leaf.tobytes()).hexdigest() for leaf in leaves])
+
+    def grow(self, data: ModelSpec) -> ModelSpec:
+        """The spec that `data` asks for, with every type and word that the ancestor knows."""
+        old, name = self.spec, self.settings.train.start_from
+        comparable = not old.extractor.get("stored")  # What made those is unknown.
+        if old.feature_shape != data.feature_shape or (
+            comparable and fingerprint(old.extractor) != fingerprint(data.extractor)
+        ):
+            raise UserError(f"{name} was trained on other features. Use these: {old.extractor}.")
+        if old.taxonomy.multi_change and not data.taxonomy.multi_change:
+            raise UserError(f"{name} names several changes at once. Set data.multi_change=True.")
+        if data.taxonomy.names == UNTYPED.names != old.taxonomy.names:
+            data = self._without_labels(data)
+        taxonomy = _join_types(old.taxonomy, data.taxonomy)
+        added = [kind for kind in taxonomy.names if kind not in old.taxonomy.names]
+        if not added and self.settings.train.freeze != "nothing":
+            raise UserError(
+                f"The data has no type that is new to {name}, which knows "
+                f"{', '.join(old.taxonomy.names)}. To train it further, set train.freeze=nothing."
+            )
+        if absent := [kind for kind in old.taxonomy.names if kind not in data.taxonomy.names]:
+            message = "The data has no pairs of %s, so the router will forget them."
+            if absent[0] == "type_0":
+                message += " Experts get their names from `medic import --types`."
+            logger.warning(message, ", ".join(absent))
+        vocabulary = _join_words(old.vocabulary, data.vocabulary)
+        words = len(vocabulary) - len(old.vocabulary)
+        types = ", ".join(added) or "none"
+        logger.info("Starting from %s. New types: %s. New words: %d.", name, types, words)
+        if self.settings.train.freeze == "old":
+            logger.info(
+                "The decoder is frozen, and may never learn to word a new type. To train it too, "
+                "set train.freeze=old_experts."
+            )
+        return dataclasses.replace(data, taxonomy=taxonomy, vocabulary=vocabulary)
+
+    def _without_labels(self, data: ModelSpec) -> ModelSpec:
+        """For data whose pairs have no types, or all the same one."""
+        train = self.settings.train
+        if train.freeze != "nothing":
+            raise UserError(
+                "A router cannot learn a new type from pairs of one type, or of none. Add typed "
+                f"pairs of those that {train.start_from} knows: "
+                f"{', '.join(self.spec.taxonomy.names)}."
+            )
+        if self.settings.model.use_medic:
+            logger.warning(
+                "%s keeps its MEDIC, but without types its routers are not trained, so do not "
+                "trust their verdicts.",
+                train.start_from,
+            )
+        return dataclasses.replace(data, taxonomy=self.spec.taxonomy)
+
+    def graft(self, fresh: Any, taxonomy: Taxonomy) -> Any:
+        """The `fresh` weights of the grown model, with the ancestor's in their places."""
+        grown = {key: np.array(leaf) for key, leaf in traverse_util.flatten_dict(fresh).items()}
+        for key, old in traverse_util.flatten_dict(self.params).items():
+            grown[key][np.ix_(*self._places(key, old.shape, taxonomy))] = old
+        return traverse_util.unflatten_dict(grown)
+
+    def trainable(self, shapes: Any, taxonomy: Taxonomy) -> Any:
+        """For each of the grown model's `shapes`, a mask that broadcasts to it."""
+        old, freeze = traverse_util.flatten_dict(self.params), self.settings.train.freeze
+
+        def mask(key: tuple[Any, ...], leaf: Any) -> np.ndarray:
+            kept = key[:2] == _EXPERTS if freeze == "old_experts" else key[:2] != _ROUTER
+            if freeze == "nothing" or not kept or key not in old:
+                return np.ones((1,) * leaf.ndim, bool)
+            places = self._places(key, old[key].shape, taxonomy)
+            grew = [len(place) < size for place, size in zip(places, leaf.shape, strict=True)]
+            new = np.ones(np.where(grew, leaf.shape, 1).astype(int), bool)
+            new[np.ix_(*(p if g else [0] for p, g in zip(places, grew, strict=True)))] = False
+            return new
+
+        return traverse_util.path_aware_map(mask, shapes)
+
+    def _places(self, key: Key, shape: Sequence[int], taxonomy: Taxonomy) -> list[Sequence[int]]:
+        """For each axis of an old array, its indices in the grown one. New words come last."""
+        places: list[Sequence[int]] = [range(size) for size in shape]
+        by_type = [taxonomy.names.index(name) for name in self.spec.taxonomy.names]
+        if key[:2] == _EXPERTS and self.settings.model.routes_by_type:
+            places[0] = by_type
+        if key[:4] == _TYPE_LOGITS:
+            places[-1] = by_type[: shape[-1]]
+        return places
+
+
+def _join_types(old: Taxonomy, new: Taxonomy) -> Taxonomy:
+    in_order = new.changes if set(old.changes) <= set(new.changes) else old.changes + new.changes
+    return Taxonomy(
+        changes=tuple(dict.fromkeys(in_order)),
+        asymmetric=tuple(dict.fromkeys(new.asymmetric + old.asymmetric)),
+        has_no_change=old.has_no_change or new.has_no_change,
+        multi_change=new.multi_change,
+    )
+
+
+def _join_words(old: Tokenizer, new: Tokenizer) -> Tokenizer:
+    """Old words keep their ids. A pretrained tokeniser can already spell any word."""
+    if not (isinstance(old, Vocabulary) and isinstance(new, Vocabulary)):
+        return old
+    words = tuple(dict.fromkeys(old.words + new.words))
+    tags = dict(zip(new.words, new.tags, strict=False)) | dict(
+        zip(old.words, old.tags, strict=False)
+    )
+    return Vocabulary(words, tuple(tags.get(word, "") for word in words) if tags else ())

@@ -1,0 +1,101 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from medic_jax.labeling.type_map import read_type_map
+from medic_jax.main import main
+from medic_jax.text.taxonomy import SPOT_THE_DIFF
+
+CAPTIONS = {
+    "007.png": ["the jeep moved", "a kid is gone", "the jeep is missing"],
+    "b": ["nothing differs", "a jeep appeared"],
+    "c": ["ok"],
+}
+COMMAND = ["label", "--captions=captions.json", "--taxonomy=spot_the_diff"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_captions(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("captions.json").write_text(json.dumps(CAPTIONS))
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ([], {"007.png": ["drop"], "b": ["no_change"], "c": []}),
+        (["--multi"], {"007.png": ["move", "drop"], "b": ["add"], "c": []}),
+    ],
+)
+def test_labels_are_printed_and_saved_as_a_type_map(flags, expected, capsys):
+    assert main([*COMMAND, *flags, "--json", "--output=out/types.json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out) == expected
+    assert "1 of 3 pairs have no type" in err
+    saved = read_type_map(Path("out/types.json"), SPOT_THE_DIFF)
+    assert saved == {"7": tuple(expected["007.png"]), "b": tuple(expected["b"])}
+
+
+def test_people_get_each_pair_and_the_counts(capsys):
+    assert main(COMMAND) == 0
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert rows[:3] == [["007.png", "drop"], ["b", "no_change"], ["c", "-"]]
+    assert rows[-4:] == [["drop", "1"], ["move", "0"], ["no_change", "1"], ["unknown", "1"]]
+
+
+def test_accuracy_is_per_true_type_and_counts_no_type_as_wrong(capsys):
+    Path("truth.csv").write_text("id,type\n7,drop\nb,add\nc,drop\nunused,move\n")
+    assert main([*COMMAND, "--truth=truth.csv", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == {
+        "count": 3,
+        "accuracy": pytest.approx(100 / 3),
+        "per_type": {
+            "add": {"count": 1, "accuracy": 0},
+            "drop": {"count": 2, "accuracy": 50},
+            "move": {"count": 0, "accuracy": None},
+            "no_change": {"count": 0, "accuracy": None},
+        },
+    }
+
+
+def test_multiple_labels_must_match_as_a_set(capsys):
+    Path("truth.json").write_text('{"7": ["drop"], "b": ["add"]}')
+    assert main([*COMMAND, "--truth=truth.json", "--multi"]) == 0
+    out, err = capsys.readouterr()
+    assert out.splitlines()[-1].split() == ["all", "2", "50.0"]
+    assert "2 of 3 pairs" in err
+
+
+def test_clevr_changes_captions_are_matched_with_its_type_file(capsys):
+    Path("captions.json").write_text('{"CLEVR_default_008001.png": ["the ball became shiny"]}')
+    Path("truth.json").write_text('{"material": ["008001.png"]}')
+    assert main([*COMMAND, "--taxonomy=clevr", "--truth=truth.json", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["per_type"]["texture"]["accuracy"] == 100
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--taxonomy=spot_diff", "Did you mean 'spot_the_diff'"),
+        ("--captions=absent.csv", "Cannot read absent.csv"),
+        ("--truth=others.json", "names none of the captions' ids"),
+        ("--output=./captions.json", "would overwrite the input"),
+        ("--output=.", "is the folder"),
+    ],
+)
+def test_a_mistake_is_explained(flag, message, capsys):
+    Path("others.json").write_text('{"z": "add"}')
+    assert main([*COMMAND, flag]) == 2
+    assert message in capsys.readouterr().err
+    assert json.loads(Path("captions.json").read_text()) == CAPTIONS
+
+
+def test_the_rules_need_neither_jax_nor_the_client():
+    code = (
+        "import sys; from medic_jax.main import main;"
+        f"assert main({COMMAND}) == 0; assert not {{'jax', 'openai'}} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)

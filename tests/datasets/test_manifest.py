@@ -1,0 +1,274 @@
+"""A user's own pairs: the manifest, the split and the types."""
+
+import csv
+import io
+import json
+from unicodedata import normalize
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from medic_jax.config.flags import load_config
+from medic_jax.config.settings import CustomSettings, DataSettings
+from medic_jax.datasets.custom.pairs import read_collection
+from medic_jax.datasets.custom.splits import connect, hold_out
+from medic_jax.datasets.manifest import read_manifest
+from medic_jax.errors import UserError
+from medic_jax.experiment.resolve import resolve
+from medic_jax.text.taxonomy import CLEVR, SPOT_THE_DIFF
+from tests.support.paths import CONFIGS
+
+CUSTOM = str(CONFIGS / "custom.py")
+KINDS = [
+    ("opened", "the café door, once shut, is open"),
+    ("no_change", "nothing new"),
+    ("add", "a van"),
+]
+ROWS = [
+    {"before": f"before/p{i}.png", "after": f"after/p{i}.png", "caption": caption, "type": kind}
+    for i, (kind, caption) in enumerate(KINDS * 10)
+]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The files hold their own names: nothing here opens an image."""
+    for name in (row[side] for row in ROWS for side in ("before", "after")):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    return tmp_path
+
+
+def table(rows, delimiter=","):
+    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), delimiter=delimiter)
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def collect(folder, rows=ROWS, types="", **custom):
+    (path := folder / "pairs.csv").write_text(table(rows), "utf-8")
+    return read_collection(
+        DataSettings(source=str(path), types=types, custom=CustomSettings(**custom))
+    )
+
+
+def essence(collection):
+    pairs = {id: (p.paths, p.captions, p.types, p.split) for id, p in collection.pairs.items()}
+    return pairs, collection.typing
+
+
+def changed(**edits):
+    return [
+        {**row, **{key: edit(i, row) for key, edit in edits.items()}} for i, row in enumerate(ROWS)
+    ]
+
+
+SHOUTED = [{f" {key.upper()} ": value for key, value in row.items()} for row in ROWS]
+SAVED = {
+    "pairs.tsv": table(ROWS, "\t").encode("utf-16"),
+    "semicolons.csv": table(ROWS, ";").encode("cp1252"),
+    "titled.csv": ("My pairs\n\n" + table(SHOUTED).replace("\r\n", "\r\n,,,\r\n")).encode(
+        "utf-8-sig"
+    ),
+    "windows.csv": table(changed(before=lambda i, _: f".\\Before\\P{i}.PNG")).encode(),
+    "spelled.csv": table(ROWS).replace("no_change", "No Change").replace(",add", ",ADD").encode(),
+    "decomposed.csv": table(ROWS).replace("é", "e\u0301").encode(),
+    "reversed.csv": table(ROWS[::-1]).encode(),
+    "pairs.json": json.dumps(SHOUTED, indent=1).encode("utf-8-sig"),
+    "wrapped.json": json.dumps(
+        {"pairs": changed(caption=lambda _, row: [row["caption"]])}
+    ).encode(),
+    "pairs.jsonl": "\r\n\r\n".join(map(json.dumps, ROWS)).encode(),
+    "lines.json": "\n".join(map(json.dumps, ROWS)).encode(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_files_as_people_save_them_give_the_same_dataset(folder, name):
+    (folder / name).write_bytes(SAVED[name])
+    saved = read_collection(DataSettings(source=str(folder / name)))
+    assert essence(saved) == essence(collect(folder))
+    assert saved.pairs["p0"].captions == ("the café door, once shut, is open",)
+
+
+def test_two_folders_with_matching_names(folder):
+    rows = [
+        {"File Name": f"P{i}", "caption": r["caption"], "type": r["type"]}
+        for i, r in enumerate(ROWS)
+    ]
+    (folder / "captions.csv").write_text(table(rows), "utf-8")
+    pair = read_collection(DataSettings(source=str(folder))).pairs["P2"]
+    assert (pair.paths, pair.types) == (
+        (folder / "before/p2.png", folder / "after/p2.png"),
+        ("add",),
+    )
+    (folder / "captions.csv").unlink()
+    (folder / "captions.json").write_text('{"p1.png": ["a", "b"]}')
+    entry, *uncaptioned = read_manifest(folder, needs_captions=True)
+    assert [other.captions for other in uncaptioned] == [()] * 29
+    assert (entry.paths[1], entry.captions) == (folder / "after/p1.png", ("a", "b"))
+    (folder / "captions.json").unlink()
+    assert len(read_manifest(folder, needs_captions=False)) == 30
+
+
+def test_a_column_of_names_is_no_id_and_row_numbers_are_pointed_out(folder):
+    assert essence(collect(folder, changed(name=lambda *_: "someone"))) == essence(collect(folder))
+    numbered = [{**row, "id": number} for number, row in enumerate(ROWS * 2)]
+    assert "30 ids repeat" in collect(folder, numbered).warnings[0]
+
+
+def test_a_linked_manifest_finds_the_images_beside_the_link(folder, tmp_path_factory):
+    (target := tmp_path_factory.mktemp("store") / "blob").write_text(table(ROWS), "utf-8")
+    (link := folder / "linked.csv").symlink_to(target)
+    assert resolve(load_config(CUSTOM, [f"--config.data.source={link}"])).train.batch_size == 24
+
+
+@given(
+    st.lists(st.text(st.characters(exclude_categories=("C",)), min_size=1), min_size=1, max_size=4)
+)
+def test_any_caption_survives_every_format(tmp_path_factory, captions):
+    rows = [{"before": "a", "after": "b", "caption": f"x{caption}"} for caption in captions]
+    path = tmp_path_factory.mktemp("manifest") / "pairs"
+    lines = "\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
+    for text in (table(rows), table(rows, "\t"), json.dumps(rows), lines):
+        path.write_text(text, "utf-8")
+        read = [entry.captions for entry in read_manifest(path, needs_captions=True)]
+        assert read == [(" ".join(normalize("NFC", row["caption"]).split()),) for row in rows]
+
+
+def test_several_rows_give_several_captions(folder):
+    pairs = collect(folder, [*ROWS, {**ROWS[2], "caption": "a van came"}]).pairs
+    assert len(pairs) == 30
+    assert pairs["p2"].captions == ("a van", "a van came")
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (changed(after=lambda i, row: "" if i == 3 else row["after"]), "row 5 lacks its after"),
+        (
+            changed(id=lambda i, _: min(i, 7)),
+            "row 10 gives the id '7' to other images than .*row 9",
+        ),
+        (changed(split=lambda i, _: "train" if i else ""), "row 2 has no split"),
+        (changed(split=lambda *_: "holdout"), "row 2: the split 'holdout'"),
+        ([{**ROWS[0], "split": s} for s in ("test", "val")], "row 3 puts a pair in the split"),
+        (changed(type=lambda *_: "add; move"), "row 2 has several types"),
+        (changed(caption=lambda *_: "x" * 5001), "row 2: a caption is over 5,000"),
+        (changed(before=lambda *_: "elsewhere.png"), "row 2 lacks .*elsewhere.png.*relative"),
+        ([{"before": "a", "later": "b", "caption": "c"}], "columns before, after, caption"),
+        (ROWS[:2], "too few"),
+        (changed(before=lambda *_: "before/p0.png"), "30 of 30 pairs.*`group` column"),
+    ],
+)
+def test_what_is_ambiguous_is_named_with_its_row(folder, rows, message):
+    with pytest.raises(UserError, match=message):
+        collect(folder, rows)
+
+
+def splits_of(collection):
+    return {id: pair.split for id, pair in collection.pairs.items()}
+
+
+def test_the_split_is_seeded(folder):
+    splits = splits_of(collect(folder))
+    assert [list(splits.values()).count(name) for name in ("train", "validation", "test")] == [
+        24,
+        3,
+        3,
+    ]
+    assert splits != splits_of(collect(folder, seed=1))
+
+
+def test_copies_of_an_image_stay_on_one_side(folder):
+    for i in range(30):
+        (folder / f"before/p{i}.png").write_text(f"scene {i // 3}")
+    collection = collect(folder)
+    sides = {(int(id[1:]) // 3, split) for id, split in splits_of(collection).items()}
+    assert len(sides) == 10
+    assert not collection.warnings
+
+
+def test_a_group_column_decides_the_sides_and_shared_images_are_reported(folder):
+    collection = collect(
+        folder, changed(before=lambda *_: "before/p0.png", group=lambda i, _: i // 5)
+    )
+    assert len({(pair.group, pair.split) for pair in collection.pairs.values()}) == 6
+    assert "p0.png" in collection.warnings[0]
+
+
+def test_a_missing_validation_split_is_taken_from_training(folder):
+    splits = splits_of(collect(folder, changed(split=lambda i, _: "Test" if i < 10 else "train")))
+    assert [id for id in splits if splits[id] == "test"] == [f"p{i}" for i in range(10)]
+    assert list(splits.values()).count("validation") == 2
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 300), st.integers(0, 300)), min_size=30, max_size=60, unique=True
+    ),
+    st.integers(0, 9),
+)
+def test_no_image_is_ever_on_two_sides(images, seed):
+    ties = {str(index): pair for index, pair in enumerate(images)}
+    groups = connect(ties)
+    assert sorted(id for group in groups for id in group) == sorted(ties)
+    if sum(len(group) <= 3 for group in groups) >= 8:
+        splits = hold_out(groups, ("test", "validation"), seed)
+        sides = {(image, splits[id]) for id, pair in ties.items() for image in pair}
+        assert len(sides) == len({image for image, _ in sides})
+        assert set(splits.values()) == {"train", "validation", "test"}
+
+
+def test_the_taxonomy_comes_from_the_types(folder):
+    taxonomy, labeller, _ = collect(folder).typing
+    assert (taxonomy.names, taxonomy.asymmetric, labeller) == (
+        ("add", "opened", "no_change"),
+        ("add",),
+        "",
+    )
+    assert collect(folder, asymmetric="Opened, add").typing.taxonomy.asymmetric == ("add", "opened")
+    assert collect(folder, asymmetric="").typing.taxonomy.asymmetric == ()
+    with pytest.raises(UserError, match="Did you mean 'opened'"):
+        collect(folder, asymmetric="open")
+
+
+def test_types_are_inferred_only_by_rules_that_fit(folder):
+    untyped = changed(type=lambda *_: "")
+    assert "plain backbone" in collect(folder, untyped).typing.note
+    assert collect(folder, untyped, rules="spot_the_diff").typing.taxonomy == SPOT_THE_DIFF
+    with pytest.raises(UserError, match="your pairs have opened"):
+        collect(folder, rules="spot_the_diff")
+    (types := folder / "types.json").write_text('{"p0": ["Shut"], "p1": ["unchanged"]}')
+    taxonomy, labeller, _ = collect(folder, untyped, types=str(types)).typing
+    assert (taxonomy.names, labeller) == (("shut", "no_change"), "")
+    clevr = changed(type=lambda *_: "", caption=lambda *_: "the cube moved")
+    assert collect(folder, clevr).typing[:2] == (CLEVR, "clevr")
+
+
+def test_the_config_is_sized_to_the_data_unless_overridden(folder):
+    def settings(rows, *overrides):
+        collect(folder, rows)
+        return resolve(
+            load_config(CUSTOM, [f"--config.data.source={folder}/pairs.csv", *overrides])
+        )
+
+    sized = settings(ROWS)
+    assert (sized.train.batch_size, sized.train.steps, sized.model.width) == (24, 400, 96)
+    assert (sized.data.max_length, sized.model.use_medic) == (11, True)
+    assert not settings(changed(type=lambda *_: "")).model.use_medic
+    assert settings(ROWS, "--config.train.steps=7").train.steps == 7
+    with pytest.raises(UserError, match=r"data\.source=pairs\.csv"):
+        resolve(load_config(CUSTOM))
+
+
+def test_several_changes_bring_their_further_types_and_full_stops(folder):
+    rows = [{**row, "caption": "a van. a dent. a door"} for row in ROWS]
+    (folder / "pairs.csv").write_text(table(rows), encoding="utf-8")
+    (folder / "types.json").write_text('{"p0": ["add", "dent"]}')
+    flags = {"source": folder / "pairs.csv", "types": folder / "types.json", "multi_change": True}
+    data = resolve(load_config(CUSTOM, [f"--config.data.{k}={v}" for k, v in flags.items()])).data
+    assert data.max_length == 10
+    assert "dent" in read_collection(data).typing.taxonomy.names

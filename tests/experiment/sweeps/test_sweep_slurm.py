@@ -1,0 +1,104 @@
+"""`sweep --slurm`, with stand-ins for training and for Slurm."""
+
+import contextlib
+import io
+import os
+import shlex
+import signal
+import stat
+
+import pytest
+from submitit.core.submission import process_job
+
+from medic_jax.errors import UserError
+from medic_jax.experiment.sweeps import execution
+from medic_jax.main import main
+from tests.experiment.sweeps.stand_in import SMOKE, means
+
+
+class Cluster:
+    """Slurm's programs as scripts. Its tasks run in this process, while the sweep waits."""
+
+    def __init__(self, folder, logs, monkeypatch):
+        self.folder, self.logs, self.monkeypatch = folder, logs, monkeypatch
+        folder.mkdir()
+        self.program("sbatch", 'n=$((101 + $(ls | grep -c job))); cp "$1" job$n; echo "job $n"')
+        self.program("sacct", "echo 'JobID|State'; echo '101_[0-9]|PENDING'")
+        self.program("scontrol", 'echo "$@" >> controls')
+        self.program("srun", "exit 1")
+        monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+        monkeypatch.setattr("submitit.SlurmJob.wait", lambda job: self.work(job))
+
+    def program(self, name, body):
+        path = self.folder / name
+        path.write_text(f"#!/bin/sh\ncd {shlex.quote(str(self.folder))}\n{body}\n")
+        path.chmod(stat.S_IRWXU)
+
+    def scripts(self):
+        return [path.read_text() for path in sorted(self.folder.glob("job*"))]
+
+    def work(self, job):
+        signals = {s: signal.getsignal(s) for s in (signal.SIGTERM, signal.SIGCONT, signal.SIGUSR2)}
+        with self.monkeypatch.context() as patch:
+            patch.setenv("SUBMITIT_EXECUTOR", "slurm")
+            patch.setenv("SUBMITIT_FOLDER", str(self.logs))
+            patch.setenv("SLURM_JOB_ID", job.job_id)
+            for _attempt in range(2):
+                if not job.paths.result_pickle.exists():
+                    with (
+                        contextlib.suppress(UserError, SystemExit),
+                        contextlib.redirect_stdout(io.StringIO()),
+                    ):
+                        process_job(self.logs)
+        for number, handler in signals.items():
+            signal.signal(number, handler)
+
+
+@pytest.fixture
+def cluster(tmp_path, workdir, monkeypatch):
+    return Cluster(tmp_path / "bin", workdir / "slurm", monkeypatch)
+
+
+def test_slurm_gets_one_array_for_each_wave(trainer, sweep, cluster):
+    trainer.faults["dirl+medic,data.leave_out=add/seed0"] = UserError("Training diverged.")
+    flags = ["--slurm", "--slurm_minutes=90", "--slurm_parallel=3", "--sbatch=mem=1G"]
+    outcome = sweep("s14", "--seeds=0,1", *flags, "--sbatch=comment=a; b", status=1)
+    first, second = cluster.scripts()
+    options = ["array=0-7%3", "time=90", "mem=1G", "gpus-per-node=1", "requeue", "comment='a; b'"]
+    assert {f"#SBATCH --{option}" for option in options} < set(first.splitlines())
+    assert "#SBATCH --array=0-2%3" in second
+    assert "Slurm job 101_6 failed" in next(iter(outcome["failed"].values()))
+    rows = outcome["results"][0]["comparison"]["rows"]
+    assert [len(row["runs"]) for row in rows] == [2, 2, 2, 2, 1, 1]
+
+
+def test_a_preempted_task_is_queued_again(trainer, sweep, cluster, monkeypatch):
+    def train(settings, workdir):
+        if settings.model.use_medic and not (cluster.folder / "controls").exists():
+            signal.raise_signal(signal.SIGUSR2)
+        trainer.train(settings, workdir)
+
+    monkeypatch.setattr(execution, "run_experiment", train)
+    assert means(sweep("s16", "--slurm")) == {"DIRL": 20, "DIRL + MEDIC": 40}
+    assert (cluster.folder / "controls").read_text() == "requeue 101_1\n"
+
+
+def test_a_later_sweep_waits_for_the_jobs_of_an_earlier_one(trainer, sweep, cluster, workdir):
+    def interrupt(job):
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cluster, "work", interrupt)
+        argv = ["sweep", "s16", f"--config={SMOKE}", f"--workdir={workdir}", "--seeds=0"]
+        assert main([*argv, "--slurm"]) == 130
+    assert len(means(sweep("0m", "--slurm"))) == 6
+    assert len(means(sweep("s16", "--slurm"))) == 2
+    assert trainer.trained == ["dirl+medic/seed0", "dirl/seed0"]
+    assert len(cluster.scripts()) == 2  # The second makes the noisy tests.
+
+
+def test_slurms_refusal_and_absence_are_explained(trainer, sweep, cluster, monkeypatch):
+    cluster.program("sbatch", "echo 'invalid partition' >&2; exit 1")
+    assert "invalid partition" in sweep("s16", "--slurm", status=2)
+    monkeypatch.setenv("PATH", "")
+    assert "login node" in sweep("s16", "--slurm", status=2)

@@ -1,0 +1,225 @@
+"""The `photos` model, with its pretrained networks, on pairs that the tests make."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import skimage.data
+from PIL import Image, ImageDraw, ImageFont
+
+from benchmarks.photos.generated import cut_out
+from medic_jax import Captioner, UserError
+from medic_jax.main import main
+from medic_jax.photos import networks
+from medic_jax.text.taxonomy import PHOTOS
+from tests.support.manual import ROOT
+from tests.support.stored_models import EXPORT
+
+SHAPES = [ROOT / "docs/images" / name for name in ("before.png", "after.png")]
+LAUNCH = [ROOT / "docs/images" / name for name in ("monday.jpg", "tuesday.jpg")]
+SIZE = 480, 320
+
+
+@pytest.fixture(scope="module")
+def default(resnet18, photo_networks):
+    return Captioner.load()
+
+
+@pytest.fixture(scope="module")
+def describe(default):
+    """Captions a pair, and checks that the record agrees with itself."""
+
+    def checked(before, after, **options):
+        result = default(before, after, **options)
+        shares = result.type_probabilities
+        assert (result.model, result.unfamiliar, tuple(shares)) == ("photos", False, PHOTOS.names)
+        assert sum(shares.values()) == pytest.approx(1)
+        assert result.change_type == max(shares, key=shares.get)
+        assert result.changed == (result.change_probability > 0.5) == bool(result.regions)
+        assert result.changed == (result.caption != "nothing has changed")
+        assert result.change_type == (result.regions[0].type if result.changed else "no_change")
+        json.dumps(result.to_json(), allow_nan=False)
+        return result
+
+    return checked
+
+
+def lawn(*objects):
+    """Grass with objects, each given by its name, its left and top, and its width."""
+    grass = skimage.data.grass()[: SIZE[1], : SIZE[0], None] * [[[0.35, 0.6, 0.25]]] + 30
+    scene = Image.fromarray(grass.astype(np.uint8))
+    for name, left, top, width in objects:
+        sticker = Image.fromarray((255 * cut_out(name)).astype(np.uint8))
+        sticker.thumbnail((width, 1000))
+        scene.paste(sticker, (left, top), sticker)
+    return np.asarray(scene)
+
+
+def as_jpeg(pixels, quality):
+    file = io.BytesIO()
+    Image.fromarray(np.asarray(pixels)).save(file, "JPEG", quality=quality)
+    return file.getvalue()
+
+
+def hand_held(pixels):
+    pose = np.array([[1.03, 0.03, -14], [-0.02, 1.02, 3], [4e-5, -3e-5, 1]])
+    moved = cv2.warpPerspective(pixels, pose, pixels.shape[1::-1], borderMode=cv2.BORDER_REFLECT)
+    return as_jpeg((moved * [[[0.8, 0.75, 0.68]]]).astype(np.uint8), 60)
+
+
+def screen(total):
+    image, font = Image.new("RGB", (1920, 1080), "white"), ImageFont.load_default(16)
+    pen = ImageDraw.Draw(image)
+    pen.rectangle((0, 0, 1920, 60), "#23395d")
+    for row, column in np.ndindex(28, 4):
+        text = f"Invoice {1000 + 37 * row + column}: {row * column % 97} items"
+        pen.text((60 + 380 * column, 100 + 32 * row), text, "#205090" if row % 5 else "#222", font)
+    pen.text((1700, 900), f"Total {total}", "#222", font)
+    return image
+
+
+def holds(region, x, y):
+    left, top, right, bottom = region.box
+    return left <= x <= right and top <= y <= bottom
+
+
+CAT, CUP = ("cat", 340, 10, 120), ("cup", 20, 200, 110)
+
+
+def test_an_object_appears_or_disappears_under_a_moving_camera(describe):
+    added = describe(hand_held(lawn(CUP)), lawn(CUP, CAT))
+    assert added.caption.endswith("cat has appeared at the top right")
+    (region,) = added.regions
+    assert (region.type, region.object) == ("add", "cat")
+    assert region.box == pytest.approx((340, 10, 460, 118), abs=10)
+    dropped = describe(hand_held(lawn(CUP, CAT)), lawn(CUP))
+    assert dropped.caption.endswith("cat has disappeared from the top right")
+    assert dropped.regions[0].box == pytest.approx(region.box, abs=10)
+
+
+def test_a_move_is_one_change_whose_box_is_where_it_ended(describe):
+    result = describe(lawn(CAT), lawn(("cat", 30, 200, 120)))
+    assert result.caption.endswith("cat has moved from the top right to the bottom left")
+    assert [holds(region, 90, 250) for region in result.regions] == [True]
+
+
+def test_a_replacement_names_both_objects(describe):
+    result = describe(lawn(CAT), lawn(("cup", 340, 10, 120)))
+    assert result.change_type == "replace"
+    assert "cat at the top right has been replaced by" in result.caption
+
+
+def test_a_new_colour_is_named(describe):
+    before = lawn(CAT, CUP)
+    after = before.copy()
+    cup = after[200:305, 20:130]
+    is_red = cup[..., 0] > 1.5 * cup[..., 1]
+    cup[is_red] = cup[is_red][:, ::-1]
+    result = describe(before, after)
+    assert result.change_type == "color"
+    assert result.caption.endswith("to blue")
+
+
+def test_several_changes_come_largest_first(describe):
+    result = describe(lawn(("cup", 20, 220, 80)), lawn(CAT))
+    assert [region.type for region in result.regions] == ["add", "drop"]
+    assert result.caption.index("appeared at the top") < result.caption.index("disappeared from")
+
+
+def test_viewpoint_exposure_a_shadow_and_jpeg_are_no_change(describe):
+    photo = cv2.resize(skimage.data.coffee(), SIZE, interpolation=cv2.INTER_AREA)
+    shadow = cv2.fillPoly(np.ones(SIZE[::-1]), [np.array([(0, 40), (300, 320), (90, 320)])], 0.55)
+    shaded = (photo * cv2.GaussianBlur(shadow, (0, 0), 3)[..., None]).astype(np.uint8)
+    assert not describe(hand_held(shaded), photo).changed
+    assert not describe(photo, shaded).changed
+    assert not describe((photo * 1.7).clip(0, 255).astype(np.uint8), photo).changed
+    assert not describe(*skimage.data.stereo_motorcycle()[:2]).changed
+
+
+@pytest.mark.parametrize(
+    "save", [np.asarray, lambda image: as_jpeg(image, 70)], ids=["PNG", "JPEG"]
+)
+def test_one_digit_of_a_screen_is_a_change(describe, save):
+    result = describe(screen(1234), save(screen(1284)))
+    (region,) = result.regions
+    assert holds(region, 1762, 910)
+    assert region.box[2] - region.box[0] < 20
+    assert result.caption.endswith("at the bottom right has changed")
+
+
+def test_a_compressed_screen_is_no_change(describe):
+    assert not describe(screen(1234), as_jpeg(screen(1234), 40)).changed
+
+
+def test_two_scenes_are_reported_as_that(describe):
+    result = describe(skimage.data.chelsea(), LAUNCH[1])
+    assert result.caption == "the pictures show two different scenes"
+    assert result.regions[0].box == (0, 0, 640, 427)
+
+
+def test_a_lone_object_on_a_blank_page_is_not_taken_for_the_camera(describe):
+    page = cv2.circle(np.full((320, 480, 3), 255, np.uint8), (70, 160), 40, (220, 20, 20), -1)
+    assert describe(page, np.roll(page, 300, axis=1)).change_type == "move"
+
+
+def test_images_of_one_pixel_and_of_two_sizes(describe):
+    black = np.zeros((2, 3, 3), np.uint8)
+    assert not describe(black[:1, :1], black).changed
+    large = cv2.resize(lawn(CAT), None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
+    assert describe(lawn(), large).regions[0].box == pytest.approx((1360, 40, 1840, 472), abs=40)
+
+
+def test_each_image_gets_its_own_map(describe):
+    shifted = np.roll(lawn(CUP, ("cat", 200, 60, 120)), 80, axis=1)
+    result = describe(shifted, lawn(CUP), beam_size=3, heat_maps=True)
+    assert list(result.heat_maps) == ["router", "decoder"]
+    grids = [*result.image_maps, result.heat_maps["decoder"]]
+    columns = [
+        np.average(np.arange(x.shape[1]) + 0.5, weights=x.sum(0)) / x.shape[1] for x in grids
+    ]
+    assert np.multiply(columns, SIZE[0]) == pytest.approx([340, 260, 260], abs=20)
+
+
+def test_the_default_chooses_for_each_pair(default):
+    pairs = [SHAPES, LAUNCH, (SHAPES[0], "absent.png"), SHAPES]
+    first, second, absent, last = default.attempt(pairs, batch_size=4)
+    assert [x.model for x in (first, second, last)] == ["shapes", "photos", "shapes"]
+    assert isinstance(absent, UserError)
+    assert first.caption == Captioner.load("shapes")(*SHAPES).caption
+    assert default.settings.data.name == "synthetic"
+    assert "replace" not in default.taxonomy.names
+
+
+def test_ones_own_nouns_and_the_tables_columns(photo_networks, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").mkdir()  # A folder of pictures does not hide the model of that name.
+    Path("nouns.txt").write_text("Object\nLaunch vehicle\nsubmarine\n")
+    flags = ["--model=photos", "--objects=nouns.txt", "--format=csv"]
+    assert main(["caption", *map(str, LAUNCH), *flags]) == 0
+    (row,) = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    assert "launch vehicle has appeared" in row["caption"]
+    assert json.loads(row["regions"])[0]["object"] == "launch vehicle"
+    assert (row["model"], list(row)[-1]) == ("photos", "probability_replace")
+    assert (
+        Captioner.load("photos", objects="nouns.txt")(lawn(), lawn(CAT)).regions[0].object is None
+    )
+    with pytest.raises(UserError, match="Only the model photos"):
+        Captioner.load(EXPORT, objects="nouns.txt")
+
+
+def test_without_its_weights_only_photos_itself_fails(resnet18, monkeypatch, capsys):
+    def refuse(name, remedy):
+        raise UserError(f"Cannot download {name}. {remedy}")
+
+    monkeypatch.setattr(networks, "open_weights", lambda name: refuse(name, networks.REMEDY))
+    assert main(["caption", *map(str, LAUNCH), "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert [json.loads(out)[key] for key in ("model", "unfamiliar")] == ["shapes", True]
+    assert "Connect to the Hub" in err
+    assert "Do not trust the caption" in err
+    assert main(["caption", *map(str, LAUNCH), "--model=photos"]) == 2
+    assert main(["export", "--model=photos", "--output=unwritten"]) == 2

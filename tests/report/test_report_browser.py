@@ -1,0 +1,141 @@
+"""The pages in headless Chromium."""
+
+import dataclasses
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from medic_jax.report import write_comparison, write_report
+from tests.support.scored_runs import log_training, scored_run, with_pairs
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+MARKUP = (
+    "</script></title><!-- \"'><img class=injected src=absent.png onerror=alert(1)> &amp; {{ 7 }}"
+)
+FILE_NAME = f"{MARKUP}{'long' * 40}.png"
+FOLDER = "<b class=injected>run"
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
+
+
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    """A report, and a comparison with a model that has only the first 12 captions in common."""
+    folder = tmp_path_factory.mktemp("pages")
+    runs = [scored_run(folder / FOLDER), scored_run(folder / "plain", use_medic=False)]
+    records = list(runs[0].captioned.records)
+    records[4] = dataclasses.replace(records[4], id=FILE_NAME, captions=(MARKUP,))
+    ours, theirs = (list(run.captioned.predictions) for run in runs)
+    ours[4] = dataclasses.replace(ours[4], caption=MARKUP)
+    theirs[12:] = [dataclasses.replace(prediction, caption="") for prediction in theirs[12:]]
+    medic, plain = with_pairs(runs[0], records, ours), with_pairs(runs[1], records, theirs)
+    log_training(medic)
+    return {
+        "report": write_report(medic),
+        "comparison": write_comparison(folder / "comparison.html", plain, medic),
+    }
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"]
+        )
+
+
+@pytest.fixture
+def visit(browser, pages):
+    """Opens a page. Any console message, error, dialog or further request fails the test."""
+    page, problems = browser.new_page(), []
+    allowed = ("data:", *(path.as_uri() for path in pages.values()))
+    for event in ("console", "pageerror"):
+        page.on(event, lambda problem: problems.append(problem))
+    page.on("dialog", lambda dialog: (problems.append(dialog), dialog.dismiss()))
+    page.on("request", lambda sent: sent.url.startswith(allowed) or problems.append(sent.url))
+
+    def open_page(name, width=1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(pages[name].as_uri())
+        return page
+
+    yield open_page
+    page.close()
+    assert problems == []
+
+
+def shown(page):
+    return set(page.locator("article .id").all_text_contents())
+
+
+@pytest.mark.parametrize("name", ["report", "comparison"])
+def test_markup_stays_text_and_a_phone_does_not_scroll_sideways(visit, name):
+    page = visit(name, width=360)
+    page.get_by_label("Search").fill("onerror")
+    assert shown(page) == {FILE_NAME}
+    assert page.locator(".caption").last.text_content() == MARKUP
+    assert page.locator(".references li").text_content() == MARKUP
+    assert FOLDER in page.locator("h1").text_content()
+    assert FOLDER in page.title()
+    assert page.locator(".injected").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_the_filters(visit):
+    page = visit("report")
+    expect(page.get_by_role("status")).to_have_text("24 of 24 pairs")
+    page.locator("[name=type]").select_option("color")
+    assert shown(page) == {"pair-0", "pair-6", "pair-12", "pair-18"}
+    page.locator("[name=caption]").select_option("wrong")
+    assert shown(page) == {"pair-0", "pair-12"}
+    page.locator("[name=router]").select_option("right")
+    assert shown(page) == set()
+
+    cell = page.locator("[data-router=wrong][data-caption=right]")
+    assert cell.locator("b").text_content() == "6"
+    cell.click()
+    assert shown(page) == {f"pair-{row}" for row in (3, 6, 9, 15, 18, 21)}
+
+
+def test_worst_first_and_show_more(visit):
+    page = visit("report")
+    page.get_by_label("Order").select_option("worst")
+    for _ in range(2):
+        page.get_by_role("button", name="Show more").click()
+    expect(page.get_by_role("button", name="Show more")).to_be_hidden()
+    marks = [text[0] for text in page.locator(".badge", has_text="states").all_text_contents()]
+    badges = page.locator(".badge", has_text="CIDEr").all_text_contents()
+    ciders = [float(text.split()[1]) for text in badges]
+    assert marks == ["✗"] * 6 + ["✓"] * 18
+    assert ciders == sorted(ciders[:6]) + sorted(ciders[6:])
+
+
+def test_the_routers_bars(visit):
+    page = visit("report")
+    page.get_by_label("Search").fill("pair-15")  # A drop that was routed to move.
+    bars = page.locator(".bars li").all_text_contents()
+    assert bars == ["color5%", "texture5%", "add5%", "drop5%", "move75%", "no change5%"]
+    assert page.locator(".bars .true").text_content() == "drop5%"
+    expect(page.get_by_text("✗ chose move")).to_be_visible()
+
+
+def test_images_keep_their_shape_and_heat_maps_cover_them(visit):
+    card = visit("report").locator("article").first
+    expect(card.get_by_alt_text("Before")).to_have_js_property("naturalWidth", 20)
+    image = card.locator(".heat img").first.bounding_box()
+    assert image["width"] / image["height"] == pytest.approx(20 / 12, rel=0.01)
+    assert card.locator("canvas").first.bounding_box() == pytest.approx(image, abs=1)
+    pixels = card.locator("canvas").last.evaluate(
+        "map => [...map.getContext('2d').getImageData(0, 0, 3, 2).data]"
+    )
+    assert min(pixels[3::4]) == 0 < max(pixels[3::4])  # The opacities.
+
+
+def test_a_comparison_has_two_captions_and_two_tsnes(visit):
+    page = visit("comparison")
+    assert [plot.locator("circle").count() for plot in page.locator(".tsne").all()] == [24, 24]
+    page.locator("[name=caption]").select_option(label=f"only {FOLDER} right")
+    expect(page.get_by_role("status")).to_have_text("9 of 24 pairs")
+    page.get_by_label("Search").fill("pair-22")
+    assert page.locator(".caption").all_text_contents() == ["(empty)", "the small cube moved"]

@@ -1,0 +1,109 @@
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from medic_jax.config.settings import LossSettings, OptimizerSettings
+from medic_jax.models.captioner import Objective
+from medic_jax.runtime import devices
+from medic_jax.storage.checkpoints import Checkpoints
+from medic_jax.training.optimizer import build_optimizer, build_schedule
+from medic_jax.training.state import TrainState
+from medic_jax.training.step import train_step
+from tests.support import tiny
+from tests.support.paths import ROOT
+
+RELEASE = OptimizerSettings(learning_rate=2e-4, schedule="polynomial", weight_decay=0.0)
+
+
+def test_the_releases_schedule():
+    schedule = build_schedule(RELEASE, steps=1000)
+    for step in (0, 1, 500, 999, 1000):
+        assert schedule(step) == pytest.approx(2e-4 * (1 - step / 1000) ** 0.9, rel=1e-3)
+
+
+def test_warm_up():
+    settings = dataclasses.replace(RELEASE, schedule="constant", learning_rate=4.0, warmup_steps=3)
+    assert [build_schedule(settings, 100)(step) for step in range(5)] == [1, 2, 3, 4, 4]
+
+
+def first_update(gradient, **changes):
+    optimizer = build_optimizer(dataclasses.replace(RELEASE, learning_rate=1.0, **changes), 10)
+    params = {"kernel": jnp.ones((1, 1)), "bias": jnp.ones(1)}
+    gradients = jax.tree.map(lambda x: gradient * x, params)
+    updates, _ = optimizer.update(gradients, optimizer.init(params), params)
+    return updates["kernel"].item(), updates["bias"].item()
+
+
+@pytest.mark.parametrize("method", ["adam", "muon"])
+def test_weight_decay_spares_biases(method):
+    assert first_update(0.0, method=method) == (0, 0)
+    assert first_update(0.0, method=method, weight_decay=0.25) == (-0.25, 0)
+
+
+def test_muon_evens_out_a_gradients_directions_and_resumes(tmp_path):
+    optimizer = build_optimizer(dataclasses.replace(RELEASE, method="muon", learning_rate=1.0), 10)
+    rng, update = np.random.default_rng(0), jax.jit(optimizer.update)
+    kernel = rng.normal(size=(40, 4)) @ np.diag([1, 3, 10, 30]) @ rng.normal(size=(4, 4))
+    params = {"kernel": jnp.float32(kernel), "bias": jnp.ones(4)}
+    updates, moments = update(params, optimizer.init(params), params)
+    spreads = np.linalg.svdvals(updates["kernel"])
+    assert spreads[0] < 2 * spreads[-1]
+    assert updates["kernel"].std() == pytest.approx(0.2, rel=0.3)
+
+    state = TrainState(np.int32(1), params, moments)
+    with Checkpoints(tmp_path) as checkpoints:
+        checkpoints.save(state, 0.0)
+    with Checkpoints(tmp_path) as checkpoints:
+        restored = checkpoints.restore_state(checkpoints.recover(state), state)
+    resumed, straight = (update(params, s.optimizer, params) for s in (restored, state))
+    jax.tree.map(np.testing.assert_array_equal, resumed, straight)
+
+
+def test_clipping_comes_before_adam():
+    assert first_update(5.0) == pytest.approx((-1, -1), rel=1e-4)
+    # Clipped to Adam's epsilon, a gradient makes half a step.
+    assert first_update(5.0, clip_norm=1e-8 * 2**0.5) == pytest.approx((-0.5, -0.5), rel=1e-4)
+
+
+def losses_of_a_few_steps():
+    """On however many devices this process has."""
+    model = tiny.model(dropout=0.1, decoder_layers=1)
+    optimizer = build_optimizer(dataclasses.replace(RELEASE, learning_rate=1e-2), 100)
+    params = tiny.params(model)
+    state = TrainState(np.int32(0), params, optimizer.init(params))
+    state = jax.device_put(state, devices.replicated())
+    batch = jax.device_put(tiny.batch([0, 1, 2, 3, 4, 5, 5, -1]), devices.by_batch())
+    assert len(batch.before.addressable_shards[0].data) == 8 // jax.device_count()
+    objective, history = Objective.build("dirl", LossSettings()), []
+    for _ in range(5):
+        old = state
+        state, metrics = train_step(
+            old, {}, batch, jax.random.key(0), model=model, objective=objective, optimizer=optimizer
+        )
+        assert all(leaf.is_deleted() for leaf in jax.tree.leaves(old.params))
+        history.append({name: float(value) for name, value in metrics.items()})
+    return history
+
+
+def test_steps_donate_their_state_learn_and_agree_on_four_devices():
+    environment = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+    with subprocess.Popen(
+        [sys.executable, "-m", __name__], cwd=ROOT, env=environment, stdout=subprocess.PIPE
+    ) as child:
+        alone = losses_of_a_few_steps()
+        count, sharded = json.loads(child.communicate()[0])
+    assert count == 4
+    assert alone[-1]["loss"] < alone[0]["loss"]
+    for ours, theirs in zip(alone, sharded, strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-3, abs=1e-5)
+
+
+if __name__ == "__main__":
+    print(json.dumps([jax.device_count(), losses_of_a_few_steps()]))
