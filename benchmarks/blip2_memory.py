@@ -18,12 +18,13 @@ import numpy as np
 
 from medic_jax.config.checks import freeze
 from medic_jax.models.backbones.blip2 import Blip2Idc
-from medic_jax.models.captioner import Batch, Objective, build_model
+from medic_jax.models.captioner import Batch, build_model
 from medic_jax.models.parameters import count_parameters, param_shapes
 from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
 from medic_jax.text.taxonomy import CLEVR
 from medic_jax.text.vocabulary import Vocabulary
+from medic_jax.training.objective import Objective
 from medic_jax.training.optimizer import build_optimizer
 from medic_jax.training.state import init_state
 from medic_jax.training.step import train_step

@@ -16,12 +16,13 @@ from benchmarks.speed.worker import Side
 from benchmarks.speed.workload import Inputs, Size
 from medic_jax.config.settings import LossSettings, MedicSettings, ModelSettings, OptimizerSettings
 from medic_jax.decoding.generate import generate
-from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective, build_model
+from medic_jax.models.captioner import Batch, ChangeCaptioner, build_model
 from medic_jax.models.parameters import param_shapes
 from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime.allocator import keep_freed_memory
 from medic_jax.text.taxonomy import CLEVR
 from medic_jax.text.vocabulary import Vocabulary
+from medic_jax.training.objective import Objective
 from medic_jax.training.optimizer import build_optimizer
 from medic_jax.training.state import init_state
 from medic_jax.training.step import train_step

@@ -8,13 +8,14 @@ import importlib
 import importlib.abc
 import importlib.machinery
 import importlib.util
+import operator
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-from medic_jax.compat.names import ATTRIBUTES, KEYWORDS, MODULES, NAMES
+from medic_jax.compat.names import ADAPTERS, ATTRIBUTES, KEYWORDS, MODULES, NAMES
 
 _ROOT = "medic_jax."
 
@@ -31,7 +32,7 @@ class _Finder(importlib.abc.MetaPathFinder):
                 moved_to = _ROOT + new + name.removeprefix(old)
                 if importlib.util.find_spec(moved_to):
                     return importlib.machinery.ModuleSpec(fullname, _Alias(moved_to))
-        if name not in NAMES | ATTRIBUTES | KEYWORDS:
+        if name not in {*NAMES, *ATTRIBUTES, *KEYWORDS, *ADAPTERS}:
             return None
         spec = importlib.machinery.PathFinder.find_spec(fullname, path)
         if spec is None or spec.origin is None:  # Only its old names are left.
@@ -62,12 +63,10 @@ class _OldNames(importlib.machinery.SourceFileLoader):
             super().exec_module(module)
         name = self.name.removeprefix(_ROOT)
         vars(module)["__getattr__"] = functools.partial(_forward, name)
-        for path, new in ATTRIBUTES.get(name, {}).items():
-            owner, old = path.split(".")
-            setattr(getattr(module, owner), old, _attribute(getattr(module, owner), new))
-        for path, renamed in KEYWORDS.get(name, {}).items():
-            owner, method = path.split(".")
-            _rename_keywords(getattr(module, owner), method, renamed)
+        for table, patch in ((ATTRIBUTES, _alias), (KEYWORDS, _rename), (ADAPTERS, _adapt)):
+            for path, target in table.get(name, {}).items():
+                owner, _, attribute = path.rpartition(".")
+                patch(getattr(module, owner) if owner else module, attribute, target)
 
 
 def _forward(module: str, name: str) -> Any:
@@ -76,23 +75,29 @@ def _forward(module: str, name: str) -> Any:
     return pkgutil.resolve_name(_ROOT + NAMES[module][name])
 
 
-def _attribute(owner: type, new: str) -> Any:
+def _alias(owner: Any, old: str, new: Any) -> None:
     """A method keeps its function, so that Flax's `apply(method=...)` still finds it."""
-    if ":" in new:
-        return lambda *args, **kwargs: pkgutil.resolve_name(_ROOT + new)(*args, **kwargs)
-    method = vars(owner).get(new)
-    return method if callable(method) else property(lambda self: getattr(self, new))
+    getter = new if callable(new) else operator.attrgetter(new)
+    setattr(owner, old, vars(owner)[new] if callable(vars(owner).get(new)) else property(getter))
 
 
-def _rename_keywords(owner: type, method: str, renamed: dict[str, str]) -> None:
-    original = vars(owner)[method]
+def _rename(owner: Any, name: str, keywords: Any) -> None:
+    def adapter(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return function(*args, **{keywords.get(key, key): x for key, x in kwargs.items()})
+
+    _adapt(owner, name, adapter)
+
+
+def _adapt(owner: Any, name: str, adapter: Any) -> None:
+    original = vars(owner)[name]
     function: Callable[..., Any] = getattr(original, "__func__", original)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **{renamed.get(key, key): value for key, value in kwargs.items()})
+        found = adapter if callable(adapter) else pkgutil.resolve_name(_ROOT + adapter)
+        return found(function, *args, **kwargs)
 
-    setattr(owner, method, call if function is original else type(original)(call))
+    setattr(owner, name, call if function is original else type(original)(call))
 
 
 sys.meta_path.insert(0, _Finder())

@@ -1,5 +1,12 @@
 """Where the names of earlier releases now are. All paths are inside `medic_jax`."""
 
+import importlib
+from typing import Any
+
+
+def _identity(size: int) -> Any:
+    return importlib.import_module("jax.numpy").eye(size)
+
 
 def _now_in(module: str, names: str) -> dict[str, str]:
     return {name: f"{module}:{name}" for name in names.split()}
@@ -17,6 +24,8 @@ MODULES = {
     "images": "io.images",
     "model_spec": "models.spec",
     "models.backbones.blip2.weights": "pretrained.parameters",
+    "models.backbones.matching": "models.fast.matching",
+    "models.dropout": "models.layers.dropout",
     "models.torch_weights": "importing.name_maps",
     "parts_of_speech": "text.parts_of_speech",
     "pictures": "captioning.drawing",
@@ -37,6 +46,19 @@ NAMES: dict[str, dict[str, str]] = {
     "models.backbones.blip2.layers": _now_in(
         "pretrained.layers", "LayerNorm Linear Tuning attend gelu repeated split_heads"
     ),
+    "models.backbones.blocks": _now_in("models.layers.attention", "attention_scores"),
+    "models.captioner": _now_in("models.parameters", "count_parameters")
+    | _now_in("training.objective", "Objective"),
+    "models.convolution": _now_in("models.fast.convolution", "Convolver narrow unfolded winograd")
+    | _now_in("compat.models", "direct wide"),
+    "models.layers": _now_in("models.layers.linear", "FeedForward fan_in_uniform xavier")
+    | _now_in("models.layers.attention", "Attention KeyValues sinusoids")
+    | _now_in("models.fast.attention", "fused_attention")
+    | _now_in("compat.models", "Linear"),
+    "models.medic.experts": _now_in("models.fast.factored", "Readout")
+    | _now_in("compat.models", "both_orders stacked_experts"),
+    "models.products": _now_in("models.fast.products", "for_loop matmul project row_products")
+    | _now_in("models.fast.factored", "Mixture"),
     "storage.trained_model": {"Moved": "storage.trained_model:MovedFiles"},
     "text": _now_in(
         "text.vocabulary",
@@ -45,16 +67,26 @@ NAMES: dict[str, dict[str, str]] = {
     ),
     "training.initial_model": {"Ancestor": "training.initial_model:InitialModel"},
     "training.state": _now_in("models.parameters", "init_params param_shapes"),
-    "models.captioner": _now_in("models.parameters", "count_parameters"),
     "vision.extractor": _now_in("compat.adapters", "DEFAULT_WEIGHTS MEAN STD"),
 }
 
-# Renamed methods and fields. A target with a colon is a function that stands in for a method.
-ATTRIBUTES: dict[str, dict[str, str]] = {
+# Renamed methods and fields, or functions that compute the value of a lost one.
+ATTRIBUTES: dict[str, dict[str, Any]] = {
+    "models.captioner": {"ChangeCaptioner.look": "encode_pair"},
+    "models.medic.outputs": {
+        "Feature.shares": "array",
+        "Feature.vectors": lambda feature: _identity(feature.array.shape[-1]),
+    },
     "storage.trained_model": {"TrainedModel.stands_in": "is_fallback"},
 }
 
 # Renamed parameters.
 KEYWORDS: dict[str, dict[str, dict[str, str]]] = {
     "storage.trained_model": {"TrainedModel.__init__": {"stands_in": "is_fallback"}},
+}
+
+# Functions whose arguments changed. An adapter gets the function, and then the call's arguments.
+ADAPTERS: dict[str, dict[str, str]] = {
+    "models.medic.experts": {"FactoredExpert.__call__": "compat.models:call_expert"},
+    "models.medic.routers": {"Convolution.__call__": "compat.models:call_convolution"},
 }

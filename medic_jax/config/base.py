@@ -10,7 +10,9 @@ from medic_jax.config.settings import Settings
 
 def get_config() -> config_dict.ConfigDict:
     """The defaults, locked so that a misspelt key fails. The backbone fills the placeholders."""
-    return _section(Settings).lock()
+    config = _section(Settings).lock()
+    config.loss.unlock()  # It takes the weights of new losses, whose names `resolve` checks.
+    return config
 
 
 def _section(schema: type) -> config_dict.ConfigDict:

@@ -6,7 +6,7 @@ import typing
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from medic_jax.config.settings import Settings
+from medic_jax.config.settings import LossSettings, NonNegative, Settings
 from medic_jax.errors import UserError, unknown_choice
 
 _KIND_NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
@@ -35,6 +35,15 @@ def flatten(settings: Any, prefix: str = "") -> dict[str, Any]:
         else:
             flat[prefix + field.name] = value
     return flat
+
+
+def replace_settings(settings: Any, changes: Mapping[str, Any]) -> Any:
+    """Returns a copy of `settings` with the `changes`, which are given by dotted key."""
+    for key, value in changes.items():
+        name, _, rest = key.partition(".")
+        value = replace_settings(getattr(settings, name), {rest: value}) if rest else value
+        settings = dataclasses.replace(settings, **{name: value})
+    return settings
 
 
 def _convert(value: Any, kind: Any, key: str, defaults: Mapping[str, Any]) -> Any:
@@ -69,6 +78,10 @@ def _convert_section(values: Any, schema: Any, key: str, defaults: Mapping[str, 
         raise UserError(f"{key} must be a section of settings, not {values!r}.")
     prefix = f"{key}." if key else ""
     kinds = typing.get_type_hints(schema, include_extras=True)
+    if schema is LossSettings and (new := sorted(values.keys() - kinds.keys())):
+        weights = {name: _convert(values[name], NonNegative, prefix + name, {}) for name in new}
+        extra = tuple({**dict(values.get("extra") or ()), **weights}.items())
+        values = {name: values.get(name) for name in kinds} | {"extra": extra}
     for name in values.keys() - kinds.keys():
         raise unknown_choice("setting", prefix + name, [prefix + known for known in kinds])
     converted = {}

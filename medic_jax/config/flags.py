@@ -33,7 +33,9 @@ def apply_overrides(
         for place, text in enumerate(overrides)
     }
     argv, values = ["medic", *latest.values()], flags.FlagValues()
-    config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
+    config_flags.DEFINE_config_dict(
+        "config", config, lock_config=False, flag_values=values, sys_argv=argv
+    )
     try:
         strays = values(argv)[1:]
     except (flags.Error, TypeError, ValueError, SyntaxError) as error:
@@ -67,6 +69,9 @@ def _check_key(config: config_dict.ConfigDict, argument: str) -> None:
     for name in argument.partition("=")[0].split(".")[1:]:
         if not isinstance(section, config_dict.ConfigDict):
             raise UserError(f"{walked[:-1]} is one value, and has no {name!r}.")
+        if walked == "loss." and name not in section:
+            with section.unlocked():
+                section[name] = config_dict.placeholder(float)
         if name not in section:
             raise unknown_choice("setting", walked + name, [walked + key for key in section])
         section, walked = section[name], f"{walked}{name}."

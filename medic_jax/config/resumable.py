@@ -1,13 +1,21 @@
 """Settings that do not change what a run learns. Resuming, `sweep` and `compare` ignore them."""
 
-# Files may move, because a run checks what they hold.
-PATHS = (
-    "data.source",
-    "data.types",
-    "features.weights",
-    "model.blip2.checkpoint",
-    "train.start_from",
-)
+import dataclasses
+import typing
+from collections.abc import Iterator
+
+from medic_jax.config.settings import Location, Settings
+
+
+def _locations(section: type, prefix: str = "") -> Iterator[str]:
+    for name, kind in typing.get_type_hints(section, include_extras=True).items():
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            yield from _locations(kind, f"{prefix}{name}.")
+        elif kind == Location:
+            yield prefix + name
+
+
+PATHS = tuple(_locations(Settings))  # Files may move, because a run checks what they hold.
 # These change speed, memory use or logging only. A run that ran out of memory needs them to go on.
 RESUMABLE_SETTINGS = (
     "features.batch_size",

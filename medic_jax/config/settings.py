@@ -1,6 +1,6 @@
 """Every setting of a run, with its default and its allowed values.
 
-The defaults are the paper's for CLEVR-DC. A field without one is the backbone's to fill.
+The defaults are the paper's for CLEVR-DC. A field without one gets it from the backbone.
 """
 
 import dataclasses
@@ -31,6 +31,9 @@ Rate = Annotated[float, Rule(lambda x: 0 <= x < 1, "at least 0 and below 1")]
 Share = Annotated[float, _between(0, 1)]
 Cosine = Annotated[float, _between(-1, 1)]
 Pixels = Annotated[int, _between(16, 2048)]
+Location = Annotated[str, Rule(lambda _: True, "a path, or a name on the Hugging Face Hub")]
+Recipe = Literal["paper", "released"]
+RoutingKind = Literal["two_stage", "one_stage", "agnostic"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,8 +59,8 @@ class CustomSettings:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DataSettings:
     name: str = "synthetic"
-    source: str = ""
-    types: str = ""
+    source: Location = ""
+    types: Location = ""
     strict: bool = False
     max_length: Annotated[int, _between(3, 1024)] = 40
     multi_change: bool = False
@@ -79,7 +82,7 @@ class DataSettings:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FeatureSettings:
     extractor: str = "resnet101"
-    weights: str = ""
+    weights: Location = ""
     image_size: tuple[Pixels, Pixels] = (224, 224)
     batch_size: Count = 32
     align: bool = False
@@ -88,9 +91,9 @@ class FeatureSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MedicSettings:
-    routing: Literal["two_stage", "one_stage", "agnostic"] = "two_stage"
+    routing: RoutingKind = "two_stage"
     agnostic_experts: Annotated[int, _between(1, 1024)] = 6
-    experts: Literal["memory", "mlp", "none"] = "memory"
+    experts: str = "memory"
     slots: Count = 100
     temperature: Positive = 0.1
     router_width: Count = 512
@@ -100,11 +103,8 @@ class MedicSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Blip2Settings:
-    checkpoint: str = "Salesforce/blip2-opt-2.7b"
+    checkpoint: Location = "Salesforce/blip2-opt-2.7b"
     rank: Annotated[int, _between(1, 1024)] = 8
-
-
-Recipe = Literal["paper", "released"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -141,6 +141,7 @@ class LossSettings:
     consistency: NonNegative = 0.01
     disentangle: NonNegative = 0.1
     backbone: tuple[tuple[str, NonNegative], ...] = ()  # Replaces the backbone's own weights.
+    extra: tuple[tuple[str, NonNegative], ...] = ()  # Holds each `loss.<name>` of a new loss.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -162,7 +163,7 @@ class TrainSettings:
     checkpoint_every: Count = 1_000
     patience: Natural = 0
     features_on_device: Literal["auto", "always", "never"] = "auto"
-    start_from: str = ""
+    start_from: Location = ""
     freeze: Literal["nothing", "old_experts", "old"] = "nothing"
 
 

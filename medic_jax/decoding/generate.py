@@ -7,8 +7,8 @@ import jax
 
 from medic_jax.decoding.search import beam_search, greedy_search
 from medic_jax.models.captioner import ChangeCaptioner
+from medic_jax.models.fast.products import for_loop
 from medic_jax.models.medic import Routing
-from medic_jax.models.products import for_loop
 
 
 class Generated(NamedTuple):

@@ -76,7 +76,8 @@ def _look_inside(
     mixture, routing, readout = medic or (None, None, None)
     feature = mixture.dense() if mixture else jnp.concatenate(encoding[:2], -1)
     addresses = None
-    if routing and readout and model.backbone.settings.medic.experts == "memory":
+    has_slots = model.backbone.settings.medic.experts == "memory"
+    if routing and readout and has_slots and readout.addresses is not None:
         addresses = readout.addresses.mean(2).swapaxes(0, 1)
 
     # Position i writes token i + 1, so it counts only if that token is part of the caption.

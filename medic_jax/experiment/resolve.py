@@ -14,8 +14,8 @@ from medic_jax.datasets.custom.sizing import size_to_data
 from medic_jax.errors import UserError
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.backbones.blip2 import RANDOM
-from medic_jax.models.captioner import Objective
 from medic_jax.storage.locating import locate_model
+from medic_jax.training.objective import Objective
 from medic_jax.vision.encoders import get_encoder
 
 RESNET_FEATURES = {"features.extractor": "resnet18", "features.align": False}

@@ -1,6 +1,5 @@
 """A backbone and MEDIC joined into one model."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from medic_jax.config.settings import LossSettings, ModelSettings
-from medic_jax.errors import unknown_choice
 from medic_jax.models.backbones import Backbone, Decoding, Encoding, Targets, get_backbone
-from medic_jax.models.dropout import Dropout
+from medic_jax.models.fast import FAST_FORMS
 from medic_jax.models.hardware import compute_dtype
-from medic_jax.models.medic import Medic, MedicOutput, Routing
+from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.medic import Feature, Medic, MedicOutput, Routing
 from medic_jax.models.ops import Losses
-from medic_jax.models.products import Mixture
+from medic_jax.models.replaceable import replacing
 from medic_jax.text.taxonomy import Taxonomy
 from medic_jax.text.vocabulary import Tokenizer
 
@@ -47,17 +46,28 @@ def with_coordinates(features: jax.Array) -> jax.Array:
 
 
 class ChangeCaptioner(nn.Module):
-    """Only `__call__`, the training pass, sees labels. `prefill` and `step` write captions."""
+    """Only `__call__`, the training pass, sees labels. `prefill` and `step` write captions.
+
+    Attributes:
+        fast: Whether `apply` uses the forms in `models/fast/`. Some have custom gradients, so
+            `jax.jvp` needs `model.clone(fast=False)`.
+    """
 
     backbone: Backbone
     medic: Medic | None
     taxonomy: Taxonomy
+    fast: bool = True
+
+    @nn.nowrap
+    def apply(self, *args: Any, **kwargs: Any) -> Any:
+        with replacing(FAST_FORMS if self.fast else {}):
+            return super().apply(*args, **kwargs)
 
     def setup(self) -> None:
         self.drop_channels = Dropout(self.backbone.settings.feature_dropout)
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
-        """The backbone's encoding, after two aids for small datasets that the paper lacks.
+        """Runs the backbone's encoder, after two optional regularisers that the paper lacks.
 
         Both make scenes harder to memorise: one fades what the two images have in common, and
         the other hides the same random channels of both.
@@ -81,11 +91,11 @@ class ChangeCaptioner(nn.Module):
                 lambda model, *inputs: model.medic.supervise(*inputs), *encoding[:2], batch.labels
             )
 
-        def write(model: ChangeCaptioner, encoding: Encoding, feature: Mixture | None) -> Any:
+        def decode(model: ChangeCaptioner, encoding: Encoding, feature: Feature | None) -> Any:
             memory = model.backbone.memory(encoding, feature, train=train)
             return memory, model.backbone.decode(memory, batch.tokens, train=train)
 
-        memory, decoding = self._stage(write, encoding, medic.mixture if medic else None)
+        memory, decoding = self._stage(decode, encoding, medic.mixture if medic else None)
         unchanged = batch.labels[:, len(self.taxonomy.changes) :].any(-1)
         losses = self._stage(
             lambda model, *inputs: model.backbone.losses(*inputs, train=train),
@@ -113,56 +123,28 @@ class ChangeCaptioner(nn.Module):
             return self
         return self.clone(medic=self.medic.clone(router_noise=deviation))
 
-    def look(self, before: jax.Array, after: jax.Array) -> tuple[jax.Array, MedicOutput | None]:
-        """The decoder's memory for a batch of pairs, and MEDIC's part in it."""
+    def encode_pair(
+        self, before: jax.Array, after: jax.Array
+    ) -> tuple[jax.Array, MedicOutput | None]:
+        """Runs the encoder and MEDIC. Returns the decoder's memory and MEDIC's output."""
         return self.decoder_memory(self.encode(before, after, train=False))
 
     def decoder_memory(self, encoding: Encoding) -> tuple[jax.Array, MedicOutput | None]:
-        """As `look`, for pairs that are already encoded."""
+        """Runs MEDIC on encoded pairs. Returns the decoder's memory and MEDIC's output."""
         medic = None if self.medic is None else self.medic(encoding.before, encoding.after)
         return self.backbone.memory(encoding, medic.mixture if medic else None, train=False), medic
 
     def prefill(
         self, before: jax.Array, after: jax.Array, beams: int, length: int
     ) -> tuple[Any, Any, Routing | None]:
-        """Encodes the pairs, once. Returns the context and cache for `step`, and the routing."""
-        memory, medic = self.look(before, after)
+        """Encodes the pairs, once. Returns `step`'s context and KV cache, and the routing."""
+        memory, medic = self.encode_pair(before, after)
         return *self.backbone.prefill(memory, beams, length), medic.routing if medic else None
 
     def step(
         self, context: Any, cache: Any, tokens: jax.Array, position: jax.Array
     ) -> tuple[jax.Array, Any]:
         return self.backbone.step(context, cache, tokens, position)
-
-
-@dataclasses.dataclass(frozen=True)
-class Objective:
-    """The weights that sum a training pass's terms into one loss (S.12)."""
-
-    weights: tuple[tuple[str, float], ...]
-
-    @classmethod
-    def build(cls, backbone: str, loss: LossSettings) -> "Objective":
-        published = get_backbone(backbone).loss_weights
-        for name, _ in loss.backbone:
-            if name not in published:
-                raise unknown_choice("term in loss.backbone", name, published)
-        weights = {
-            "caption": 1.0,
-            **published,
-            **dict(loss.backbone),
-            "change": loss.router,
-            "type": loss.router,
-            "consistency": loss.consistency,
-            "disentangle": loss.disentangle,
-        }
-        return cls(tuple(weights.items()))
-
-    def __call__(self, losses: Losses) -> jax.Array:
-        terms = [
-            weight * losses[name] for name, weight in self.weights if weight and name in losses
-        ]
-        return sum(terms, jnp.zeros(()))
 
 
 def build_model(

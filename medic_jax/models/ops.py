@@ -1,11 +1,34 @@
-"""Reductions that the losses share. All compute in float32, and none divides by zero."""
+"""Matrix products, and the reductions that the losses share, which compute in float32."""
 
 import jax
 import jax.numpy as jnp
 
+from medic_jax.models.replaceable import replaceable
 from medic_jax.text.vocabulary import PAD
 
 Losses = dict[str, jax.Array]
+
+
+@replaceable
+def project(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    """Multiplies `x` [..., C] by `matrix` [C, F], in the dtype of `x`."""
+    return x @ matrix.astype(x.dtype)
+
+
+@replaceable
+def row_products(x: jax.Array, y: jax.Array) -> jax.Array:
+    """Sums the outer products of the rows of `x` and `y`."""
+    return x.mT @ y
+
+
+@replaceable
+def match_tokens(queries: jax.Array, keys: jax.Array) -> jax.Array:
+    """SCORER's similarity [X, Y] of each set of `queries` [X, N, D] to each of `keys` [Y, M, D].
+
+    Every token scores its dot product with its best match in the other set.
+    """
+    products = jnp.einsum("xnd,ymd->xynm", queries, keys, preferred_element_type=jnp.float32)
+    return (products.max(3).mean(2) + products.max(2).mean(2)) / 2
 
 
 def inverse_norm(squared_norm: jax.Array) -> jax.Array:
@@ -14,7 +37,7 @@ def inverse_norm(squared_norm: jax.Array) -> jax.Array:
 
 
 def unit(x: jax.Array) -> jax.Array:
-    """`x` scaled to length 1 along its last axis. Zero stays zero."""
+    """Scales `x` to length 1 along its last axis. Zero stays zero."""
     x = x.astype(jnp.float32)
     return x * inverse_norm(jnp.sum(x * x, -1, keepdims=True))
 
@@ -25,19 +48,17 @@ def masked_mean(x: jax.Array, mask: jax.Array, axis: int | None = None) -> jax.A
 
 
 def cross_entropy(logits: jax.Array, classes: jax.Array) -> jax.Array:
-    import optax  # Slow to import, and only training needs it.
-
-    return optax.softmax_cross_entropy_with_integer_labels(logits.astype(jnp.float32), classes)
+    """Written out, as is the next one, since Optax is slow to import and captioning needs none."""
+    log_probabilities = jax.nn.log_softmax(logits.astype(jnp.float32))
+    return -jnp.take_along_axis(log_probabilities, classes[..., None], -1)[..., 0]
 
 
 def binary_cross_entropy(logits: jax.Array, truth: jax.Array) -> jax.Array:
-    import optax
-
-    return optax.sigmoid_binary_cross_entropy(logits, truth)
+    return truth * jax.nn.softplus(-logits) + (1 - truth) * jax.nn.softplus(logits)
 
 
 def info_nce(scores: jax.Array) -> jax.Array:
-    """How badly each row of `scores` [B, B] picks out its own column."""
+    """The InfoNCE loss of `scores` [B, B], where each row's positive is its own column."""
     return cross_entropy(scores, jnp.arange(len(scores))).mean()
 
 

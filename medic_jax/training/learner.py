@@ -10,11 +10,12 @@ import jax
 import optax
 
 from medic_jax.config.settings import Settings
-from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective, build_model
+from medic_jax.models.captioner import Batch, ChangeCaptioner, build_model
 from medic_jax.models.parameters import init_params, param_shapes
 from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
 from medic_jax.training.initial_model import InitialModel
+from medic_jax.training.objective import Objective
 from medic_jax.training.optimizer import build_optimizer, only_where
 from medic_jax.training.state import TrainState, init_state
 from medic_jax.training.step import Metrics, train_step

@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import optax
 
-from medic_jax.models.captioner import Batch, ChangeCaptioner, Objective
+from medic_jax.models.captioner import Batch, ChangeCaptioner
+from medic_jax.training.objective import Objective
 from medic_jax.training.state import TrainState
 
 Metrics = dict[str, jax.Array]

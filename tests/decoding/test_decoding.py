@@ -18,7 +18,7 @@ MODEL = tiny.model()
 def uncached_log_probs(params, before, after, tokens):
     """Runs the whole model again, with no cache."""
     bound = MODEL.bind({"params": params})
-    memory, _ = bound.look(before, after)
+    memory, _ = bound.encode_pair(before, after)
     return jax.nn.log_softmax(bound.backbone.decode(memory, tokens, train=False).logits)
 
 

@@ -10,10 +10,11 @@ from medic_jax.config.flags import load_config
 from medic_jax.config.settings import LossSettings
 from medic_jax.errors import UserError
 from medic_jax.experiment.resolve import resolve
-from medic_jax.models.captioner import Objective, build_model
+from medic_jax.models.captioner import build_model
 from medic_jax.models.medic import Medic, Routing
 from medic_jax.models.parameters import count_parameters, param_shapes
 from medic_jax.text.taxonomy import CLEVR
+from medic_jax.training.objective import Objective
 from tests.models.test_medic import (
     SETTINGS,
     cosine,

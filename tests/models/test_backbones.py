@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from medic_jax.models.backbones.matching import match
 
 from medic_jax.config import base
 from medic_jax.config.settings import LossSettings
@@ -15,17 +16,17 @@ from medic_jax.decoding.generate import generate
 from medic_jax.experiment.resolve import resolve
 from medic_jax.models import backbones
 from medic_jax.models.backbones import Decoding, Encoding, Targets
-from medic_jax.models.backbones.matching import match
 from medic_jax.models.backbones.relative_attention import axis_buckets, collect, spread
 from medic_jax.models.backbones.scorer import MAX_LOG_SCALE, capped
 from medic_jax.models.backbones.shared_decoder import LayerOutput
 from medic_jax.models.backbones.smart import Findings, Smart
-from medic_jax.models.captioner import Objective, build_model
+from medic_jax.models.captioner import build_model
+from medic_jax.models.fast.factored import Mixture
 from medic_jax.models.parameters import count_parameters, param_shapes
-from medic_jax.models.products import Mixture
 from medic_jax.text import parts_of_speech
 from medic_jax.text.taxonomy import CLEVR
 from medic_jax.text.vocabulary import PAD, START, Vocabulary
+from medic_jax.training.objective import Objective
 from medic_jax.training.optimizer import build_optimizer
 from medic_jax.training.state import TrainState
 from medic_jax.training.step import train_step
@@ -64,7 +65,7 @@ def test_cached_beams_give_the_teacher_forced_logits(backbone):
     @jax.jit
     def both_ways(params):
         apply = functools.partial(model.apply, {"params": params})
-        memory, _ = apply(before, after, method="look")
+        memory, _ = apply(before, after, method="encode_pair")
         context, cache = apply(method=lambda bound: bound.backbone.prefill(memory, 3, 5))
 
         def step(cache, position):

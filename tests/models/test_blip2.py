@@ -15,11 +15,12 @@ from medic_jax.decoding.generate import generate
 from medic_jax.errors import UserError
 from medic_jax.models.backbones import Encoding
 from medic_jax.models.backbones.blip2 import Blip2Idc
-from medic_jax.models.captioner import Batch, Objective, build_model
+from medic_jax.models.captioner import Batch, build_model
+from medic_jax.models.fast.factored import Mixture
 from medic_jax.models.parameters import count_parameters, init_params, param_shapes
-from medic_jax.models.products import Mixture
 from medic_jax.pretrained.parameters import assemble
 from medic_jax.text.taxonomy import CLEVR
+from medic_jax.training.objective import Objective
 from medic_jax.training.state import init_state
 from medic_jax.training.step import train_step
 from tests.support import tiny
@@ -101,7 +102,7 @@ def test_each_beams_cached_logits_equal_the_uncached(model, frozen, recorded_tre
     @jax.jit
     def both(params, tokens):  # [B, K, L]
         apply = functools.partial(model.apply, {**frozen, "params": params})
-        memory, _ = apply(*BATCH[:2], method="look")
+        memory, _ = apply(*BATCH[:2], method="encode_pair")
         whole = apply(
             memory.repeat(2, axis=0),
             tokens.reshape(-1, LENGTH),
@@ -170,7 +171,7 @@ def test_with_medic_it_starts_as_the_frozen_model_and_overfits_a_small_set():
     def start(key):
         params = init_params(model, spec, frozen, key)
         look = functools.partial(model.apply, {**frozen, "params": params}, *batch[:2])
-        return params, look(method="look")[0], look(train=False, method="encode").extras
+        return params, look(method="encode_pair")[0], look(train=False, method="encode").extras
 
     params, with_medic, without = start(jax.random.key(0))
     np.testing.assert_array_equal(with_medic, without)

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from medic_jax.models import convolution, layers, products
+from medic_jax.models import layers
+from medic_jax.models.fast import convolution, products
 from medic_jax.models.medic.experts import both_orders
 from tests.support import tiny
 

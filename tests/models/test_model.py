@@ -8,10 +8,11 @@ from medic_jax.config.flags import load_config
 from medic_jax.config.settings import LossSettings
 from medic_jax.experiment.resolve import resolve
 from medic_jax.models.backbones.dirl import decorrelation_loss
-from medic_jax.models.captioner import Objective, build_model
-from medic_jax.models.dropout import Dropout
+from medic_jax.models.captioner import build_model
+from medic_jax.models.layers.dropout import Dropout
 from medic_jax.models.parameters import count_parameters, param_shapes
 from medic_jax.text.taxonomy import CLEVR
+from medic_jax.training.objective import Objective
 from tests.support import tiny
 from tests.support.paths import CONFIGS
 
@@ -56,7 +57,7 @@ def test_bfloat16_computes_in_16_bits_and_keeps_losses_in_32():
 def test_subtracting_all_that_is_common_leaves_only_the_change():
     model, (before, after, *_) = tiny.model(subtract_common=1.0), tiny.batch([0, 1])
     variables = {"params": tiny.params(model)}
-    look = jax.jit(lambda *pair: model.apply(variables, *pair, method="look")[0])
+    look = jax.jit(lambda *pair: model.apply(variables, *pair, method="encode_pair")[0])
     scenery = np.random.default_rng(1).normal(size=before.shape)
     np.testing.assert_allclose(
         look(before + scenery, after + scenery), look(before, after), atol=1e-4

@@ -17,11 +17,12 @@ from medic_jax.importing.name_maps import dirl_params, scorer_params, smart_para
 from medic_jax.importing.name_maps.scorer import cbr_weights
 from medic_jax.models.backbones.backward_reasoning import imagine_after, resemblance
 from medic_jax.models.backbones.relative_attention import axis_buckets
-from medic_jax.models.captioner import Batch, Objective, build_model, with_coordinates
-from medic_jax.models.layers import sinusoids
+from medic_jax.models.captioner import Batch, build_model, with_coordinates
+from medic_jax.models.layers.attention import sinusoids
 from medic_jax.models.spec import ModelSpec
 from medic_jax.text.parts_of_speech import TAG_GROUPS
 from medic_jax.text.taxonomy import CLEVR
+from medic_jax.training.objective import Objective
 from tests.support import tiny
 
 GRID = (4, 4)
@@ -175,7 +176,7 @@ def test_medic_in_training(dirl_medic):
 
 def test_medic_without_labels(dirl_medic):
     model, batch = dirl_medic.model.bind({"params": dirl_medic.params}), dirl_medic.batch
-    memory, medic = model.look(batch.before, batch.after)
+    memory, medic = model.encode_pair(batch.before, batch.after)
     logits = model.backbone.decode(memory, batch.tokens, train=False).logits
     tokens, routing = dirl_medic.generate()
     dirl_medic.check("eval_label_free/medic_feature", tokens_of(medic.feature))
@@ -209,7 +210,7 @@ def test_the_audit_says_what_the_authors_code_says_with_labels(dirl_medic):
 
     silenced = model.bind(leak.silenced(variables))
     logits = silenced.backbone.decode(
-        silenced.look(*batch[:2])[0], batch.tokens, train=False
+        silenced.encode_pair(*batch[:2])[0], batch.tokens, train=False
     ).logits
     assert_close(logits[4:6], dirl_medic.arrays["outputs/eval/logits"][4:6])
 

@@ -12,8 +12,8 @@ from jax._src.cudnn import fused_attention_stablehlo as cudnn
 from medic_jax.config.settings import LossSettings
 from medic_jax.decoding.generate import generate
 from medic_jax.models import hardware
-from medic_jax.models.captioner import Objective
 from medic_jax.models.parameters import param_shapes
+from medic_jax.training.objective import Objective
 from medic_jax.training.state import init_state
 from medic_jax.training.step import train_step
 from tests.support import tiny

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from medic_jax.config.settings import LossSettings, OptimizerSettings
-from medic_jax.models.captioner import Objective
 from medic_jax.runtime import devices
 from medic_jax.storage.checkpoints import Checkpoints
+from medic_jax.training.objective import Objective
 from medic_jax.training.optimizer import build_optimizer, build_schedule
 from medic_jax.training.state import TrainState
 from medic_jax.training.step import train_step

@@ -15,9 +15,10 @@ from jax.typing import DTypeLike
 
 from medic_jax.models.backbones.dirl_decoder import DirlDecoder, norm
 from medic_jax.models.backbones.interface import Encoding
-from medic_jax.models.layers import FeedForward, Linear, sinusoids
+from medic_jax.models.layers.attention import sinusoids
+from medic_jax.models.layers.linear import FeedForward, Linear
+from medic_jax.models.medic import Feature, FeatureProjection
 from medic_jax.models.ops import unit
-from medic_jax.models.products import Mixture
 
 # Both are learned from here. The reach is a share of the image's longer side.
 SHARPNESS, REACH = 10.0, 0.125
@@ -97,7 +98,7 @@ class Aligner(DirlDecoder):
         self.encoder = [
             FeedForward(settings.dropout, dtype) for _ in range(settings.encoder_layers - 1)
         ]
-        self.memory_projection = Linear(settings.width, dtype)
+        self.memory_projection = FeatureProjection(settings.width, dtype)
         self.memory_norm = norm(dtype)
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
@@ -111,7 +112,7 @@ class Aligner(DirlDecoder):
         return Encoding(x[:, 0], x[:, 1])
 
     def memory(
-        self, encoding: Encoding, medic_feature: Mixture | None, *, train: bool
+        self, encoding: Encoding, medic_feature: Feature | None, *, train: bool
     ) -> jax.Array:
         paired = jnp.concatenate([encoding.before, encoding.after], -1)
         x = self.memory_projection(paired, medic_feature)

@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from medic_jax.models.backbones.blocks import affine, attention_scores, join_heads, split_heads
-from medic_jax.models.backbones.matching import match
+from medic_jax.models.layers.attention import attention_scores, join_heads, split_heads
+from medic_jax.models.layers.linear import affine
+from medic_jax.models.ops import match_tokens
 
 SEED = 0
 
@@ -53,5 +54,5 @@ def imagine_after(
 
 def resemblance(weights: dict[str, Any], imagined: jax.Array, after: jax.Array) -> jax.Array:
     """How well each imagined image matches each real one [B, B]."""
-    scores = match(affine(imagined, **weights["query"]), affine(after, **weights["key"]))
+    scores = match_tokens(affine(imagined, **weights["query"]), affine(after, **weights["key"]))
     return jnp.exp(weights["log_scale"]) * scores

@@ -1,17 +1,15 @@
 """The small layers that SCORER and SMART are built from."""
 
-import math
 from typing import Literal
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
-from medic_jax.models.dropout import Dropout
-from medic_jax.models.layers import KeyValues, fan_in_uniform
-from medic_jax.models.products import project
+from medic_jax.models.layers.attention import KeyValues, attention_weights, join_heads, split_heads
+from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.layers.linear import affine, fan_in_uniform
 
 # `normal` is N(0, 0.02²) for a kernel and zero for a bias. `uniform` is PyTorch's default.
 Init = Literal["normal", "uniform"]
@@ -19,14 +17,8 @@ Init = Literal["normal", "uniform"]
 small_normal = nn.initializers.normal(0.02)
 
 
-def affine(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None) -> jax.Array:
-    """One matrix product in the type of `x`, whatever its leading axes."""
-    y = project(x, kernel)
-    return y if bias is None else y + jnp.broadcast_to(bias.astype(x.dtype), y.shape)
-
-
 class Affine(nn.Module):
-    """`affine` with parameters. A `bias_init` of None leaves the bias out."""
+    """A linear layer with these models' initialisers. A `bias_init` of None leaves the bias out."""
 
     features: int
     dtype: DTypeLike
@@ -50,23 +42,6 @@ def layer_norm(dtype: DTypeLike, name: str | None = None) -> nn.LayerNorm:
 
 def gelu(x: jax.Array) -> jax.Array:
     return nn.gelu(x, approximate=False)
-
-
-def split_heads(x: jax.Array, heads: int) -> jax.Array:
-    """[..., N, D] as [..., A, N, E]."""
-    return x.reshape(*x.shape[:-1], heads, -1).swapaxes(-2, -3)
-
-
-def join_heads(x: jax.Array) -> jax.Array:
-    """[..., A, N, E] as [..., N, D]."""
-    x = x.swapaxes(-2, -3)
-    return x.reshape(*x.shape[:-2], -1)
-
-
-def attention_scores(queries: jax.Array, keys: jax.Array) -> jax.Array:
-    """Scaled dot products [..., L, N], in float32."""
-    queries /= math.sqrt(queries.shape[-1])
-    return jnp.einsum("...le,...ne->...ln", queries, keys, preferred_element_type=jnp.float32)
 
 
 class BareAttention(nn.Module):
@@ -98,9 +73,7 @@ class BareAttention(nn.Module):
         Returns:
             The result [..., L, D], and the attention weights [..., A, L, N].
         """
-        scores = attention_scores(split_heads(self.query(x), self.settings.heads), source.keys)
-        if mask is not None:
-            scores = jnp.where(mask, scores, jnp.finfo(jnp.float32).min)
-        weights = nn.softmax(scores)
+        queries = split_heads(self.query(x), self.settings.heads)
+        weights = attention_weights(queries, source.keys, mask)
         kept = self.drop(weights.astype(self.dtype), train=train)
         return join_heads(kept @ source.values), weights

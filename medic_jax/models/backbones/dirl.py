@@ -11,10 +11,10 @@ from jax.typing import DTypeLike
 from medic_jax.config.settings import ModelSettings
 from medic_jax.models.backbones.dirl_decoder import DirlDecoder, attention, norm
 from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
-from medic_jax.models.dropout import Dropout
-from medic_jax.models.layers import FeedForward, Linear, xavier
-from medic_jax.models.ops import Losses, info_nce
-from medic_jax.models.products import Mixture, row_products
+from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.layers.linear import FeedForward, Linear, xavier
+from medic_jax.models.medic import Feature, FeatureProjection
+from medic_jax.models.ops import Losses, info_nce, row_products
 
 OFF_DIAGONAL_WEIGHT = 0.003
 CONTRAST_TEMPERATURE = 0.5
@@ -97,7 +97,7 @@ class Dirl(DirlDecoder):
         self.embedder = Embedder(settings.width, dtype)
         self.decorrelation_head = FeedForward(settings.dropout, dtype)
         self.encoder = [EncoderLayer(settings, dtype) for _ in range(settings.encoder_layers)]
-        self.memory_projection = Linear(settings.width, dtype)
+        self.memory_projection = FeatureProjection(settings.width, dtype)
         self.memory_norm = norm(dtype)
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
@@ -109,7 +109,7 @@ class Dirl(DirlDecoder):
         return Encoding(difference[:, 0], difference[:, 1], extras=embedded)
 
     def memory(
-        self, encoding: Encoding, medic_feature: Mixture | None, *, train: bool
+        self, encoding: Encoding, medic_feature: Feature | None, *, train: bool
     ) -> jax.Array:
         paired = jnp.concatenate([encoding.before, encoding.after], -1)
         x = self.memory_projection(paired, medic_feature)

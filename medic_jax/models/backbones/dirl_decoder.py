@@ -8,8 +8,9 @@ from jax.typing import DTypeLike
 from medic_jax.config.settings import ModelSettings
 from medic_jax.models.backbones.interface import Decoding
 from medic_jax.models.backbones.word_decoder import WordDecoder
-from medic_jax.models.dropout import Dropout
-from medic_jax.models.layers import Attention, FeedForward, KeyValues, Linear, sinusoids, xavier
+from medic_jax.models.layers.attention import Attention, KeyValues, sinusoids
+from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.layers.linear import FeedForward, Linear, xavier
 from medic_jax.text.vocabulary import PAD
 
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
+from medic_jax.models.medic import Feature
 from medic_jax.models.ops import Losses, caption_loss
-from medic_jax.models.products import Mixture
 from medic_jax.text.vocabulary import Tokenizer, Vocabulary
 
 
@@ -80,7 +80,7 @@ class Backbone(nn.Module):
         raise NotImplementedError
 
     def memory(
-        self, encoding: Encoding, medic_feature: Mixture | None, *, train: bool
+        self, encoding: Encoding, medic_feature: Feature | None, *, train: bool
     ) -> jax.Array:
         """What the decoder attends to [B, N, D], given MEDIC's feature [B, H, W, 2D], if any."""
         raise NotImplementedError

@@ -11,14 +11,10 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
-from medic_jax.models.backbones.blocks import (
-    Affine,
-    affine,
-    attention_scores,
-    join_heads,
-    split_heads,
-)
-from medic_jax.models.dropout import Dropout
+from medic_jax.models.backbones.blocks import Affine
+from medic_jax.models.layers.attention import attention_scores, join_heads, split_heads
+from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.layers.linear import affine
 
 BUCKET_EDGES = (1, 2, 4)  # The distances along an axis at which a new bucket begins.
 AXIS_BUCKETS = 2 * len(BUCKET_EDGES) + 1

@@ -13,10 +13,9 @@ from medic_jax.config.settings import ModelSettings
 from medic_jax.models.backbones.backward_reasoning import draw_weights, imagine_after, resemblance
 from medic_jax.models.backbones.blocks import Affine, BareAttention, layer_norm
 from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
-from medic_jax.models.backbones.matching import match
 from medic_jax.models.backbones.shared_decoder import SHARED_DEFAULTS, SharedDecoder
-from medic_jax.models.ops import Losses, info_nce
-from medic_jax.models.products import Mixture
+from medic_jax.models.medic import Feature
+from medic_jax.models.ops import Losses, info_nce, match_tokens
 from medic_jax.text.vocabulary import PAD
 
 MAX_LOG_SCALE = math.log(100)
@@ -82,7 +81,9 @@ class EncoderLayer(nn.Module):
         # XLA shares these two projections with those of `__call__`.
         queries, keys = self.attention.query(images), self.attention.key(images[:, ::-1])
         scale = jnp.exp(capped(self.log_scale))
-        return scale * match(queries[:, 0], keys[:, 0]), scale * match(queries[:, 1], keys[:, 1])
+        return scale * match_tokens(queries[:, 0], keys[:, 0]), scale * match_tokens(
+            queries[:, 1], keys[:, 1]
+        )
 
 
 class Scorer(SharedDecoder):
@@ -109,7 +110,7 @@ class Scorer(SharedDecoder):
         return Encoding(x[:, 0], x[:, 1], extras=Stages(embedded, last_inputs))
 
     def memory(
-        self, encoding: Encoding, medic_feature: Mixture | None, *, train: bool
+        self, encoding: Encoding, medic_feature: Feature | None, *, train: bool
     ) -> jax.Array:
         parts = [encoding.before, encoding.after]
         x = jnp.concatenate(parts if medic_feature is None else [*parts, medic_feature.dense()], -1)

@@ -12,8 +12,8 @@ from medic_jax.config.settings import ModelSettings
 from medic_jax.models.backbones.blocks import Affine, BareAttention, gelu, layer_norm, small_normal
 from medic_jax.models.backbones.interface import Decoding
 from medic_jax.models.backbones.word_decoder import WordDecoder
-from medic_jax.models.dropout import Dropout
-from medic_jax.models.layers import KeyValues, sinusoids
+from medic_jax.models.layers.attention import KeyValues, sinusoids
+from medic_jax.models.layers.dropout import Dropout
 
 SHARED_DEFAULTS: Mapping[str, Any] = {
     "model.width": 512,

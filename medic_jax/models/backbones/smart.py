@@ -15,9 +15,9 @@ from medic_jax.models.backbones.blocks import Affine, BareAttention, gelu, layer
 from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
 from medic_jax.models.backbones.relative_attention import RelativeAttention
 from medic_jax.models.backbones.shared_decoder import SHARED_DEFAULTS, SharedDecoder
-from medic_jax.models.dropout import Dropout
+from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.medic import Feature
 from medic_jax.models.ops import Losses, cross_entropy, info_nce, masked_mean
-from medic_jax.models.products import Mixture
 from medic_jax.text import parts_of_speech
 from medic_jax.text.vocabulary import PAD, Vocabulary
 
@@ -167,7 +167,7 @@ class Smart(SharedDecoder):
         return Encoding(grids[:, 0], grids[:, 1], extras=findings)
 
     def memory(
-        self, encoding: Encoding, medic_feature: Mixture | None, *, train: bool
+        self, encoding: Encoding, medic_feature: Feature | None, *, train: bool
     ) -> jax.Array:
         """Three tokens: each image summed under its map, and their difference."""
 

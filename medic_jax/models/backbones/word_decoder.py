@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from medic_jax.models.backbones.interface import Backbone
-from medic_jax.models.layers import KeyValues
+from medic_jax.models.layers.attention import KeyValues
 from medic_jax.text.vocabulary import PAD
 
 

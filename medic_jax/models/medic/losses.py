@@ -1,65 +1,114 @@
-"""MEDIC's routing, consistency and disentangle losses, as published and as released.
+"""MEDIC's losses (S.1 to S.3 and S.8 to S.11), by the name of their weight in `config.loss`.
 
 `labels` [B, T] is true at each of a pair's types. A pair of unknown type has a row with nothing
 true, and counts in none of these losses.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from medic_jax.config.settings import MedicSettings
+from medic_jax.config.settings import MedicSettings, Recipe
+from medic_jax.models.medic.outputs import ExpertOutputs, Feature
 from medic_jax.models.medic.routing import OneStageRouting, Routing
 from medic_jax.models.ops import Losses, binary_cross_entropy, cross_entropy, masked_mean, unit
 from medic_jax.text.taxonomy import Taxonomy
 
 
+class LossInputs(NamedTuple):
+    """What a loss may read. A part that an ablation removes is None."""
+
+    routing: Routing | None
+    readout: ExpertOutputs | None  # The experts' outputs for [before; after].
+    reverse: ExpertOutputs | None  # Their outputs for [after; before].
+    feature: Feature | None
+    labels: jax.Array  # [B, T]
+    counted: jax.Array  # [B]: false where the released recipe leaves out a misrouted pair.
+    taxonomy: Taxonomy
+    settings: MedicSettings
+    recipe: Recipe
+
+
 def truly_changed(labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
-    """[B]"""
     return labels[:, : len(taxonomy.changes)].any(-1)
 
 
 def routing_losses(
     routing: Routing, labels: jax.Array, taxonomy: Taxonomy, counted: jax.Array
 ) -> Losses:
-    """S.1 over the labelled pairs, and S.2 over the changed ones among `counted` [B]."""
+    """The two terms of S.3, each only if the model has that router."""
     if isinstance(routing, OneStageRouting):
         errors = cross_entropy(routing.type_logits, labels.argmax(-1))
         return {"type": masked_mean(errors, labels.any(-1))}
     changed, losses = truly_changed(labels, taxonomy), {}
     if routing.change_logits is not None:
         errors = cross_entropy(routing.change_logits, changed.astype(jnp.int32))
-        losses["change"] = masked_mean(errors, labels.any(-1))
+        losses["change"] = masked_mean(errors, labels.any(-1))  # S.1
     if (types := len(taxonomy.changes)) > 1:
         logits, truth = routing.type_logits, labels[:, :types]
         if routing.multi_label:
             errors = binary_cross_entropy(logits, truth).mean(-1)
         else:
             errors = cross_entropy(logits, truth.argmax(-1))
-        losses["type"] = masked_mean(errors, changed & counted)
+        losses["type"] = masked_mean(errors, changed & counted)  # S.2
     return losses
 
 
 def paper_consistency(cosines: jax.Array, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
-    """S.8: the mean over symmetric pairs plus the mean over asymmetric ones.
-
-    Args:
-        cosines: [B, T], between each expert's outputs for a pair and for its reverse.
-    """
-    symmetric = np.array([taxonomy.symmetric])
-    shares = _shares(labels)
+    """S.8, from the `cosines` [B, T] between each expert's outputs for a pair and its reverse."""
+    symmetric, shares = np.array([taxonomy.symmetric]), _shares(labels)
     return _mean(1 - cosines, shares * symmetric) + _mean(1 + cosines, shares * ~symmetric)
 
 
 def released_consistency(cosines: jax.Array, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
-    """The authors' code sums one mean for each type."""
+    """The authors' code sums one mean for each type, where S.8 has two means in all."""
     errors = jnp.where(np.array([taxonomy.symmetric]), 1 - cosines, 1 + cosines)
     return _mean(errors, _shares(labels), axis=0).sum()
 
 
+def disentangle_losses(
+    pooled: jax.Array, groups: jax.Array, taxonomy: Taxonomy, settings: MedicSettings
+) -> Losses:
+    """Pushes the types' mean features apart. A type with no pair in the batch is left out.
+
+    Args:
+        pooled: [B, T, C], or [B, 1, C] if a pair has one feature for all of its groups.
+        groups: [B, T], true where a pair belongs to a type's group.
+    """
+    centres = unit(masked_mean(pooled, groups[:, :, None], axis=0))
+    cosines = centres @ centres.T
+    present = groups.any(0)
+
+    def penalty(among: np.ndarray, margin: float) -> jax.Array:
+        both_present = present[:, None] & present[None, :]
+        return masked_mean(nn.relu(cosines - margin) ** 2, both_present & among)
+
+    rows, columns = np.indices(cosines.shape)
+    types, terms = len(taxonomy.changes), {}
+    if types > 1:
+        two_changes = (rows < columns) & (columns < types)
+        terms["disentangle_intra"] = penalty(two_changes, settings.intra_margin)  # S.9
+    if taxonomy.has_no_change:
+        change_and_none = (rows < columns) & (columns == types)
+        terms["disentangle_inter"] = penalty(change_and_none, settings.inter_margin)  # S.10
+    return {**terms, "disentangle": sum(terms.values(), jnp.zeros(()))}  # S.11
+
+
+def released_groups(routing: Routing, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
+    """The authors' groups [B, T], in which the change router decides which pairs are unchanged."""
+    changed = routing.changed[:, None]
+    groups = labels[:, : len(taxonomy.changes)] & changed
+    if not taxonomy.has_no_change:
+        return groups
+    return jnp.concatenate([groups, ~changed & labels.any(-1, keepdims=True)], -1)
+
+
 def _shares(labels: jax.Array) -> jax.Array:
-    """Each pair counts once, so one with several types gives the mean over them (0.D.4)."""
+    """Each pair counts once, so a pair with several types is split among them (0.D.4)."""
     return labels / jnp.maximum(labels.sum(-1, keepdims=True), 1)
 
 
@@ -68,38 +117,37 @@ def _mean(x: jax.Array, weights: jax.Array, axis: int | None = None) -> jax.Arra
     return jnp.sum(x * weights, axis) / jnp.where(total > 0, total, 1)
 
 
-def released_groups(routing: Routing, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
-    """The authors' disentangle groups [B, T], where the change router decides who is unchanged."""
-    changed = routing.changed[:, None]
-    groups = labels[:, : len(taxonomy.changes)] & changed
-    if not taxonomy.has_no_change:
-        return groups
-    return jnp.concatenate([groups, ~changed & labels.any(-1, keepdims=True)], -1)
+def _router(x: LossInputs) -> Losses:
+    return routing_losses(x.routing, x.labels, x.taxonomy, x.counted) if x.routing else {}
 
 
-def disentangle_losses(
-    pooled: jax.Array, groups: jax.Array, taxonomy: Taxonomy, settings: MedicSettings
-) -> Losses:
-    """S.9 to S.11. A type with no pair in the batch drops out of the means.
+def _consistency(x: LossInputs) -> jax.Array | Losses:
+    if not (x.routing and x.readout and x.reverse):
+        return {}
+    loss = paper_consistency if x.recipe == "paper" else released_consistency
+    return loss(x.readout.cosine(x.reverse), x.labels & x.counted[:, None], x.taxonomy)
 
-    Args:
-        pooled: [B, T, C], or [B, 1, C] if a pair shows every group the same feature.
-        groups: [B, T], true where a pair belongs to a type's group.
-    """
-    centres = unit(masked_mean(pooled, groups[:, :, None], axis=0))
-    cosines = centres @ centres.T
-    present = groups.any(0)
-    both_present = present[:, None] & present[None, :]
 
-    def penalty(among: np.ndarray, margin: float) -> jax.Array:
-        return masked_mean(nn.relu(cosines - margin) ** 2, both_present & among)
+def _disentangle(x: LossInputs) -> Losses:
+    if not (x.routing and x.readout and x.feature):
+        return {}
+    if x.recipe == "paper":
+        return disentangle_losses(x.readout.pooled(), x.labels, x.taxonomy, x.settings)
+    groups = released_groups(x.routing, x.labels, x.taxonomy)
+    return disentangle_losses(x.feature.mean()[:, None], groups, x.taxonomy, x.settings)
 
-    rows, columns = np.indices(cosines.shape)
-    types, terms = len(taxonomy.changes), {}
-    if types > 1:
-        among = (rows < columns) & (columns < types)
-        terms["disentangle_intra"] = penalty(among, settings.intra_margin)
-    if taxonomy.has_no_change:
-        among = (rows < columns) & (columns == types)
-        terms["disentangle_inter"] = penalty(among, settings.inter_margin)
-    return {**terms, "disentangle": sum(terms.values(), jnp.zeros(()))}
+
+# A loss returns one number. The paper's own may return their terms by name, or none in an ablation.
+LOSSES: dict[str, Callable[[LossInputs], jax.Array | Losses]] = {
+    "router": _router,
+    "consistency": _consistency,
+    "disentangle": _disentangle,
+}
+
+
+def all_losses(inputs: LossInputs) -> Losses:
+    terms = {}
+    for name, loss in LOSSES.items():
+        result = loss(inputs)
+        terms.update(result if isinstance(result, dict) else {name: result})
+    return terms

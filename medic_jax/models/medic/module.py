@@ -1,43 +1,44 @@
 """MEDIC as one Flax module, for any model that yields a grid of features for each image."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from medic_jax.config.settings import MedicSettings, Recipe
-from medic_jax.models.medic import losses
-from medic_jax.models.medic.experts import Readout, stacked_experts
+from medic_jax.config.settings import MedicSettings, Recipe, RoutingKind
+from medic_jax.errors import unknown_choice
+from medic_jax.models.medic.experts import get_expert, run_experts
+from medic_jax.models.medic.losses import LossInputs, all_losses, truly_changed
+from medic_jax.models.medic.outputs import ExpertOutputs, Feature
 from medic_jax.models.medic.routers import Routers
 from medic_jax.models.medic.routing import Routing
 from medic_jax.models.ops import Losses
-from medic_jax.models.products import Mixture
 from medic_jax.text.taxonomy import Taxonomy
 
 
 class MedicOutput(NamedTuple):
-    mixture: Mixture | None  # The MEDIC feature as two factors; None with no experts
-    routing: Routing | None  # None in a mixture that knows no types
-    readout: Readout | None
+    mixture: Feature | None  # None without experts.
+    routing: Routing | None  # None if the experts are type-agnostic.
+    readout: ExpertOutputs | None
 
     @property
     def feature(self) -> jax.Array | None:
-        """[B, H, W, 2D]"""
+        """The MEDIC feature as an array [B, H, W, 2D]."""
         return self.mixture.dense() if self.mixture else None
 
 
 class Medic(nn.Module):
     """Routes a pair's difference features, each [B, H, W, D], through change-type experts.
 
-    Call the module to infer, which takes no label, and `supervise` to train.
+    Call the module for inference, which takes no label, and `supervise` for training.
 
     Attributes:
         recipe: `paper` follows equations S.1 to S.12, and `released` the authors' code.
-        stop_gradient: Whether the mixing weights are constants to the caption loss. Without a
-            routing loss they must not be, or nothing would train the routers.
-        router_noise: The deviation of Gaussian noise on the routers' logits (appendix 0.M).
+        stop_gradient: Whether the caption loss treats the mixing weights as constants. Without a
+            routing loss it must not, or nothing would train the routers.
+        router_noise: The standard deviation of Gaussian noise on the routers' logits (0.M).
     """
 
     taxonomy: Taxonomy
@@ -52,69 +53,72 @@ class Medic(nn.Module):
         """Whether each expert belongs to a type of change."""
         return self.settings.routing != "agnostic"
 
+    def __post_init__(self) -> None:
+        if self.recipe not in (recipes := get_args(Recipe)):
+            raise unknown_choice("model.recipe", self.recipe, recipes)
+        if self.settings.routing not in (routings := get_args(RoutingKind)):
+            raise unknown_choice("model.medic.routing", self.settings.routing, routings)
+        get_expert(self.settings.experts)
+        super().__post_init__()
+
     def setup(self) -> None:
         self.router = Routers(self.taxonomy, self.settings, self.dtype)
-        count = len(self.taxonomy.names) if self.typed else self.settings.agnostic_experts
-        self.experts = stacked_experts(count, self.settings)
+        expert = get_expert(self.settings.experts)
+        self.experts = expert(self.settings) if expert else None
 
     def __call__(self, before: jax.Array, after: jax.Array) -> MedicOutput:
-        """S.7."""
-        return self._infer(before, after)[0]
+        routing = self.router(jnp.concatenate([before, after], -1))
+        if self.router_noise:
+            routing = jax.tree.map(self._add_noise, routing)
+        readout = self._read(before, after)  # S.4 to S.6
+        feature = self._mix(readout, self._mixing_weights(routing), before) if readout else None
+        return MedicOutput(feature, routing if self.typed else None, readout)
 
     def supervise(
         self, before: jax.Array, after: jax.Array, labels: jax.Array
     ) -> tuple[MedicOutput, Losses]:
-        """The output for training, and the unweighted losses.
+        """Returns the output for training, and the unweighted losses.
 
         Args:
             labels: [B, T], true at each of a pair's types, and nowhere if they are unknown.
         """
-        taxonomy, labelled = self.taxonomy, labels.any(-1)
-        output, reverse = self._infer(before, after)
-        mixture, routing, readout = output
-        if routing is None:
-            return output, {}
-        if not (mixture and readout and reverse):
-            return output, losses.routing_losses(routing, labels, taxonomy, labelled)
-        cosines = readout.cosine(reverse)
+        feature, routing, readout = self(before, after)
+        reverse = self._read(after, before)
+        counted = jnp.ones(len(labels), bool)
+        if self.recipe == "released" and routing and readout:
+            # The authors' code zeroes the feature of every pair that the change router gets wrong.
+            counted = ~labels.any(-1) | (routing.changed == truly_changed(labels, self.taxonomy))
+            feature = self._mix(readout, self._mixing_weights(routing) * counted[:, None], before)
+        inputs = LossInputs(
+            routing,
+            readout,
+            reverse,
+            feature,
+            labels,
+            counted,
+            self.taxonomy,
+            self.settings,
+            self.recipe,
+        )
+        return MedicOutput(feature, routing, readout), all_losses(inputs)
 
-        if self.recipe == "paper":
-            counted, pooled, groups = labelled, readout.pooled(), labels
-            consistency = losses.paper_consistency(cosines, labels, taxonomy)
-        else:
-            # The authors' code silences every pair on which the change router is wrong.
-            counted = ~labelled | (routing.changed == losses.truly_changed(labels, taxonomy))
-            mixture = mixture._replace(shares=mixture.shares * counted[:, None, None, None])
-            pooled = mixture.mean()[:, None]
-            groups = losses.released_groups(routing, labels, taxonomy)
-            consistency = losses.released_consistency(cosines, labels & counted[:, None], taxonomy)
+    def _read(self, first: jax.Array, second: jax.Array) -> ExpertOutputs | None:
+        """Runs every expert on the tokens [first; second]."""
+        if self.experts is None:
+            return None
+        paired = jnp.concatenate([first, second], -1).astype(jnp.float32)
+        count = len(self.taxonomy.names) if self.typed else self.settings.agnostic_experts
+        return run_experts(self.experts, count, paired.reshape(len(paired), -1, paired.shape[-1]))
 
-        return MedicOutput(mixture, routing, readout), {
-            **losses.routing_losses(routing, labels, taxonomy, counted),
-            "consistency": consistency,
-            **losses.disentangle_losses(pooled, groups, taxonomy, self.settings),
-        }
-
-    def _add_noise(self, logits: jax.Array) -> jax.Array:
-        noise = jax.random.normal(self.make_rng("router_noise"), logits.shape)
-        return logits + self.router_noise * noise
-
-    def _infer(self, before: jax.Array, after: jax.Array) -> tuple[MedicOutput, Readout | None]:
-        """The output, and the experts' readout of the reversed pair."""
-        routing = self.router(jnp.concatenate([before, after], -1))
-        if self.router_noise:
-            routing = jax.tree.map(self._add_noise, routing)
-        if self.settings.experts == "none":
-            return MedicOutput(None, routing, None), None
-        batch, height, width, channels = before.shape
-        tokens = (x.reshape(batch, -1, channels).astype(jnp.float32) for x in (before, after))
-        readout, reverse = self.experts(*tokens)
-        shares, values = readout.mix(self._mixing_weights(routing), self.dtype)
-        mixture = Mixture(shares.reshape(batch, height, width, -1), values)
-        return MedicOutput(mixture, routing if self.typed else None, readout), reverse
+    def _mix(self, readout: ExpertOutputs, weights: jax.Array, grid: jax.Array) -> Feature:
+        return readout.mix(weights, self.dtype).on_grid(*grid.shape[1:3])  # S.7
 
     def _mixing_weights(self, routing: Routing) -> jax.Array:
         weights = routing.weights
         if self.recipe == "released":
             weights *= routing.confidence[:, None]
         return jax.lax.stop_gradient(weights) if self.stop_gradient and self.typed else weights
+
+    def _add_noise(self, logits: jax.Array) -> jax.Array:
+        noise = jax.random.normal(self.make_rng("router_noise"), logits.shape)
+        return logits + self.router_noise * noise

@@ -6,28 +6,35 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import MedicSettings
-from medic_jax.models.convolution import Convolver, narrow, wide
-from medic_jax.models.layers import fan_in_uniform, xavier
+from medic_jax.models.layers.linear import fan_in_uniform, xavier
 from medic_jax.models.medic.routing import OneStageRouting, Routing
+from medic_jax.models.replaceable import replaceable
 from medic_jax.text.taxonomy import Taxonomy
 
 
+@replaceable
+def convolve(grid: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A zero-padded convolution of `grid` [B, H, W, C] with `kernel` [3, 3, C, F]."""
+    layout = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(grid, kernel, (1, 1), "SAME", dimension_numbers=layout)
+
+
 class Convolution(nn.Module):
-    """The weights of a 3x3 convolution from `channels` to `features`."""
+    """A 3x3 convolution from `channels` to `features`, with PyTorch's initial bias."""
 
     channels: int
     features: int
     dtype: DTypeLike
 
     @nn.compact
-    def __call__(self, convolve: Convolver) -> jax.Array:
+    def __call__(self, grid: jax.Array) -> jax.Array:
         kernel = self.param("kernel", xavier, (3, 3, self.channels, self.features))
         bias = self.param("bias", fan_in_uniform(9 * self.channels), (self.features,))
-        return convolve(kernel.astype(self.dtype)) + bias.astype(self.dtype)[None, None, None]
+        return convolve(grid, kernel.astype(self.dtype)) + bias.astype(self.dtype)[None, None, None]
 
 
 class Router(nn.Module):
-    """Classifies each cell of a grid of `channels`, and pools the logits to [B, classes]."""
+    """Classifies each cell of a grid, and averages the logits over the grid to [B, classes]."""
 
     channels: int
     width: int
@@ -35,9 +42,9 @@ class Router(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, grid: Convolver) -> jax.Array:
+    def __call__(self, grid: jax.Array) -> jax.Array:
         hidden = nn.relu(Convolution(self.channels, self.width, self.dtype, name="hidden")(grid))
-        logits = Convolution(self.width, self.classes, self.dtype, name="logits")(narrow(hidden))
+        logits = Convolution(self.width, self.classes, self.dtype, name="logits")(hidden)
         return logits.mean((1, 2), dtype=jnp.float32)
 
 
@@ -50,14 +57,13 @@ class Routers(nn.Module):
 
     @nn.compact
     def __call__(self, paired: jax.Array) -> Routing:
-        grid, channels = wide(paired.astype(self.dtype)), paired.shape[-1]
-
         def classify(name: str, classes: int) -> jax.Array:
             if classes == 1:
                 return jnp.zeros((len(paired), 1))
-            return Router(channels, self.settings.router_width, classes, self.dtype, name=name)(
-                grid
+            router = Router(
+                paired.shape[-1], self.settings.router_width, classes, self.dtype, name=name
             )
+            return router(paired.astype(self.dtype))
 
         taxonomy, types = self.taxonomy, len(self.taxonomy.changes)
         if self.settings.routing == "agnostic":

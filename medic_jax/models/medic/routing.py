@@ -7,7 +7,7 @@ from flax import struct
 
 
 class Routing(struct.PyTreeNode):
-    """The verdicts of two stages. One that the taxonomy does not need has one class, or is None.
+    """The two routers' logits. A router that the taxonomy does not need is None, or has one class.
 
     Attributes:
         multi_label: Whether each type is judged on its own, by a sigmoid (0.D.4).
@@ -19,7 +19,7 @@ class Routing(struct.PyTreeNode):
 
     @property
     def change_probability(self) -> jax.Array:
-        """[B]"""
+        """The change router's probability of a change [B]."""
         if self.change_logits is None:
             return jnp.ones(len(self.type_logits))
         return nn.softmax(self.change_logits)[:, 1]
@@ -31,28 +31,28 @@ class Routing(struct.PyTreeNode):
 
     @property
     def confidence(self) -> jax.Array:
-        """The probability [B] of the branch that `weights` take for certain."""
+        """The probability [B] of the branch that was chosen: change, or no change."""
         return jnp.maximum(self.change_probability, 1 - self.change_probability)
 
     @property
     def probabilities(self) -> jax.Array:
         """The joint probability of each type [B, T]. Multi-label ones need not sum to 1."""
-        squash = nn.sigmoid if self.multi_label else nn.softmax
-        return self._share_out(self.change_probability, squash(self.type_logits))
+        activation = nn.sigmoid if self.multi_label else nn.softmax
+        return self._per_expert(self.change_probability, activation(self.type_logits))
 
     @property
     def weights(self) -> jax.Array:
         """S.7's weight of each expert [B, T]: nothing goes to the branch that was not chosen."""
         # The softmax of their logarithms scales the sigmoids to a sum of 1, and cannot underflow.
         logits = nn.log_sigmoid(self.type_logits) if self.multi_label else self.type_logits
-        return self._share_out(self.changed.astype(jnp.float32), nn.softmax(logits))
+        return self._per_expert(self.changed.astype(jnp.float32), nn.softmax(logits))
 
     @property
     def predicted_type(self) -> jax.Array:
         """The index of the likeliest type on the chosen branch [B]."""
         return self.weights.argmax(-1)
 
-    def _share_out(self, change: jax.Array, types: jax.Array) -> jax.Array:
+    def _per_expert(self, change: jax.Array, types: jax.Array) -> jax.Array:
         shares = change[:, None] * types
         if self.change_logits is None:
             return shares

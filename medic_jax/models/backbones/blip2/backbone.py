@@ -13,9 +13,9 @@ from medic_jax.errors import UserError
 from medic_jax.models.backbones.blip2.architecture import RANDOM_IMAGE_SIZE, Architecture
 from medic_jax.models.backbones.blip2.network import Blip2, frozen_shapes
 from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
-from medic_jax.models.layers import KeyValues
+from medic_jax.models.layers.attention import KeyValues
+from medic_jax.models.medic import Feature
 from medic_jax.models.ops import Losses, cross_entropy
-from medic_jax.models.products import Mixture
 from medic_jax.pretrained.layers import Tuning
 from medic_jax.pretrained.parameters import assemble, random_tensor
 from medic_jax.text.vocabulary import Tokenizer
@@ -121,7 +121,7 @@ class Blip2Idc(Backbone):
         return Encoding(halves[:, 0], halves[:, 1], extras=seen)
 
     def memory(
-        self, encoding: Encoding, medic_feature: Mixture | None, *, train: bool
+        self, encoding: Encoding, medic_feature: Feature | None, *, train: bool
     ) -> jax.Array:
         seen = encoding.extras
         if medic_feature is None:

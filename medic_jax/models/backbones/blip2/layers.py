@@ -3,8 +3,8 @@
 import flax.linen as nn
 import jax
 
-from medic_jax.models.dropout import Dropout
-from medic_jax.models.layers import fan_in_uniform
+from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.layers.linear import fan_in_uniform
 from medic_jax.pretrained.layers import (
     Frozen,
     add,

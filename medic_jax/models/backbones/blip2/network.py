@@ -13,7 +13,7 @@ from medic_jax.models.backbones.blip2.architecture import Architecture
 from medic_jax.models.backbones.blip2.opt import Opt
 from medic_jax.models.backbones.blip2.qformer import QFormer
 from medic_jax.models.backbones.blip2.vit import Vit
-from medic_jax.models.layers import KeyValues
+from medic_jax.models.layers.attention import KeyValues
 from medic_jax.pretrained.layers import Frozen, Linear, Tuning
 
 _CACHE_POSITIONS = 4  # The axis of [B, K, layers, A, N, E].

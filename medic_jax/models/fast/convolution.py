@@ -1,6 +1,5 @@
 """Zero-padded 3x3 convolutions of a grid [B, H, W, C] with kernels [3, 3, C, F]."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from medic_jax.models import hardware
-from medic_jax.models.products import matmul, project
+from medic_jax.models.fast.products import matmul, project
 
 Convolver = Callable[[jax.Array], jax.Array]  # From a kernel to its output [B, H, W, F].
 
@@ -20,15 +19,16 @@ _TILE = _SPAN - 2
 
 
 # With fewer cells in a batch, or fewer channels, rearranging costs more than it saves.
-_WINOGRAD_FROM_CELLS, _REARRANGE_FROM_CHANNELS = 1024, 512
+_WINOGRAD_FROM_CELLS, _REARRANGE_FROM_CHANNELS, _NARROW_FEATURES = 1024, 512, 32
 
 
-def wide(grid: jax.Array) -> Convolver:
-    """The quickest way for kernels of many features. A GPU's library has its own."""
+def convolve(grid: jax.Array, kernel: jax.Array) -> jax.Array:
+    if kernel.shape[-1] <= _NARROW_FEATURES:
+        return narrow(grid)(kernel)
     *cells, channels = grid.shape
     if not hardware.is_cpu() or grid.dtype != jnp.float32 or channels < _REARRANGE_FROM_CHANNELS:
-        return direct(grid)
-    return winograd(grid) if math.prod(cells) >= _WINOGRAD_FROM_CELLS else unfolded(grid)
+        return NotImplemented
+    return (winograd if math.prod(cells) >= _WINOGRAD_FROM_CELLS else unfolded)(grid)(kernel)
 
 
 def narrow(grid: jax.Array) -> Convolver:
@@ -44,17 +44,6 @@ def narrow(grid: jax.Array) -> Convolver:
         return jnp.einsum("yih,xjw,bhwyxf->bijf", rows, columns, taps)
 
     return convolve
-
-
-def direct(grid: jax.Array) -> Convolver:
-    layout = ("NHWC", "HWIO", "NHWC")
-    return functools.partial(
-        jax.lax.conv_general_dilated,
-        grid,
-        window_strides=(1, 1),
-        padding="SAME",
-        dimension_numbers=layout,
-    )
 
 
 def unfolded(grid: jax.Array) -> Convolver:

@@ -1,4 +1,4 @@
-"""SCORER's similarity between two sets of tokens, for every pairing of two batches.
+"""`match_tokens` in a fraction of the memory.
 
 All the products of tokens would be [B, B, N, N]: 2.5 GB at the published size. Here one row of
 that exists at a time, and the backward pass keeps and visits only each token's best match.
@@ -13,12 +13,6 @@ Saved = tuple[jax.Array, jax.Array, Matches]
 
 @jax.custom_vjp
 def match(queries: jax.Array, keys: jax.Array) -> jax.Array:
-    """Compares each set of `queries` [X, N, D] with each set of `keys` [Y, M, D].
-
-    Returns:
-        [X, Y] in float32: a token's product with its best match in the other set, averaged over
-        the tokens of each set and then over the two sets.
-    """
     return _forward(queries, keys)[0]
 
 

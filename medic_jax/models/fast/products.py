@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -74,23 +74,3 @@ def for_loop(params: Any, rows: int) -> Callable[[], Any]:
     turned = jax.tree.map_with_path(is_turned, params)
     held = jax.tree.map(lambda x, t: jax.lax.optimization_barrier(x.T) if t else x, params, turned)
     return lambda: jax.tree.map(lambda x, t: x.T if t else x, held, turned)
-
-
-class Mixture(NamedTuple):
-    """A feature [..., C] that is a weighted sum of a few fixed vectors, kept as its two factors."""
-
-    shares: jax.Array  # [..., Z]
-    vectors: jax.Array  # [Z, C]
-
-    def dense(self) -> jax.Array:
-        return project(self.shares, self.vectors)
-
-    def mean(self) -> jax.Array:
-        """Of a grid [B, H, W, C], over its cells, in float32."""
-        return self.shares.mean((1, 2), dtype=jnp.float32) @ self.vectors
-
-    def project(self, matrix: jax.Array) -> jax.Array:
-        """`dense() @ matrix`. With more rows than vectors, it is quicker to project the vectors."""
-        if self.shares[..., 0].size < len(self.vectors):
-            return project(self.dense(), matrix)
-        return project(self.shares, project(self.vectors.astype(self.shares.dtype), matrix))

@@ -1,0 +1,1 @@
+"""Layers that are initialised, and compute, as their PyTorch namesakes do."""

@@ -1,0 +1,58 @@
+"""Linear layers and their initialisers."""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.ops import project
+
+xavier = nn.initializers.xavier_uniform()
+
+
+def fan_in_uniform(fan_in: int) -> nn.initializers.Initializer:
+    """PyTorch's default for biases: uniform within 1 / sqrt(fan_in)."""
+    bound = 1 / math.sqrt(fan_in)
+
+    def init(key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike = jnp.float32) -> jax.Array:
+        return jax.random.uniform(key, shape, dtype, -bound, bound)
+
+    return init
+
+
+def affine(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None) -> jax.Array:
+    """Computes `x @ kernel + bias` in the dtype of `x`."""
+    y = project(x, kernel)
+    return y if bias is None else y + jnp.broadcast_to(bias.astype(x.dtype), y.shape)
+
+
+class Linear(nn.Module):
+    """A linear layer, by default with a Xavier kernel and PyTorch's bias."""
+
+    features: int
+    dtype: DTypeLike = jnp.float32
+    kernel_init: nn.initializers.Initializer = xavier
+    bias_init: nn.initializers.Initializer | None = None
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        inputs = x.shape[-1]
+        kernel = self.param("kernel", self.kernel_init, (inputs, self.features))
+        bias = self.param("bias", self.bias_init or fan_in_uniform(inputs), (self.features,))
+        return affine(x.astype(self.dtype), kernel, bias)
+
+
+class FeedForward(nn.Module):
+    """Widens fourfold, applies ReLU and dropout, and narrows again."""
+
+    dropout: float
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
+        hidden = nn.relu(Linear(4 * x.shape[-1], self.dtype, name="widen")(x))
+        hidden = Dropout(self.dropout)(hidden, train=train)
+        return Linear(x.shape[-1], self.dtype, name="narrow")(hidden)
