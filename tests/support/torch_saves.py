@@ -54,8 +54,8 @@ def save(value, path):
             return "storage", FloatStorage, str(len(storages) - 1), "cuda:0", item.size
 
     Pickler(stream, protocol=2).dump(_describe(value))
-    program = stream.getvalue().replace(b"torch_saves\nFloat", b"torch\nFloat")
-    program = program.replace(b"torch_saves\nrebuild", b"torch._utils\n_rebuild_tensor_v2")
+    program = stream.getvalue().replace(f"{__name__}\nFloat".encode(), b"torch\nFloat")
+    program = program.replace(f"{__name__}\nrebuild".encode(), b"torch._utils\n_rebuild_tensor_v2")
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("archive/data.pkl", program)
         for key, data in enumerate(storages):
