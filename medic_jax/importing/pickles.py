@@ -1,133 +1,84 @@
-"""Reads a pickle as data, without the `pickle` module.
+"""Reads a pickle as plain data, without importing or calling anything that it names."""
 
-A pickle is a program for a stack machine that can import and call anything. This machine has no
-way to do either: where a pickle names or calls something, it only notes the name and arguments.
-"""
-
-import pickletools
-from collections.abc import Iterable
-from typing import IO, Any, NamedTuple
-
-_LITERALS = frozenset(
-    {"NONE", "INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT"}
-    | {"UNICODE", "SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8", "SHORT_BINSTRING", "BINSTRING"}
-    | {"SHORT_BINBYTES", "BINBYTES", "BINBYTES8", "BYTEARRAY8"}
-)
+import pickle
+import struct
+from typing import IO, Any, ClassVar, NamedTuple
 
 
 class Inert(dict[Any, Any]):
-    """Stands for a global, or for the result of calling one.
+    """A stand-in for a class or function that a pickle names, or for the result of calling one.
 
-    It is a dict of the items that the pickle stored in it, so that an `OrderedDict` or any other
-    subclass of dict reads as a plain one.
+    It keeps the items that the pickle stores in it, so an `OrderedDict` reads as a plain dict.
     """
 
     def __init__(self, name: str, arguments: Any = ()) -> None:
         super().__init__()
         self.name, self.arguments = name, arguments
 
+    def append(self, item: Any) -> None:
+        """Discards an item of a list-like object, such as a `deque`."""
+
 
 class Unpickled(NamedTuple):
     value: Any
-    references: list[Any]  # The persistent ids, each of which also stands for itself in `value`.
+    references: list[Any]  # The persistent ids. `value` holds them in place of their objects.
 
 
 def unpickle(stream: IO[bytes]) -> Unpickled:
     """Reads one pickle of protocol 2 or later, and leaves `stream` just after it.
 
-    Items whose key is neither text nor a whole number are dropped, and sets become lists.
-
-    Raises:
-        ValueError: If it is cut short or malformed.
+    Attributes of objects are dropped, as are dict items whose key is not a string or an integer.
+    Sets become lists. A truncated or malformed pickle raises `ValueError`.
     """
-    machine = _Machine()
+    unpickler = _RestrictedUnpickler(stream)
     try:
-        for opcode, argument, _ in pickletools.genops(stream):
-            machine.execute(opcode.name, argument)
-        return Unpickled(machine.stack.pop(), machine.references)
-    except (LookupError, TypeError, OverflowError) as error:
+        return Unpickled(unpickler.load(), unpickler.references)
+    except (EOFError, struct.error) as error:
+        raise ValueError("its pickle ends too early") from error
+    except (pickle.UnpicklingError, LookupError, TypeError, AttributeError) as error:
         raise ValueError("its pickle is malformed") from error
 
 
-class _Machine:
-    def __init__(self) -> None:
-        self.stack: list[Any] = []
+# Overriding `find_class` is not enough for untrusted files. The C unpickler allocates memory in
+# proportion to any memo index or length that a file declares, so this extends the Python one,
+# whose opcodes can be replaced. That one still allocates a bytearray's declared length, overflows
+# the C stack when it hashes a deeply nested key or set item, lets BUILD set any attribute, and
+# looks up extension codes in a process-wide cache without asking `find_class`.
+class _RestrictedUnpickler(pickle._Unpickler):
+    stack: list[Any]
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        super().__init__(stream, encoding="latin-1")  # Decodes any string that Python 2 wrote.
         self.references: list[Any] = []
-        self._below_marks: list[list[Any]] = []
-        self._memo: dict[int, Any] = {}
 
-    def execute(self, opcode: str, argument: Any) -> None:
-        match opcode:
-            case "PROTO" | "FRAME" | "STOP":
-                pass
-            case "MARK":
-                self._below_marks.append(self.stack)
-                self.stack = []
-            case "BINPUT" | "LONG_BINPUT":
-                self._memo[argument] = self.stack[-1]
-            case "MEMOIZE":
-                self._memo[len(self._memo)] = self.stack[-1]
-            case "POP" | "BUILD":  # An object's attributes hold nothing that we need.
-                self.stack.pop()
-            case "POP_MARK":
-                self._pop_marked()
-            case "APPEND":
-                self._extend(self._pop(1))
-            case "APPENDS" | "ADDITEMS":
-                self._extend(self._pop_marked())
-            case "SETITEM":
-                self._update(self._pop(2))
-            case "SETITEMS":
-                self._update(self._pop_marked())
-            case _:
-                value = self._make(opcode, argument)
-                self.stack.append(value)
+    def find_class(self, module: str, name: str) -> Inert:
+        return Inert(f"{module}.{name}")
 
-    def _make(self, opcode: str, argument: Any) -> Any:
-        match opcode:
-            case _ if opcode in _LITERALS:
-                return argument
-            case "NEWTRUE" | "NEWFALSE":
-                return opcode == "NEWTRUE"
-            case "BINGET" | "LONG_BINGET":
-                return self._memo[argument]
-            case "EMPTY_DICT":
-                return {}
-            case "EMPTY_LIST" | "EMPTY_SET":
-                return []
-            case "FROZENSET":
-                return self._pop_marked()
-            case "EMPTY_TUPLE":
-                return ()
-            case "TUPLE1" | "TUPLE2" | "TUPLE3":
-                return tuple(self._pop(int(opcode[-1])))
-            case "TUPLE":
-                return tuple(self._pop_marked())
-            case "GLOBAL":
-                return Inert(argument.replace(" ", "."))
-            case "STACK_GLOBAL":
-                return Inert(".".join(self._pop(2)))
-            case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
-                callee, arguments, *_ = self._pop(3 if opcode == "NEWOBJ_EX" else 2)
-                return Inert(callee.name if isinstance(callee, Inert) else "", arguments)
-            case "BINPERSID":
-                self.references.append(self.stack.pop())
-                return self.references[-1]
-        raise ValueError(f"its pickle uses {opcode}, which torch.save does not write")
+    def persistent_load(self, pid: Any) -> Any:
+        self.references.append(pid)
+        return pid
 
-    def _pop(self, count: int) -> list[Any]:
-        return [self.stack.pop() for _ in range(count)][::-1]
+    def _record_call(self, operands: int = 2) -> None:
+        callee, arguments, *_ = self.stack[-operands:]
+        self.stack[-operands:] = [Inert(callee.name, arguments)]
 
-    def _pop_marked(self) -> list[Any]:
-        items, self.stack = self.stack, self._below_marks.pop()
-        return items
-
-    def _extend(self, items: Iterable[Any]) -> None:
-        if isinstance(target := self.stack[-1], list):
-            target.extend(items)
-
-    def _update(self, items: list[Any]) -> None:
-        target = self.stack[-1]
+    def _set_items(self, items: list[Any]) -> None:
         for key, value in zip(items[::2], items[1::2], strict=True):
-            if isinstance(key, str | int):  # Hashing a deeply nested key would overflow the stack.
-                target[key] = value
+            if isinstance(key, str | int):
+                self.stack[-1][key] = value
+
+    def _set_item(self) -> None:
+        self._set_items([self.stack.pop(-2), self.stack.pop()])
+
+    dispatch: ClassVar[dict[int, Any]] = pickle._Unpickler.dispatch.copy()
+    dispatch[pickle.REDUCE[0]] = dispatch[pickle.NEWOBJ[0]] = _record_call
+    dispatch[pickle.NEWOBJ_EX[0]] = lambda self: self._record_call(operands=3)
+    dispatch[pickle.SETITEM[0]] = _set_item
+    dispatch[pickle.SETITEMS[0]] = lambda self: self._set_items(self.pop_mark())
+    dispatch[pickle.EMPTY_SET[0]] = dispatch[pickle.EMPTY_LIST[0]]
+    dispatch[pickle.ADDITEMS[0]] = dispatch[pickle.APPENDS[0]]
+    dispatch[pickle.FROZENSET[0]] = dispatch[pickle.LIST[0]]
+    dispatch[pickle.BYTEARRAY8[0]] = dispatch[pickle.BINBYTES8[0]]
+    dispatch[pickle.BUILD[0]] = dispatch[pickle.POP[0]]
+    for _opcode in pickle.DICT + pickle.EXT1 + pickle.EXT2 + pickle.EXT4:
+        del dispatch[_opcode]

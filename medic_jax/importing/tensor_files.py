@@ -1,4 +1,4 @@
-"""Reads the files of `torch.save`, in both its formats, and safetensors, without PyTorch."""
+"""Reads safetensors files and both formats of `torch.save`, without PyTorch."""
 
 import io
 import math
@@ -22,27 +22,26 @@ MAX_EXPANSION = 16
 MAX_DEPTH = 8
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
-_TYPES = {
-    "Double": np.float64,
-    "Float": np.float32,
-    "Half": np.float16,
-    "BFloat16": jnp.bfloat16,
-    "Long": np.int64,
-    "Int": np.int32,
-    "Short": np.int16,
-    "Char": np.int8,
-    "Byte": np.uint8,
-    "Bool": np.bool_,
+_STORAGE_TYPES = {
+    "DoubleStorage": np.float64,
+    "FloatStorage": np.float32,
+    "HalfStorage": np.float16,
+    "BFloat16Storage": jnp.bfloat16,
+    "LongStorage": np.int64,
+    "IntStorage": np.int32,
+    "ShortStorage": np.int16,
+    "CharStorage": np.int8,
+    "ByteStorage": np.uint8,
+    "BoolStorage": np.bool_,
 }
-_STORAGE_TYPES = {f"{name}Storage": np.dtype(kind) for name, kind in _TYPES.items()}
 
 Storages = Mapping[str, np.ndarray]
 
 
 def read_tensor_file(path: Path) -> dict[str, Any]:
-    """The arrays, numbers and texts in a file's nested dicts, by dotted name.
+    """Returns the arrays, numbers and strings in a file's nested dicts, by dotted name.
 
-    The format is told from the contents. The arrays of a PyTorch file are read-only views.
+    The format is detected from the contents. The arrays of a PyTorch file are read-only views.
     """
     if not path.is_file():
         raise UserError(f"There is no file {path}. Name a checkpoint, such as a snapshot's .pt.")
@@ -57,7 +56,7 @@ def read_tensor_file(path: Path) -> dict[str, Any]:
         elif data.startswith(b"\x80") and _LEGACY_MAGIC in data[:32]:
             entries = dict(_flatten(*_read_legacy(data), seen=set()))
         else:
-            raise UserError(f"{path} {_what_else(data)}")
+            raise UserError(f"{path} {_describe_unknown_file(data)}")
         _check_expansion(sum(getattr(value, "nbytes", 0) for value in entries.values()), size)
     except (ValueError, OverflowError) as error:
         raise UserError(
@@ -67,7 +66,7 @@ def read_tensor_file(path: Path) -> dict[str, Any]:
     return entries
 
 
-def _what_else(data: bytes) -> str:
+def _describe_unknown_file(data: bytes) -> str:
     if not data:
         return "is empty. Copy or download it again."
     if looks_like_html(data):
@@ -83,13 +82,13 @@ def _check_expansion(described: int, held: int) -> None:
 
 
 def _read_zip(data: bytes) -> tuple[Any, Storages]:
-    """Since PyTorch 1.6: a folder with the pickle in `data.pkl` and each storage in `data/`."""
+    """Reads the format of PyTorch 1.6 and later: the pickle `data.pkl`, and storages in `data/`."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _check_expansion(sum(member.file_size for member in archive.infolist()), len(data))
             members = {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
-        raise ValueError(f"its zip archive is not whole ({error})") from error
+        raise ValueError(f"its zip archive is incomplete ({error})") from error
     if "data.pkl" not in members:
         raise ValueError("it is a zip archive, but not torch.save's. Unpack it, and name the .pt")
     if members.get("byteorder", b"little") != b"little":
@@ -102,9 +101,9 @@ def _read_zip(data: bytes) -> tuple[Any, Storages]:
 
 
 def _read_legacy(data: bytes) -> tuple[Any, Storages]:
-    """Three pickles of header, the value, its storages' keys, and each storage after its count."""
+    """Reads the older format: five pickles, then each storage preceded by its element count."""
     stream = io.BytesIO(data)
-    *_, (value, references), (keys, _) = (unpickle(stream) for _ in range(5))
+    *_headers, (value, references), (keys, _) = (unpickle(stream) for _ in range(5))
     declared, storages, position = _declared_storages(references), {}, stream.tell()
     if not isinstance(keys, list) or not all(isinstance(k, str) and k in declared for k in keys):
         raise ValueError("its list of storages is malformed")
@@ -112,7 +111,7 @@ def _read_legacy(data: bytes) -> tuple[Any, Storages]:
         dtype, count = declared[key]
         storages[key] = _storage(data, position + 8, dtype, count)
         if int.from_bytes(data[position : position + 8], "little") != count:
-            raise ValueError("a storage has another size than was declared")
+            raise ValueError("a storage's size differs from the declared one")
         position += 8 + storages[key].nbytes
     return value, storages
 
@@ -124,7 +123,7 @@ def _declared_storages(references: list[Any]) -> dict[str, tuple[np.dtype, int]]
             case ("storage", Inert(name=name), str(key), _, int(count), *view) if not any(view):
                 if (dtype := _STORAGE_TYPES.get(name.rpartition(".")[2])) is None:
                     raise ValueError(f"it holds a tensor of the unsupported type {name!r}")
-                declared[key] = dtype, count
+                declared[key] = np.dtype(dtype), count
     return declared
 
 
@@ -167,6 +166,5 @@ def _tensor(arguments: Any, storages: Storages) -> np.ndarray:
     last = offset + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
     if last >= len(storage):
         raise ValueError("a tensor reaches beyond its storage")
-    item = storage.itemsize
-    steps = [step * item for step in strides]
-    return np.ndarray(shape, storage.dtype, storage.view(np.uint8), offset * item, steps)
+    byte_strides = [step * storage.itemsize for step in strides]
+    return np.ndarray(shape, storage.dtype, storage[offset:].view(np.uint8), 0, byte_strides)

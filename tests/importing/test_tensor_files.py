@@ -1,9 +1,13 @@
 """Reading PyTorch's files as data."""
 
+import argparse
+import collections
 import contextlib
+import copyreg
 import io
 import pickle
 import sys
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -98,6 +102,73 @@ def test_nothing_is_imported(tmp_path, monkeypatch):
     value, _ = unpickle(io.BytesIO(b"\x80\x02cnamed_by_a_pickle\nthing\n."))
     assert value.name == "named_by_a_pickle.thing"
     assert "named_by_a_pickle" not in sys.modules
+
+
+def test_an_extension_code_does_not_reach_a_cached_function(monkeypatch):
+    monkeypatch.setitem(copyreg._extension_cache, 240, print)
+    with pytest.raises(ValueError, match="malformed"):
+        unpickle(io.BytesIO(pickle.EXT1 + bytes([240]) + pickle.STOP))
+
+
+class WithKeywords:
+    def __getnewargs_ex__(self):
+        return (1,), {"size": 2}
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+def test_objects_become_stand_ins(protocol):
+    objects = [
+        argparse.Namespace(name="x", arguments="y"),
+        collections.deque([1]),
+        collections.deque([1, 2]),
+        collections.OrderedDict({"a": 1, (1, 2): 2}),
+        WithKeywords(),
+    ]
+    value, _ = unpickle(io.BytesIO(pickle.dumps(objects, protocol)))
+    assert value == [{}, {}, {}, {"a": 1}, {}]
+    assert (value[0].name, value[0].arguments) == ("argparse.Namespace", ())
+
+
+@pytest.mark.parametrize(
+    "opcode", ["LONG_BINPUT", "BINBYTES", "BINBYTES8", "BYTEARRAY8", "BINUNICODE", "LONG4", "FRAME"]
+)
+def test_a_declared_size_allocates_nothing(opcode):
+    stream = io.BytesIO(pickle.NONE + getattr(pickle, opcode) + (2**26).to_bytes(8, "little"))
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="its pickle"):
+            unpickle(stream)
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (pickle.EMPTY_DICT, pickle.NONE + pickle.SETITEM),
+        (pickle.EMPTY_DICT + pickle.MARK, pickle.NONE + pickle.SETITEMS),
+        (pickle.EMPTY_SET + pickle.MARK, pickle.ADDITEMS),
+        (pickle.MARK, pickle.FROZENSET),
+        (pickle.MARK, pickle.NONE + pickle.DICT),
+    ],
+)
+def test_tuples_are_never_hashed(before, after):
+    """Hashing a deeply nested tuple would crash Python. Hashing this one raises TypeError."""
+    stream = io.BytesIO(before + pickle.EMPTY_LIST + pickle.TUPLE1 + after + pickle.STOP)
+    error = None
+    try:
+        unpickle(stream)
+    except ValueError as refusal:
+        error = refusal.__cause__
+    assert not isinstance(error, TypeError)
+
+
+def test_deep_nesting(scratch):
+    key = pickle.EMPTY_TUPLE + pickle.TUPLE1 * 300_000
+    program = pickle.EMPTY_DICT + key + pickle.NONE + pickle.SETITEM + pickle.STOP
+    scratch.write_bytes(zipped({"a/data.pkl": program}))
+    assert read_tensor_file(scratch) == {}
 
 
 @pytest.mark.parametrize(
