@@ -1,6 +1,5 @@
-"""Unpacks zip and tar archives into the cache, once for each state of the archive."""
+"""Unpacks zip and tar archives into the cache, and again only if the archive changes."""
 
-import functools
 import logging
 import lzma
 import re
@@ -9,9 +8,9 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from medic_jax.errors import UserError, abridge
 from medic_jax.io import files
@@ -21,19 +20,13 @@ logger = logging.getLogger(__name__)
 
 MAX_MEMBERS = 2_000_000
 MAX_UNPACKED_BYTES = 512 * 2**30
-# Images hardly compress, so an archive that grows this much is no dataset. Small ones may.
+# Images hardly compress, so an archive that expands more than this is not a dataset.
 MAX_GROWTH = 100
-ANY_GROWTH_BYTES = 2**30
+ANY_GROWTH_BYTES = 2**30  # Contents up to this size are exempt from MAX_GROWTH.
 
 _SUFFIX = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))\Z", re.IGNORECASE)
-# zipfile raises RuntimeError for a password, and for a compression that it does not know.
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
-
-
-class _Member(NamedTuple):
-    name: str
-    is_folder: bool
-    open: Callable[[], Any] | None  # None unless it is a plain file.
+# zipfile raises RuntimeError for an encrypted member or an unknown compression method.
+_ERRORS = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, RuntimeError)
 
 
 def is_archive(name: str) -> bool:
@@ -41,13 +34,13 @@ def is_archive(name: str) -> bool:
 
 
 def file_stamp(file: Path) -> tuple[int, int, int]:
-    """Changes whenever `file` does. The last of the three survives a restored modification time."""
+    """Returns size, mtime and ctime. The ctime reveals a change even if the mtime was restored."""
     status = file.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def unpack(archive: Path) -> Path:
-    """A folder in the cache with the contents of `archive`, named like it: `bef` for `bef.zip`."""
+    """Returns a cached folder of the archive's contents, named after it: `bef` for `bef.zip`."""
     home = files.cache_dir() / "unpacked" / files.fingerprint(str(archive.resolve()))
     finished = home / files.fingerprint(file_stamp(archive))
     name = _SUFFIX.sub("", archive.name).strip(".") or "contents"
@@ -73,35 +66,27 @@ def _extract(archive: Path, folder: Path) -> None:
                 f"{archive} is a web page, not an archive. Its download failed; fetch it again."
             )
         stream.seek(0)
-        read_members = _zip_members if head.startswith(b"PK") else _tar_members
+        extract = _extract_zip if head.startswith(b"PK") else _extract_tar
+        total = archive.stat().st_size >> 20
         try:
-            _write(read_members(archive, stream, folder), archive, stream, folder)
-        except (*_DAMAGE, OSError, ValueError) as error:
-            if isinstance(error, OSError) and error.errno:  # The disk's fault, not the decoder's.
+            with progress_bar(f"Unpacking {archive.name}", total, "MiB") as bar:
+                skipped = extract(
+                    archive, stream, folder, lambda: bar.update((stream.tell() >> 20) - bar.n)
+                )
+        except (*_ERRORS, OSError, ValueError) as error:
+            if isinstance(error, OSError) and error.errno:  # Decoders set no errno; the OS does.
                 raise UserError(f"Cannot unpack {archive} into the cache: {error}.") from error
             raise UserError(
                 f"{archive} is truncated, damaged or locked ({error}). Download it again, or "
                 "unpack it yourself and give the folder as data.source."
             ) from error
+    if skipped:
+        logger.warning("Links and devices in %s are not unpacked: %s.", archive, abridge(skipped))
 
 
-def _write(members: Iterator[_Member], archive: Path, stream: IO[bytes], folder: Path) -> None:
-    left_out = []
-    with progress_bar(f"Unpacking {archive.name}", archive.stat().st_size >> 20, "MiB") as bar:
-        for member in members:
-            target = folder / _inner_path(archive, member.name)
-            if member.open:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with member.open() as contents, target.open("wb") as copy:
-                    shutil.copyfileobj(contents, copy)
-            elif not member.is_folder:
-                left_out.append(member.name)
-            bar.update((stream.tell() >> 20) - bar.n)
-    if left_out:
-        logger.warning("Links and devices in %s are not unpacked: %s.", archive, abridge(left_out))
-
-
-def _zip_members(archive: Path, stream: IO[bytes], folder: Path) -> Iterator[_Member]:
+def _extract_zip(archive: Path, stream: IO[bytes], folder: Path, progress: Callable) -> list[str]:
+    """Extracts the regular files, and returns the names of the links that it skipped."""
+    skipped = []
     with zipfile.ZipFile(stream) as opened:
         entries = opened.infolist()
         size = sum(entry.file_size for entry in entries)
@@ -109,27 +94,39 @@ def _zip_members(archive: Path, stream: IO[bytes], folder: Path) -> Iterator[_Me
         files.require_space(folder, size, f"Unpacking {archive}")
         for entry in entries:
             is_folder = entry.filename.endswith(("/", "\\"))
-            is_file = not is_folder and not stat.S_ISLNK(entry.external_attr >> 16)
-            reader = functools.partial(opened.open, entry) if is_file else None
-            yield _Member(entry.filename, is_folder, reader)
+            entry.filename = _relative_name(archive, entry.filename)
+            if stat.S_ISLNK(entry.external_attr >> 16):
+                skipped.append(entry.filename)
+            elif not is_folder:
+                opened.extract(entry, folder)
+            progress()
+    return skipped
 
 
-def _tar_members(archive: Path, stream: IO[bytes], folder: Path) -> Iterator[_Member]:
-    """A tar file has no table of contents, so each member is checked as it comes."""
+def _extract_tar(archive: Path, stream: IO[bytes], folder: Path, progress: Callable) -> list[str]:
+    """Like `_extract_zip`, but checks the limits as it goes, since a tar file has no index."""
     if not tarfile.is_tarfile(stream):
         raise UserError(
             f"{archive} is not a zip or tar archive, or its start is damaged. Give the dataset's "
             "archive as data.source, or the folder that holds its images and annotations."
         )
-    packed, count, size = archive.stat().st_size, 0, 0
+    packed, size, skipped = archive.stat().st_size, 0, []
     files.require_space(folder, packed, f"Unpacking {archive}")
     with tarfile.open(fileobj=stream) as opened:
-        while entry := opened.next():
-            count, size = count + 1, size + entry.size
+        # Before Python 3.11.4 there is no filter. Checked names and no links keep that safe too.
+        opened.extraction_filter = getattr(tarfile, "data_filter", None)
+        for count, entry in enumerate(opened, 1):
+            chunks: Any = entry.sparse or ()  # tarfile writes them all, whatever `size` says.
+            size += max(entry.size, sum(abs(length) for _, length in chunks))
             _check_limits(archive, packed, count, size)
-            reader = functools.partial(opened.extractfile, entry) if entry.isfile() else None
-            yield _Member(entry.name, entry.isdir(), reader)
-        opened.fileobj.read(2**20)  # The checksum lies past the padding.
+            entry.name = _relative_name(archive, entry.name)
+            if entry.isfile():
+                opened.extract(entry, folder, set_attrs=False)
+            elif not entry.isdir():
+                skipped.append(entry.name)
+            progress()
+        opened.fileobj.read(2**20)  # Reading past the padding verifies the compression's checksum.
+    return skipped
 
 
 def _check_limits(archive: Path, packed: int, count: int, size: int) -> None:
@@ -147,11 +144,11 @@ def _check_limits(archive: Path, packed: int, count: int, size: int) -> None:
     )
 
 
-def _inner_path(archive: Path, name: str) -> Path:
-    path = PureWindowsPath(name)  # It takes both kinds of slash, and knows drives.
+def _relative_name(archive: Path, name: str) -> str:
+    path = PureWindowsPath(name)  # This parses both kinds of slash, and drive letters.
     if path.anchor or ".." in path.parts:
         raise UserError(
             f"{archive} holds {name!r}, which points outside its folder. "
             "Get the dataset from its authors."
         )
-    return Path(*path.parts)
+    return path.as_posix()

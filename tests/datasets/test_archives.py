@@ -99,6 +99,34 @@ def test_a_link_is_not_made_so_nothing_is_written_through_it(tmp_path, caplog):
     assert "are not unpacked: link" in caplog.text
 
 
+@pytest.mark.parametrize("kind", [tarfile.LNKTYPE, tarfile.CHRTYPE, tarfile.FIFOTYPE])
+def test_hard_links_and_devices_are_skipped(tmp_path, caplog, kind):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.addfile(tarfile.TarInfo("file"), io.BytesIO())
+        special = tarfile.TarInfo("special")
+        special.type, special.linkname = kind, "file"
+        archive.addfile(special)
+    assert [path.name for path in archives.unpack(tmp_path / "a.tar").iterdir()] == ["file"]
+    assert "are not unpacked: special" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tar"])
+def test_backslashes_separate_folders(tmp_path, name):
+    archive = write_archive(tmp_path / name, {"x\\1.png": b"1"})
+    assert (archives.unpack(archive) / "x" / "1.png").read_bytes() == b"1"
+
+
+def test_a_sparse_member_cannot_understate_its_size(tmp_path, monkeypatch):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        member = tarfile.TarInfo("sparse")
+        member.size = 4096
+        member.pax_headers = {"GNU.sparse.map": "0,4096", "GNU.sparse.size": "1"}
+        archive.addfile(member, io.BytesIO(bytes(4096)))
+    monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 100)
+    with pytest.raises(UserError, match="the limit"):
+        archives.unpack(tmp_path / "a.tar")
+
+
 @pytest.mark.parametrize("name", ["a.zip", "a.tar.gz"])
 @pytest.mark.parametrize(
     ("limit", "message"),
