@@ -1,1 +1,1 @@
-"""From a checkpoint of the public DIRL, MEDIC, SCORER or SMART code to a run's folder."""
+"""Converts a checkpoint of the public DIRL, MEDIC, SCORER or SMART code into a run folder."""

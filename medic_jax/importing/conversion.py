@@ -1,4 +1,4 @@
-"""A snapshot's weights as our parameters, with nothing lost in silence."""
+"""Converts a snapshot's weights to our parameters, and reports any missing or unused ones."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -19,16 +19,16 @@ _MAPPINGS = {
     "scorer": name_maps.scorer_params,
     "smart": name_maps.smart_params,
 }
-_BY_WORD = ("decoder.core.embed.weight", "decoder.logit.weight", "decoder.logit.bias")
+_PER_WORD_WEIGHTS = ("decoder.core.embed.weight", "decoder.logit.weight", "decoder.logit.bias")
 _TEMPERATURES = {
     "encoder.change_classifier.2.": "cls_temperature",
     "encoder.type_classifier.2.": "type_temperature",
 }
-_SINUSOIDS = "decoder.core.position_enc.pe"  # Constants, which our model computes.
+_SINUSOIDS = "decoder.core.position_enc.pe"  # Our model computes these constants itself.
 
 
-class _Watched(dict[str, np.ndarray]):
-    """Remembers which weights were read."""
+class _TrackedWeights(dict[str, np.ndarray]):
+    """A dict of weights that records which of them were read."""
 
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
         super().__init__(weights)
@@ -42,13 +42,9 @@ class _Watched(dict[str, np.ndarray]):
 def convert(
     snapshot: Snapshot, backbone: str, grid: tuple[int, int], rows: Sequence[int], shapes: Any
 ) -> Any:
-    """The parameters, checked against the model's `shapes`.
-
-    Args:
-        rows: For each of our word ids, the release's.
-    """
+    """Returns parameters checked against `shapes`. `rows[i]` is the release's id of our word i."""
     try:
-        weights = _Watched(_adapted(snapshot, rows))
+        weights = _TrackedWeights(_adapt_weights(snapshot, rows))
         params = _MAPPINGS[backbone](weights, grid)
     except KeyError as error:
         raise altered(snapshot, f"it has no {error.args[0]}") from error
@@ -69,10 +65,10 @@ def convert(
     return jax.tree.map(lambda weight: np.asarray(weight, order="C"), params)
 
 
-def _adapted(snapshot: Snapshot, rows: Sequence[int]) -> dict[str, np.ndarray]:
-    """With the words in our order, and each router's temperature folded into its last layer."""
+def _adapt_weights(snapshot: Snapshot, rows: Sequence[int]) -> dict[str, np.ndarray]:
+    """Puts the words in our order, and folds each router's temperature into its last layer."""
     weights = dict(snapshot.weights)
-    for name in _BY_WORD:
+    for name in _PER_WORD_WEIGHTS:
         if weights[name].shape[:1] != (len(rows),):
             raise ValueError(f"{name} needs a row for each word")
         weights[name] = weights[name][list(rows)]

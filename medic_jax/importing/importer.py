@@ -1,4 +1,4 @@
-"""Builds our model around a snapshot, and writes it as a run."""
+"""Builds our model from a snapshot, and saves it as a run."""
 
 import dataclasses
 import logging
@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 def import_model(
     snapshot: Snapshot, vocabulary_file: Path, config: ConfigDict, types: Sequence[str] = ()
 ) -> TrainedModel:
-    """The snapshot's model. What the snapshot decides replaces the values in `config`.
+    """Builds the snapshot's model. Settings that the snapshot determines override `config`.
 
     Args:
         types: The names of the change experts, in their order.
@@ -45,9 +45,9 @@ def import_model(
     if len(vocabulary) != architecture.vocabulary_size:
         raise UserError(
             f"{vocabulary_file} has {len(vocabulary):,} entries, but {snapshot.path} was trained "
-            f"with {architecture.vocabulary_size:,}. Give the vocabulary of its own training."
+            f"with {architecture.vocabulary_size:,}. Give the vocabulary that it was trained with."
         )
-    settings = _settle(config, architecture)
+    settings = _resolve_settings(config, architecture)
     features = StoredFeatures(settings.features)  # The releases train on .npy files.
     height, width, channels = features.feature_shape
     _check_features(architecture, settings, (height, width), channels)
@@ -82,11 +82,11 @@ def write_run(trained: TrainedModel, origin: str, workdir: Path) -> None:
             checkpoints.save_params(trained.step, trained.params)
 
 
-def _settle(config: ConfigDict, architecture: Architecture) -> Settings:
+def _resolve_settings(config: ConfigDict, architecture: Architecture) -> Settings:
     config = ConfigDict(config.to_dict(), type_safe=False)
     config.update_from_flattened_dict(architecture.settings)
     unset = {key: value for key, value in RESNET_FEATURES.items() if config.get(key) is None}
-    config.update_from_flattened_dict(unset)  # As the releases' features are.
+    config.update_from_flattened_dict(unset)  # The releases use ResNet features.
     if config.model.heads is None:
         config.model.heads = get_backbone(config.model.backbone).defaults["model.heads"]
     if "model.heads" not in architecture.settings:
@@ -95,8 +95,8 @@ def _settle(config: ConfigDict, architecture: Architecture) -> Settings:
             "will be wrong: set --config.model.heads.",
             config.model.heads,
         )
-    if config.model.dtype == "auto":  # As the releases test. In bfloat16, close calls would flip.
-        config.model.dtype = "float32"
+    if config.model.dtype == "auto":  # bfloat16 would change the word chosen at near-ties.
+        config.model.dtype = "float32"  # The releases evaluate in float32.
     return resolve(config)
 
 
@@ -107,7 +107,7 @@ def _check_features(
     if grid[0] > rows or grid[1] > columns:
         raise UserError(
             f"features.image_size {settings.features.image_size} gives a grid of {grid}, but the "
-            f"checkpoint knows at most {(rows, columns)}. Set the size that it was trained at."
+            f"checkpoint allows at most {(rows, columns)}. Set the size that it was trained at."
         )
     if channels == architecture.channels:
         return
@@ -122,7 +122,7 @@ def _check_features(
 
 
 def _dataset_types(data: DataSettings) -> tuple[Taxonomy, str]:
-    """The taxonomy and the labeller. Only a user's own pairs must be at hand to tell them."""
+    """Returns the taxonomy and the labeller. Only a custom dataset needs its files for this."""
     builder = BUILDERS.get(data.name)
     known = builder if builder and hasattr(builder, "taxonomy") else get_builder(data)
     return known.taxonomy, known.labeller

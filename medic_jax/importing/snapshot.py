@@ -1,4 +1,4 @@
-"""What the releases' trainers save: two state dicts, beside the config that built them."""
+"""Reads a snapshot, which is a checkpoint of the public code: two state dicts and a config."""
 
 import dataclasses
 import re
@@ -13,12 +13,12 @@ from medic_jax.errors import UserError, abridge
 from medic_jax.importing.tensor_files import read_tensor_file
 
 _PARTS = {"change_detector_state": "encoder", "speaker_state": "decoder"}
-# DataParallel and torch.compile each put their own name before every weight's.
-_WEIGHT = re.compile(
+# DataParallel and torch.compile each add a prefix to the name of every weight.
+_WEIGHT_NAME = re.compile(
     r"(?:weights/)?(change_detector_state|speaker_state|encoder|decoder)\."
     r"(?:module\.|_orig_mod\.)*(.+)"
 )
-# By the end of `data.dataset`. SCORER's and SMART's readers of CLEVR-Change do not name it.
+# The keys are suffixes of `data.dataset`. SCORER and SMART use other names for CLEVR-Change.
 _DATASETS = {
     "dc": "clevr_dc",
     "std": "spot_the_diff",
@@ -29,18 +29,12 @@ _DATASETS = {
 
 @dataclasses.dataclass(frozen=True)
 class Snapshot:
-    """One checkpoint.
-
-    Attributes:
-        weights: In float32, with `encoder.` or `decoder.` before each name.
-        config: The release's own settings by dotted key; empty if the file lacks them.
-        step: 1 if neither the file nor its name tells.
-    """
+    """A checkpoint saved by the public DIRL, MEDIC, SCORER or SMART code."""
 
     path: Path
-    weights: Mapping[str, np.ndarray]
-    config: Mapping[str, Any]
-    step: int
+    weights: Mapping[str, np.ndarray]  # float32; each name starts with `encoder.` or `decoder.`.
+    config: Mapping[str, Any]  # The release's settings by dotted key; empty if the file has none.
+    step: int  # 1 if neither the file nor its name gives the training step.
 
     @classmethod
     def read(cls, path: Path) -> "Snapshot":
@@ -50,7 +44,8 @@ class Snapshot:
             weights = {
                 f"{_PARTS.get(match[1], match[1])}.{match[2]}": array.astype(np.float32)
                 for name, array in arrays.items()
-                if (match := _WEIGHT.fullmatch(name)) and jnp.issubdtype(array.dtype, jnp.floating)
+                if (match := _WEIGHT_NAME.fullmatch(name))
+                and jnp.issubdtype(array.dtype, jnp.floating)
             }
         if len({name.partition(".")[0] for name in weights}) < len(_PARTS):
             raise UserError(
@@ -72,7 +67,7 @@ class Snapshot:
 
     @property
     def dataset(self) -> str | None:
-        """Our name for the dataset that it was trained on, if its config tells."""
+        """Our name for the snapshot's training dataset, or None if its config does not say."""
         return _DATASETS.get(str(self.config.get("data.dataset")).rpartition("_")[2])
 
     def temperature(self, key: str) -> float:

@@ -1,4 +1,4 @@
-"""Names for a checkpoint's experts, which it only numbers."""
+"""Names a checkpoint's experts, since the checkpoint only numbers them."""
 
 import contextlib
 import logging
@@ -22,10 +22,10 @@ _KNOWN = (CLEVR, IMAGE_EDITING_REQUEST, SPOT_THE_DIFF, LEVIR_CC)
 def name_experts(
     changes: int, has_no_change: bool, dataset: Taxonomy, given: Sequence[str] = ()
 ) -> Taxonomy:
-    """The taxonomy of `changes` change experts: as `given`, else a known one, else numbered.
+    """Names `changes` change experts: as `given`, else from a known taxonomy, else by number.
 
-    A known one must cover the dataset's types, but may have more: the MEDIC release keeps CLEVR's
-    five change experts for Spot-the-Diff.
+    A known taxonomy must cover the dataset's types, but may have more: the MEDIC release keeps
+    CLEVR's five change experts for Spot-the-Diff.
     """
     fitting = [
         known.changes
@@ -40,20 +40,20 @@ def name_experts(
         names = tuple(f"type_{index}" for index in range(changes))
         logger.warning(
             "No known taxonomy of %d change types fits the dataset, so the experts are numbered. "
-            "That changes no caption. To judge the type router, name them with --types.",
+            "Captions are unaffected. To score the type router, name them with --types.",
             changes,
         )
     return Taxonomy(names, tuple(n for n in names if n in CLEVR.asymmetric), has_no_change)
 
 
 def _check_given(given: Sequence[str], changes: int, dataset: Taxonomy) -> tuple[str, ...]:
-    def spell(name: str) -> str:
+    def canonical(name: str) -> str:
         for taxonomy in (dataset, CLEVR):
             with contextlib.suppress(UserError):
                 return taxonomy.canonical(name)
         return name
 
-    names = [spell(name.strip()) for name in given]
+    names = [canonical(name.strip()) for name in given]
     if names[-1] == NO_CHANGE:
         names.pop()
     if len(names) != changes or len(set(names) - {NO_CHANGE, ""}) != changes:

@@ -1,4 +1,4 @@
-"""The releases' vocabulary files."""
+"""Reads the vocabulary files of the public DIRL, MEDIC, SCORER and SMART code."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ _REMEDY = "Give the file that the model was trained with, usually transformer_vo
 
 class ReleasedVocabulary(NamedTuple):
     vocabulary: Vocabulary
-    rows: list[int]  # For each of our ids, the release's.
+    rows: list[int]  # `rows[i]` is the release's id of our word i.
 
 
 def read_vocabulary(path: Path) -> ReleasedVocabulary:
@@ -49,7 +49,7 @@ def _words_in_order(stored: Any, path: Path) -> list[str]:
             raise UserError(f"{path} pairs {pair}, and not a word with its id. {_REMEDY}")
         if key in by_id:
             raise UserError(f"{path} gives id {key} to {by_id[key]!r} and {word!r}. {_REMEDY}")
-        by_id[key] = word.encode(errors="replace").decode()  # JSON can spell half a character.
+        by_id[key] = word.encode(errors="replace").decode()  # JSON allows lone surrogates.
     ids = [str(index) for index in range(len(entries))]
     if missing := [key for key in ids if key not in by_id]:
         raise UserError(f"{path} has no word with id {abridge(missing)}. {_REMEDY}")

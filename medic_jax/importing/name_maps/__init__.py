@@ -1,7 +1,7 @@
-"""Our parameter trees from the state dicts of the authors' PyTorch models.
+"""Maps the state dicts of the authors' PyTorch models to our parameter trees.
 
 Each function takes the model's two state dicts as one mapping, with `encoder.` and `decoder.`
-before their names, and the rows and columns of the features.
+before their names, and `grid`, the rows and columns of the feature map.
 """
 
 from medic_jax.importing.name_maps.common import Weights

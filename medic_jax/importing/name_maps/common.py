@@ -1,4 +1,4 @@
-"""The layers and blocks that several of the PyTorch models have."""
+"""Converts the layers and blocks that several of the PyTorch models share."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,7 +11,7 @@ DECODER_LAYERS = "decoder.core.layer"
 
 
 def numbered(weights: Weights, prefix: str) -> Iterator[str]:
-    """The names of the members of the module list at `prefix`."""
+    """Yields the name of each module in the `ModuleList` at `prefix`."""
     index = 0
     while any(name.startswith(f"{prefix}.{index}.") for name in weights):
         yield f"{prefix}.{index}"
@@ -32,7 +32,7 @@ def bare_attention(weights: Weights, name: str) -> dict[str, Weights]:
 
 
 def shared_decoder(weights: Weights) -> dict[str, Any]:
-    """The decoder of SCORER, which is also SMART's without its switches."""
+    """Converts SCORER's decoder. SMART's is the same, plus a `switch` block in each layer."""
     decoder: dict[str, Any] = {
         "words": weights["decoder.core.embed.weight"],
         "word_projection": linear(weights, "decoder.core.fc.0"),

@@ -1,4 +1,4 @@
-"""The names in the state dicts of DIRL and of DIRL+MEDIC."""
+"""Maps the state dicts of DIRL and of DIRL+MEDIC to our parameters."""
 
 from typing import Any
 
@@ -8,12 +8,7 @@ from medic_jax.importing.name_maps.common import Weights, linear, norm, numbered
 
 
 def dirl_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
-    """The parameters of DIRL, and of MEDIC if `weights` hold it.
-
-    Args:
-        weights: The two state dicts, with `encoder.` and `decoder.` before their names.
-        grid: The features' rows and columns. The position tables are cut to them.
-    """
+    """Converts DIRL, and MEDIC if present. The position embeddings are cropped to `grid`."""
     core = "decoder.core"
     backbone = {
         "embedder": {
@@ -49,7 +44,7 @@ def dirl_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
 
 
 def _medic(weights: Weights, changes: list[str]) -> dict[str, Any]:
-    """Any number of experts. A router that they leave no choice is left out, as in our model."""
+    """Converts the experts and routers. Like our model, it omits a router with only one choice."""
     no_change = "encoder.expert_module_no_change"
     has_choice = {"change": f"{no_change}.key_memory" in weights, "type": len(changes) > 1}
     experts = [*changes, no_change] if has_choice["change"] else changes

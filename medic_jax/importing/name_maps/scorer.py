@@ -1,4 +1,4 @@
-"""The names in SCORER's state dicts."""
+"""Maps SCORER's state dicts to our parameters."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from medic_jax.importing.name_maps.common import (
 
 
 def scorer_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
-    """The parameters of SCORER, with the position tables cut to `grid`."""
+    """Converts SCORER. The position embeddings are cropped to `grid`."""
     backbone = {
         "embedder": {
             "projection": linear(weights, "encoder.img.0"),
@@ -33,7 +33,7 @@ def scorer_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
 
 
 def cbr_weights(weights: Weights) -> dict[str, Any]:
-    """SCORER's `frozen` collection, from names that begin with `cbr.`. Checkpoints lack them."""
+    """Builds SCORER's `frozen` collection from the `cbr.*` weights, which checkpoints lack."""
     cbr = {
         "join": linear(weights, "cbr.conv1"),
         "attention_in": {"kernel": weights["cbr.mh_att.in_proj_weight"].T},

@@ -1,4 +1,4 @@
-"""The names in SMART's state dicts."""
+"""Maps SMART's state dicts to our parameters."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from medic_jax.importing.name_maps.common import (
 
 
 def smart_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
-    """The parameters of SMART. Its positions are relative, so they fit any `grid`."""
+    """Converts SMART. Its position embeddings are relative, so they fit any `grid`."""
     summaries = [weights[f"encoder.{image}_cls_token"][0] for image in ("bef", "aft")]
     backbone = {
         "projection": linear(weights, "encoder.img.0"),
