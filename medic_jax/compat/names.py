@@ -59,6 +59,9 @@ NAMES: dict[str, dict[str, str]] = {
     | _now_in("compat.models", "both_orders stacked_experts"),
     "models.products": _now_in("models.fast.products", "for_loop matmul project row_products")
     | _now_in("models.fast.factored", "Mixture"),
+    "storage.checksums": _now_in("compat.adapters", "check_access"),
+    "storage.saved": _now_in("compat.adapters", "worth_keeping"),
+    "training.loop": _now_in("compat.adapters", "train"),
     "storage.trained_model": {"Moved": "storage.trained_model:MovedFiles"},
     "text": _now_in(
         "text.vocabulary",
@@ -77,12 +80,19 @@ ATTRIBUTES: dict[str, dict[str, Any]] = {
         "Feature.shares": "array",
         "Feature.vectors": lambda feature: _identity(feature.array.shape[-1]),
     },
+    "storage.saved": {"Saved.merit": "rank"},
     "storage.trained_model": {"TrainedModel.stands_in": "is_fallback"},
+    "training.learner": {"Learner.ancestor": "initial"},
 }
 
 # Renamed parameters.
 KEYWORDS: dict[str, dict[str, dict[str, str]]] = {
     "storage.trained_model": {"TrainedModel.__init__": {"stands_in": "is_fallback"}},
+    "storage.run_folder": {"RunFolder.begin": {"ancestor": "initial_digest"}},
+    "training.learner": {
+        "Learner.__init__": {"ancestor": "initial"},
+        "Learner.build": {"ancestor": "initial"},
+    },
 }
 
 # Functions whose arguments changed. An adapter gets the function, and then the call's arguments.

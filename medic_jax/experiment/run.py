@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from medic_jax.captioning.familiarity import Familiar
 from medic_jax.config.checks import flatten
 from medic_jax.config.resumable import PATHS
-from medic_jax.config.settings import Settings
+from medic_jax.config.settings import ModelSettings, Settings, TrainSettings
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
 from medic_jax.errors import UserError
@@ -37,7 +37,8 @@ from medic_jax.storage.trained_pairs import record_trained_pairs
 from medic_jax.training import forecast
 from medic_jax.training.initial_model import InitialModel
 from medic_jax.training.learner import Learner
-from medic_jax.training.loop import train
+from medic_jax.training.loop import train_loop
+from medic_jax.training.optimizer import build_schedule
 
 logger = logging.getLogger(__name__)
 
@@ -50,81 +51,77 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
 
     On several hosts, all call this, and only the first one's outcome holds the scores.
     """
-    # Whatever can fail quickly comes before the long work.
+    # Check and open whatever can fail quickly.
     run = RunFolder(workdir)
-    alike = {key: value for key, value in flatten(settings).items() if key not in PATHS}
-    hosts.require_same(alike, "Run the same command on every host.")
-    if hosts.is_first():
-        run.check_settings(settings)
-    devices.warn_if_gpu_is_idle()
-    devices.check_batch_size(settings.train.batch_size)
+    _check_settings(run, settings)
     builder = get_builder(settings.data)
     if not builder.count("test"):
         raise UserError(f"{settings.data.source} has no complete test pair to score a run on.")
     extractor = open_stored(builder.sample_feature_file(), settings) or open_image_reader(settings)
-    ancestor = InitialModel.load(settings) if settings.train.start_from else None
+    initial = InitialModel.load(settings) if settings.train.start_from else None
 
     with run.claim():
+        # Prepare the data.
         dataset = align_dataset(load_dataset(builder, settings.seed), settings.features)
         features = FeatureCache(extractor)
         if settings.data.discovers_types:
-            from medic_jax.training.discovered_types import discover_types  # Slow to import.
+            from medic_jax.training.discovered_types import discover_types  # scikit-learn is slow.
 
             dataset = discover_types(run, dataset, features, settings.features.batch_size)
-        spec = _specify(dataset, extractor, settings)
-        spec = ancestor.grow(spec) if ancestor else spec
-        _begin(run, settings, spec, dataset, ancestor)
-        learner = Learner.build(settings, spec, ancestor)
+
+        # Build the model.
+        spec = _model_spec(dataset, extractor, settings.model, settings.data.max_length)
+        spec = initial.grow(spec) if initial else spec
+        _record_run(run, settings, spec, dataset, initial)
+        learner = Learner.build(settings, spec, initial)
+
+        # Extract the features.
         features.require_space(split.images for split in dataset.splits.values())
         trained_steps = hosts.from_first(run.saved_steps())
         if not trained_steps and settings.train.steps >= FORECAST_FROM_STEPS:
-            _forecast(learner, settings, dataset, extractor, features)
-        for name, split in dataset.splits.items():
-            features.add(split.images, settings.features.batch_size, name)
-        # The mean colour of a picture says too little of it.
-        if hosts.is_first() and "pixels" not in spec.extractor:
-            Familiar.measure(_training_images(dataset), features.read).write(run.familiar)
-        on_device = trained_steps < settings.train.steps and _fits(
-            learner, settings, dataset, features
+            extraction = _extraction_seconds(
+                dataset, extractor, features, settings.features.batch_size
+            )
+            forecast.announce(learner, settings.train, extraction)
+        _extract_features(run, dataset, features, spec, settings.features.batch_size)
+
+        # Train, and validate at each checkpoint.
+        source: FeatureCache | DeviceFeatures = features
+        if trained_steps < settings.train.steps:
+            source = _place_features(learner, dataset, features, settings.train)
+        train_loop(
+            learner,
+            settings.train,
+            build_schedule(settings.optimizer, settings.train.steps),
+            run,
+            _batches(dataset, source, spec, settings.train.batch_size, settings.seed),
+            _validator(learner, dataset, features, settings.eval.batch_size),
         )
-        hosts.meet()  # With a cache on each host, one may finish extracting long after another.
-        _train(learner, settings, run, dataset, features, on_device=on_device)
-        del learner  # Its frozen weights may be most of the memory.
+        del learner, source  # Frozen weights and features may fill most of the device's memory.
+
+        # Test the best checkpoint, and write the report.
         scored = assess(run, TrainedModel.load(workdir), dataset, features, Trial())
         if hosts.is_first():
             write_report(scored)
         return scored
 
 
-def _begin(
-    run: RunFolder,
-    settings: Settings,
-    spec: ModelSpec,
-    dataset: Dataset,
-    ancestor: InitialModel | None,
-) -> None:
-    """Records the run, and makes sure that every host has its data and sees its folder."""
-    digest = ancestor.digest() if ancestor else None
-    if jax.process_count() > 1:
-        facts = {
-            f"the {name} pairs": fingerprint([dataclasses.astuple(r) for r in split.records])
-            for name, split in dataset.splits.items()
-        }
-        facts["the extractor or the vocabulary"] = fingerprint(spec.to_json())
-        facts["the weights of train.start_from"] = digest or ""
-        hosts.require_same(facts, "Give every host the same data and weights.")
+def _check_settings(run: RunFolder, settings: Settings) -> None:
+    shared = {key: value for key, value in flatten(settings).items() if key not in PATHS}
+    hosts.require_same(shared, "Run the same command on every host.")
     if hosts.is_first():
-        run.begin(settings, spec, dataset, digest)
-        record_trained_pairs(run, dataset, settings.train.start_from)
-    hosts.require_shared(run.config)
+        run.check_settings(settings)
+    devices.warn_if_gpu_is_idle()
+    devices.check_batch_size(settings.train.batch_size)
 
 
-def _specify(dataset: Dataset, extractor: FeatureSource, settings: Settings) -> ModelSpec:
+def _model_spec(
+    dataset: Dataset, extractor: FeatureSource, model: ModelSettings, max_length: int
+) -> ModelSpec:
     captions = [text for record in dataset.splits["train"].records for text in record.captions]
-    vocabulary = get_backbone(settings.model.backbone).new_tokenizer(
-        settings.model, captions, sentences=dataset.taxonomy.multi_change
+    vocabulary = get_backbone(model.backbone).new_tokenizer(
+        model, captions, sentences=dataset.taxonomy.multi_change
     )
-    max_length = settings.data.max_length
     if cut := sum(vocabulary.length(caption) > max_length for caption in captions):
         message = (
             "%d of %d training captions are cut to %d tokens. Raise data.max_length to keep them."
@@ -140,29 +137,64 @@ def _specify(dataset: Dataset, extractor: FeatureSource, settings: Settings) -> 
     )
 
 
-def _forecast(
-    learner: Learner,
+def _record_run(
+    run: RunFolder,
     settings: Settings,
+    spec: ModelSpec,
     dataset: Dataset,
-    extractor: FeatureSource,
-    features: FeatureCache,
+    initial: InitialModel | None,
 ) -> None:
-    logger.info("Compiling the train step, and timing it.")
-    training = settings.train.steps * forecast.seconds_per_step(learner, settings.train.batch_size)
-    extraction, size = 0.0, settings.features.batch_size
-    if missing := sum(len(features.missing(split.images)) for split in dataset.splits.values()):
-        sample = next(iter(dataset.splits["train"].images.values()))
-        seconds = forecast.seconds_per_call(
-            lambda: extractor(np.stack([extractor.load(sample) for _ in range(size)]))
-        )
-        extraction = missing / size * seconds
-    logger.info(
-        "Expected time: %s for features and %s%s for %d steps, plus validation.",
-        forecast.in_words(extraction),
-        "at most " if settings.train.patience else "",
-        forecast.in_words(training),
-        settings.train.steps,
+    """Describes the run in its folder, once it is sure that every host has the same data."""
+    digest = initial.digest() if initial else None
+    if jax.process_count() > 1:
+        facts = {
+            f"the {name} pairs": fingerprint([dataclasses.astuple(r) for r in split.records])
+            for name, split in dataset.splits.items()
+        }
+        facts["the extractor or the vocabulary"] = fingerprint(spec.to_json())
+        facts["the weights of train.start_from"] = digest or ""
+        hosts.require_same(facts, "Give every host the same data and weights.")
+    if hosts.is_first():
+        run.begin(settings, spec, dataset, digest)
+        record_trained_pairs(run, dataset, settings.train.start_from)
+    hosts.require_shared(run.config)
+
+
+def _extraction_seconds(
+    dataset: Dataset, extractor: FeatureSource, features: FeatureCache, batch_size: int
+) -> float:
+    missing = sum(len(features.missing(split.images)) for split in dataset.splits.values())
+    if not missing:
+        return 0.0
+    sample = next(iter(dataset.splits["train"].images.values()))
+    seconds = forecast.seconds_per_call(
+        lambda: extractor(np.stack([extractor.load(sample) for _ in range(batch_size)]))
     )
+    return missing / batch_size * seconds
+
+
+def _extract_features(
+    run: RunFolder, dataset: Dataset, features: FeatureCache, spec: ModelSpec, batch_size: int
+) -> None:
+    for name, split in dataset.splits.items():
+        features.add(split.images, batch_size, name)
+    # A backbone that reads pixels has no features to measure familiarity on.
+    if hosts.is_first() and "pixels" not in spec.extractor:
+        Familiar.measure(_training_images(dataset), features.read).write(run.familiar)
+    hosts.meet()  # With a cache on each host, one may finish extracting long after another.
+
+
+def _place_features(
+    learner: Learner, dataset: Dataset, features: FeatureCache, settings: TrainSettings
+) -> FeatureCache | DeviceFeatures:
+    """Copies the training features to the device, if they fit there beside a train step."""
+    images = _training_images(dataset)
+    fits = keep_on_device(
+        settings.features_on_device,
+        len(images) * features.row_bytes,
+        lambda: forecast.trial_step(learner, settings.batch_size)(),
+    )
+    return DeviceFeatures(features, images) if fits else features
 
 
 def _training_images(dataset: Dataset) -> list[str]:
@@ -170,45 +202,26 @@ def _training_images(dataset: Dataset) -> list[str]:
     return list(dict.fromkeys(digest for pair in pairs for digest in (pair.before, pair.after)))
 
 
-def _fits(learner: Learner, settings: Settings, dataset: Dataset, features: FeatureCache) -> bool:
-    return keep_on_device(
-        settings.train.features_on_device,
-        len(_training_images(dataset)) * features.row_bytes,
-        lambda: forecast.trial_step(learner, settings.train.batch_size)(),
+def _batches(
+    dataset: Dataset, source: FeatureCache | DeviceFeatures, spec: ModelSpec, size: int, seed: int
+) -> Callable[[range], Iterator[Batch]]:
+    records, sharding = dataset.splits["train"].records, devices.by_batch()
+    return lambda steps: training_batches(
+        records, source, spec, steps=steps, batch_size=size, seed=seed, sharding=sharding
     )
 
 
-def _train(
-    learner: Learner,
-    settings: Settings,
-    run: RunFolder,
-    dataset: Dataset,
-    features: FeatureCache,
-    *,
-    on_device: bool,
-) -> None:
-    held_out = dataset.splits["validation"].records
-    if not held_out:
+def _validator(
+    learner: Learner, dataset: Dataset, features: FeatureCache, batch_size: int
+) -> Callable[[Any], dict[str, float]]:
+    if not (records := dataset.splits["validation"].records):
         logger.warning("There are no validation pairs, so the last checkpoint will be tested.")
-    source = DeviceFeatures(features, _training_images(dataset)) if on_device else features
-
-    def batches(steps: range) -> Iterator[Batch]:
-        return training_batches(
-            dataset.splits["train"].records,
-            source,
-            learner.spec,
-            steps=steps,
-            batch_size=settings.train.batch_size,
-            seed=settings.seed,
-            sharding=devices.by_batch(),
-        )
+        return lambda params: {}
 
     def validate(params: Any) -> dict[str, float]:
-        if not held_out:
-            return {}
-        size, variables = settings.eval.batch_size, {**learner.frozen, "params": params}
+        variables = {**learner.frozen, "params": params}
         return caption_split(
-            learner.model, variables, learner.spec, held_out, features, batch_size=size
+            learner.model, variables, learner.spec, records, features, batch_size=batch_size
         ).quick_scores()
 
-    train(learner, settings, run, batches, validate)
+    return validate

@@ -1,38 +1,44 @@
-"""Orbax checkpoints that survive a kill, a full disk and damage.
+"""Checkpoints through Orbax's `CheckpointManager`, with checksums and recovery from damage.
 
-A checkpoint gets its plain name, such as `40`, in one rename once it is whole and sealed, and
-loses it in one rename before it is deleted. No other name is ever read.
+A checkpoint has its plain name, such as `40`, only while it is complete. No other name is read.
 """
 
-import concurrent.futures
 import contextlib
+import functools
 import itertools
 import logging
+import operator
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import orbax.checkpoint as ocp
+from orbax.checkpoint import checkpoint_managers as policies
 
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.runtime import devices, exhaustion, hosts
 from medic_jax.storage import checksums
 from medic_jax.storage.checksums import DamageError
-from medic_jax.storage.saved import Saved, Window, read_saved, steps_in, worth_keeping
+from medic_jax.storage.saved import Saved, Window, read_saved, steps_in
 
 logger = logging.getLogger(__name__)
 
+_CIDER = operator.itemgetter("CIDEr")
+_BEST = policies.BestN(get_metric_fn=_CIDER, n=1, keep_checkpoints_without_metrics=False)
+_RETENTION = policies.AnyPreservationPolicy([policies.LatestN(2), _BEST])
+
 
 def restore_best(folder: Path, shapes: Any) -> tuple[int, Any, bool]:
-    """The step and weights of the best whole checkpoint, and whether a better may be damaged.
+    """Returns the step and weights of the best intact checkpoint, and whether any is damaged.
 
-    This writes nothing, so it may run beside training.
+    This writes nothing, so it may run beside training. It cannot ask `CheckpointManager`, which
+    fails to open a folder in which one checkpoint's metrics are damaged.
     """
     steps, damage = steps_in(folder), dict[int, str]()
     candidates, chosen = [], None
@@ -40,9 +46,9 @@ def restore_best(folder: Path, shapes: Any) -> tuple[int, Any, bool]:
         for step in steps:
             with _noting_damage(damage, step):
                 candidates.append(read_saved(folder / str(step)))
-        for saved in sorted(candidates, key=lambda one: one.merit, reverse=True):
+        for saved in sorted(candidates, key=lambda one: one.rank, reverse=True):
             with _noting_damage(damage, saved.step):
-                _verify(folder, saved)
+                checksums.verify(folder / str(saved.step))
                 chosen = saved.step, _restore(folder, saved, params=shapes)["params"]
                 break
     except (OSError, UserError):
@@ -59,71 +65,71 @@ def restore_best(folder: Path, shapes: Any) -> tuple[int, Any, bool]:
 
 
 class Checkpoints:
-    """The one writer of a folder. It saves in the background; leaving the `with` block waits.
+    """The one writer of a folder. It keeps the two latest checkpoints, and the best by CIDEr.
 
-    On several hosts, all make the same calls, and the first alone renames and deletes.
+    It saves in the background, and leaving the `with` block waits. All hosts make the same calls.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
-        self._kept: list[Saved] = []
-        self._pending: concurrent.futures.Future[None] | None = None
-        self._committer = concurrent.futures.ThreadPoolExecutor(1, "checkpoint")
-        # If a folder could not be made in the background, Orbax would wait minutes for it.
-        options = ocp.options.AsyncOptions(create_directories_asynchronously=False)
-        self._orbax = ocp.AsyncCheckpointer(_handler(), async_options=options)
+        self._retention = _Retention()
+        self._saving: int | None = None
+
+    @functools.cached_property
+    def _manager(self) -> ocp.CheckpointManager:
+        """Opened at the first save, by when `recover` has moved damaged checkpoints away."""
+        options = ocp.CheckpointManagerOptions(
+            best_fn=_CIDER,
+            preservation_policy=self._retention,
+            temporary_path_class=_ChecksummedPath,
+            todelete_subdir="old.pruned",  # A rename, so that no reader meets half a checkpoint.
+            # If a folder could not be made in the background, Orbax would wait minutes for it.
+            async_options=ocp.options.AsyncOptions(create_directories_asynchronously=False),
+        )
+        return ocp.CheckpointManager(self._folder, options=options)
 
     def __enter__(self) -> "Checkpoints":
-        if hosts.is_first():
-            self._folder.mkdir(parents=True, exist_ok=True)
-            self._remove_drafts()
+        self._remove_leftovers()
         hosts.meet()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        try:
-            if kind is None:
-                self._wait()
-        finally:
-            self._committer.shutdown()
-        if kind is None:
-            self._orbax.close()
+        with contextlib.suppress(*(Exception,) if kind else ()):  # The first error is the cause.
+            self._wait()
+        if kind is None and "_manager" in vars(self):
+            self._manager.close()
 
     def recover(self, shapes: Any) -> Saved | None:
         """Checks every checkpoint, sets the damaged ones aside, and returns the latest."""
-        damage: dict[int, str] = {}
+        intact, damage = [], dict[int, str]()
         for step in steps_in(self._folder):
             with _noting_damage(damage, step):
-                saved = read_saved(self._folder / str(step))
-                _verify(self._folder, saved)
-                if not saved.sealed:  # Only reading it can tell.
-                    self.restore_state(saved, shapes)
-                self._kept.append(saved)
-        if damage and not self._kept:  # Left in place, or the next attempt would start afresh.
+                checksums.verify(self._folder / str(step))
+                intact.append(read_saved(self._folder / str(step)))
+        if damage and not intact:  # They stay in place, or the next attempt would start afresh.
             raise _none_whole(self._folder, damage)
         hosts.meet()
-        if hosts.is_first():
-            for step, reason in damage.items():
-                logger.warning(
-                    "The checkpoint %s is damaged (%s). It is set aside as %s, and the run goes "
-                    "on from step %d.",
-                    self._folder / str(step),
-                    reason,
-                    self._set_aside(step),
-                    self._kept[-1].step,
-                )
-        self._prune()
+        for step, reason in damage.items() if hosts.is_first() else ():
+            logger.warning(
+                "The checkpoint %s is damaged (%s). It is set aside as %s, and the run goes on "
+                "from step %d.",
+                self._folder / str(step),
+                reason,
+                self._set_aside(step),
+                intact[-1].step,
+            )
         hosts.meet()
-        return self._kept[-1] if self._kept else None
+        self._retention.interim.update(saved.step for saved in intact if saved.interim)
+        return intact[-1] if intact else None
 
     def restore_state(self, saved: Saved, shapes: Any) -> Any:
+        """Restores the `TrainState` that has these `shapes`."""
         restored = _restore(self._folder, saved, params=shapes.params, optimizer=shapes.optimizer)
         step = jax.device_put(jnp.array(saved.step, jnp.int32), devices.replicated())
         return shapes._replace(step=step, **restored)
 
     def best_step(self) -> int:
-        self._wait()
-        return max(self._kept, key=lambda one: one.merit).step
+        return self._manager.best_step() or self._manager.latest_step()
 
     def save(self, state: Any, cider: float | None) -> None:
         saved = Saved(int(state.step), None if cider is None else float(cider))
@@ -132,6 +138,7 @@ class Checkpoints:
     def save_interim(self, state: Any, window: Window) -> None:
         """Saves between two scheduled checkpoints, with the metrics that are not yet logged."""
         saved = Saved(int(state.step), interim=True, window=window)
+        self._retention.interim.add(saved.step)
         self._save(saved, params=state.params, optimizer=state.optimizer)
 
     def save_params(self, step: int, params: Any) -> None:
@@ -140,43 +147,26 @@ class Checkpoints:
 
     def check(self) -> None:
         """Raises the error of a save that has failed, without waiting for one that has not."""
-        if self._pending and self._pending.done():
-            self._pending.result()
-
-    def _wait(self) -> None:
-        if self._pending:
-            self._pending.result()
-            self._pending = None
-            hosts.meet()
+        if self._saving is not None and not self._manager.is_saving_in_progress():
+            self._wait()
 
     def _save(self, saved: Saved, **trees: Any) -> None:
         self._wait()
         items = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
         items["progress"] = ocp.args.JsonSave({"interim": saved.interim, "window": saved.window})
-        if saved.cider is not None:
-            items["metrics"] = ocp.args.JsonSave({"CIDEr": saved.cider})
-        draft = self._folder / f"{saved.step}.draft"
+        metrics = None if saved.cider is None else {"CIDEr": saved.cider}
         with self._explaining_full_disk(saved.step):
-            self._orbax.save(draft, args=ocp.args.Composite(**items))
-        self._pending = self._committer.submit(self._commit, saved, draft)
+            self._manager.save(
+                saved.step, args=ocp.args.Composite(**items), metrics=metrics, force=True
+            )
+        self._saving = saved.step
 
-    def _commit(self, saved: Saved, draft: Path) -> None:
-        with self._explaining_full_disk(saved.step):
-            self._orbax.wait_until_finished()
-            if hosts.is_first():
-                checksums.seal(draft)
-                draft.rename(self._folder / str(saved.step))
-                files.sync(self._folder)
-        self._kept.append(saved)
-        self._prune()
-
-    def _prune(self) -> None:
-        before, self._kept = self._kept, worth_keeping(self._kept)
-        for saved in before:
-            if saved not in self._kept and hosts.is_first():
-                path = self._folder / str(saved.step)
-                with contextlib.suppress(FileNotFoundError):
-                    shutil.rmtree(path.rename(path.with_suffix(".pruned")))
+    def _wait(self) -> None:
+        step, self._saving = self._saving, None
+        if step is not None:
+            with self._explaining_full_disk(step):
+                self._manager.wait_until_finished()
+            self._remove_leftovers()
 
     def _set_aside(self, step: int) -> str:
         names = (f"{step}.damaged{f'-{n}' if n > 1 else ''}" for n in itertools.count(1))
@@ -184,13 +174,13 @@ class Checkpoints:
         (self._folder / str(step)).rename(self._folder / name)
         return name
 
-    def _remove_drafts(self) -> bool:
-        """Returns whether there were any."""
-        patterns = "*.draft", "*.pruned", "*.orbax-checkpoint-tmp*"
-        drafts = [path for pattern in patterns for path in self._folder.glob(pattern)]
-        for path in drafts:
+    def _remove_leftovers(self) -> bool:
+        """Deletes pruned and unfinished checkpoints, and returns whether there were any."""
+        patterns = ("*.draft", "*.pruned", "*.orbax-checkpoint-tmp*") if hosts.is_first() else ()
+        paths = [path for pattern in patterns for path in self._folder.glob(pattern)]
+        for path in paths:
             shutil.rmtree(path, ignore_errors=True)
-        return bool(drafts)
+        return bool(paths)
 
     @contextlib.contextmanager
     def _explaining_full_disk(self, step: int) -> Iterator[None]:
@@ -200,23 +190,48 @@ class Checkpoints:
             if not (cause := exhaustion.full_disk(error)):
                 raise
             _await_writers()
-            # TensorStore's own writes can outlast those, and make folders anew.
-            for _ in range(10):
-                if not (hosts.is_first() and self._remove_drafts()):
+            for _ in range(10):  # TensorStore's writes can outlast those, and make folders anew.
+                if not self._remove_leftovers():
                     break
                 time.sleep(0.3)
-            resume = f"resumes from step {self._kept[-1].step}" if self._kept else "starts again"
+            kept = steps_in(self._folder)
+            resume = f"resumes from step {kept[-1]}" if kept else "starts again"
             raise UserError(
                 f"Cannot save step {step} in {self._folder}: {cause}. Make room on that disk, "
                 f"and the same command {resume}."
             ) from error
 
 
-def _handler() -> ocp.CompositeCheckpointHandler:
-    """Lays a checkpoint out as Orbax's `CheckpointManager` does, which can therefore read it."""
-    registry = ocp.handlers.DefaultCheckpointHandlerRegistry()
-    registry.add("metrics", ocp.args.JsonSave, ocp.JsonCheckpointHandler(filename="metrics"))
-    return ocp.CompositeCheckpointHandler(handler_registry=registry)
+class _Retention:
+    """Keeps a checkpoint that a signal caused only while it is the latest, and on top of the rest.
+
+    A run therefore ends with the same checkpoints, however often it was stopped.
+    """
+
+    def __init__(self) -> None:
+        self.interim: set[int] = set()
+
+    def should_preserve(self, checkpoints: Sequence[Any], *, context: Any) -> list[bool]:
+        scheduled = [one for one in checkpoints if one.step not in self.interim]
+        kept = itertools.compress(scheduled, _RETENTION.should_preserve(scheduled, context=context))
+        steps = {one.step for one in (*kept, checkpoints[-1])}
+        return [one.step in steps for one in checkpoints]
+
+
+class _ChecksummedPath(ocp.path.atomicity.AtomicRenameTemporaryPath):
+    """Has Orbax commit a step as `N.draft`, which becomes `N` once its checksums are written."""
+
+    @classmethod
+    def from_final(cls, final_path: Any, **options: Any) -> Any:
+        is_step = final_path.name.isdecimal()  # Otherwise it is an item inside a step.
+        return super().from_final(final_path.with_suffix(".draft" * is_step), **options)
+
+    async def finalize(self) -> None:
+        await super().finalize()
+        if (draft := Path(self.get_final())).suffix == ".draft":
+            checksums.seal(draft)
+            draft.rename(draft.with_suffix(""))
+            files.sync(draft.parent)
 
 
 def _await_writers(seconds: float = 30) -> None:
@@ -244,12 +259,8 @@ def _none_whole(folder: Path, damage: dict[int, str]) -> UserError:
     )
 
 
-def _verify(folder: Path, saved: Saved) -> None:
-    (checksums.verify if saved.sealed else checksums.check_access)(folder / str(saved.step))
-
-
 def _restore(folder: Path, saved: Saved, **shapes: Any) -> Any:
-    """Restores onto today's devices, however many the checkpoint was saved from."""
+    """Restores onto the present devices, however many the checkpoint was saved from."""
     path, sharding = folder.resolve() / str(saved.step), devices.replicated()
     targets = jax.tree.map(
         lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), shapes
@@ -262,8 +273,6 @@ def _restore(folder: Path, saved: Saved, **shapes: Any) -> Any:
         if exhaustion.out_of_memory(error):
             raise
         reason = " ".join(str(error).split())[:200]
-        if not saved.sealed:
-            raise DamageError(reason) from error
         raise UserError(
             f"The checkpoint {path} is whole, but cannot be loaded into the run's model "
             f"({reason}). Use the config.json, model.json and package versions that it had."

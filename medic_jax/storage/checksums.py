@@ -32,7 +32,7 @@ def verify(folder: Path, only: tuple[str, ...] = ("",)) -> None:
     """
     try:
         lines = (folder / NAME).read_text(encoding="utf-8", errors="replace").splitlines()
-    except FileNotFoundError as error:
+    except (FileNotFoundError, NotADirectoryError) as error:
         raise DamageError(f"{NAME} is missing") from error
     listed = {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
     present = set(_names(folder))
@@ -45,14 +45,8 @@ def verify(folder: Path, only: tuple[str, ...] = ("",)) -> None:
             raise DamageError(f"{name} does not match its checksum")
 
 
-def check_access(folder: Path) -> None:
-    """Raises `OSError` if any file under `folder` cannot be opened."""
-    for name in _names(folder):
-        (folder / name).open("rb").close()
-
-
 def _names(folder: Path, prefix: str = "") -> Iterator[str]:
-    """Hidden files are a file manager's. Unlike `rglob`, this raises for a forbidden folder."""
+    """Skips the hidden files that file managers add. Unlike `rglob`, raises if access is denied."""
     for entry in list(os.scandir(folder)):
         if entry.is_dir():
             yield from _names(Path(entry), f"{prefix}{entry.name}/")

@@ -10,6 +10,8 @@ from typing import Any
 import safetensors.numpy
 from flax import traverse_util
 
+from medic_jax.config.checks import flatten, replace_settings
+from medic_jax.config.resumable import PATHS
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.io import files
@@ -40,7 +42,7 @@ class ExportFolder(ModelFolder):
         tensors = traverse_util.flatten_dict(params, sep="/")
         weights = safetensors.numpy.save({key: x.copy(order="C") for key, x in tensors.items()})
         files.write_bytes(self.weights, weights)
-        settings, model = self._detach(settings), spec.to_json()
+        settings, model = self._without_paths(settings), spec.to_json()
         checksum = _checksum(weights, dataclasses.asdict(settings), model)
         self._record(settings, model, kind="export", step=step, checksum=checksum)
 
@@ -48,13 +50,12 @@ class ExportFolder(ModelFolder):
         settings = super().read_settings()
         if settings.features.weights != EXTRACTOR:
             return settings
-        features = dataclasses.replace(
-            settings.features, weights=str(self.path.absolute() / EXTRACTOR)
+        return replace_settings(
+            settings, {"features.weights": str(self.path.absolute() / EXTRACTOR)}
         )
-        return dataclasses.replace(settings, features=features)
 
     def read_weights(self) -> tuple[int, Any]:
-        """The step that they are from, and the weights."""
+        """Returns the training step of the weights, and the weights."""
         config, model = self._read(self.config), self._read(self.model)
         del model["format_version"]
         weights = self.weights.read_bytes() if self.weights.is_file() else b""
@@ -65,24 +66,24 @@ class ExportFolder(ModelFolder):
             )
         return config["step"], traverse_util.unflatten_dict(dict(TensorFiles(self.weights)), "/")
 
-    def _detach(self, settings: Settings) -> Settings:
-        """The settings without paths. An extractor from a file of the user's is copied in."""
-        replace, features, model = dataclasses.replace, settings.features, settings.model
-        if Path(features.weights).is_absolute():
-            shutil.copyfile(hub.locate(features.weights), self.path / EXTRACTOR)
-            features = replace(features, weights=EXTRACTOR)
-        if (checkpoint := Path(model.blip2.checkpoint)).is_absolute():
-            logger.warning("%s is not copied. Give it with --weights.", checkpoint)
-            model = replace(model, blip2=replace(model.blip2, checkpoint=checkpoint.name))
-        return replace(
-            settings,
-            data=replace(settings.data, source="", types=""),
-            features=features,
-            model=model,
-            train=replace(settings.train, start_from="", freeze="nothing"),
-        )
+    def _without_paths(self, settings: Settings) -> Settings:
+        """Removes this machine's paths. An extractor from a file of the user's is copied in."""
+        changes = {
+            "data.source": "",
+            "data.types": "",
+            "train.start_from": "",
+            "train.freeze": "nothing",
+        }
+        if Path(settings.features.weights).is_absolute():
+            shutil.copyfile(hub.locate(settings.features.weights), self.path / EXTRACTOR)
+            changes["features.weights"] = EXTRACTOR
+        for key in (key for key in PATHS if key not in changes):  # A backbone's own weights.
+            if (path := Path(flatten(settings)[key])).is_absolute():
+                logger.warning("%s is not copied. Give it with --weights.", path)
+                changes[key] = path.name
+        return replace_settings(settings, changes)
 
 
 def _checksum(weights: bytes, settings: dict[str, Any], model: dict[str, Any]) -> str:
-    """Of values, not of text, so that a change of line ends does no harm."""
+    """Hashes the parsed JSON and not its text, so that changed line endings do no harm."""
     return files.fingerprint([hashlib.sha256(weights).hexdigest(), settings.get("model"), model])

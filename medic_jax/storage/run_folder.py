@@ -98,19 +98,25 @@ class RunFolder(ModelFolder):
             )
 
     def begin(
-        self, settings: Settings, spec: ModelSpec, dataset: Dataset, ancestor: str | None = None
+        self,
+        settings: Settings,
+        spec: ModelSpec,
+        dataset: Dataset,
+        initial_digest: str | None = None,
     ) -> None:
         """Records the run, unless it would continue on other data than it began with.
 
         Args:
-            ancestor: The digest of the weights that it starts from.
+            initial_digest: The digest of the weights that it starts from.
         """
-        self.check_settings(settings)  # Another process may have trained here since the first look.
-        learnt = [dataset.splits[name].records for name in ("train", "validation")]
+        self.check_settings(
+            settings
+        )  # Another process may have trained here since the first check.
+        splits = [dataset.splits[name].records for name in ("train", "validation")]
         multi = spec.taxonomy.multi_change
         data = [
             [(r.captions, r.types if multi else r.type, r.before, r.after) for r in split]
-            for split in learnt
+            for split in splits
         ]
         model = {
             "data": files.fingerprint(data),
@@ -118,7 +124,7 @@ class RunFolder(ModelFolder):
         }
         if self.saved_steps():
             stored = self._read(self.model)
-            if stored.get("ancestor") != ancestor:
+            if stored.get("ancestor") != initial_digest:
                 raise UserError(
                     f"{self.path} started from other weights than train.start_from now gives. "
                     f"{_ELSEWHERE}."
@@ -137,7 +143,7 @@ class RunFolder(ModelFolder):
                     f"{self.path} had. {_ELSEWHERE}, or use the old files to resume."
                 )
         model["pairs"] = {name: _pairs(split) for name, split in dataset.splits.items()}
-        self._record(settings, model | ({"ancestor": ancestor} if ancestor else {}))
+        self._record(settings, model | ({"ancestor": initial_digest} if initial_digest else {}))
 
     def record_import(self, settings: Settings, spec: ModelSpec, origin: str) -> None:
         """Records a model that other code trained, and saved in the file called `origin`."""

@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from medic_jax.config.checks import replace_settings
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.inputs.sources import ImageReader, open_image_reader
 from medic_jax.io.files import fingerprint, user_path
+from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import ChangeCaptioner, build_model
 from medic_jax.models.parameters import param_shapes
 from medic_jax.models.spec import ModelSpec
@@ -25,10 +27,10 @@ logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class MovedFiles:
-    """Where the files that a run names now lie, for those that have moved.
+    """The new paths of a run's files, for those that have moved since it was trained.
 
     Attributes:
-        weights: The frozen ones: the extractor's, or BLIP2IDC's checkpoint.
+        weights: The backbone's own pretrained weights if it has any, or else the extractor's.
     """
 
     source: str = ""
@@ -36,18 +38,11 @@ class MovedFiles:
     weights: str = ""
 
     def apply(self, settings: Settings) -> Settings:
-        data, features, model = settings.data, settings.features, settings.model
-        data = dataclasses.replace(
-            data, source=self.source or data.source, types=self.types or data.types
-        )
         path = user_path(self.weights)
         weights = str(path.absolute()) if self.weights and path.exists() else self.weights
-        if weights and model.backbone == "blip2idc":
-            blip2 = dataclasses.replace(model.blip2, checkpoint=weights)
-            model = dataclasses.replace(model, blip2=blip2)
-        elif weights:
-            features = dataclasses.replace(features, weights=weights)
-        return dataclasses.replace(settings, data=data, features=features, model=model)
+        key = get_backbone(settings.model.backbone).weights_setting or "features.weights"
+        paths = {"data.source": self.source, "data.types": self.types, key: weights}
+        return replace_settings(settings, {key: path for key, path in paths.items() if path})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +53,7 @@ class TrainedModel:
     params: Any
     step: int
     frozen: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    is_fallback: bool = False  # For a damaged checkpoint, which may have been better.
+    is_fallback: bool = False  # Whether a checkpoint that may have been better is damaged.
 
     @property
     def variables(self) -> dict[str, Any]:
@@ -100,7 +95,7 @@ class TrainedModel:
             )
 
     def load_extractor(self) -> ImageReader:
-        """The extractor that it was trained on; any other would give nonsense in silence."""
+        """Opens the extractor that the model was trained on, and refuses any other."""
         features = self.settings.features
         if Path(features.weights).is_absolute() and not Path(features.weights).exists():
             raise UserError(

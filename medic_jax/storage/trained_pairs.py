@@ -1,4 +1,4 @@
-"""The pairs that a run and its ancestors trained on, so that a later run is not scored on them."""
+"""The pairs that a run, or any run that it started from, trained on."""
 
 import logging
 from pathlib import Path
@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 
 
 def record_trained_pairs(run: RunFolder, dataset: Dataset, start_from: str) -> None:
-    """Lists them in `run`, and warns of any that `dataset` holds out."""
+    """Lists them in `run`, and warns if `dataset` would validate or test on any of them."""
     earlier = RunFolder(Path(start_from)).trained_pairs
     inherited = set(files.read_text(earlier).split()) if start_from and earlier.exists() else set()
     for name in ("validation", "test"):

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 
 _SAMPLE, _CHUNK, _FOLDS = 1000, 50, 5
-_TELLS_ORDER = 0.7
+_ASYMMETRIC_ACCURACY = 0.7
 
 ReadFeatures = Callable[[Sequence[str]], np.ndarray]
 
@@ -32,7 +32,7 @@ ReadFeatures = Callable[[Sequence[str]], np.ndarray]
 def discover_types(
     run: RunFolder, dataset: Dataset, features: FeatureCache, batch_size: int
 ) -> Dataset:
-    """`dataset` with discovered types. A run that has begun to learn keeps those that it found."""
+    """Relabels `dataset` with discovered types. A resumed run keeps those that it found."""
     if run.saved_steps() and run.discovered_types.is_file():
         return _relabel(dataset, _read_groups(run.discovered_types))
     train = dataset.splits["train"]
@@ -47,26 +47,26 @@ def discover_types(
 
 
 def judge(groups: Sequence[Group], records: Sequence[Record], read: ReadFeatures) -> list[Group]:
-    """The groups that the captions gave, with what their features say of each."""
+    """Decides from the features which caption group is unchanged, and which are symmetric."""
     by_id = {record.id: record for record in records}
     shifts = [_shifts([by_id[id] for id in group.pairs], read) for group in groups]
     # The captions only suggest which group is unchanged. Its images must also differ least.
-    stillest = int(np.argmin([np.linalg.norm(shift, axis=1).mean() for shift in shifts]))
-    agree = groups[stillest].name == NO_CHANGE
+    least_changed = int(np.argmin([np.linalg.norm(shift, axis=1).mean() for shift in shifts]))
+    agree = groups[least_changed].name == NO_CHANGE
     if not agree and any(group.name == NO_CHANGE for group in groups):
         logger.warning(
             "One group's captions say that nothing changed, but another's images differ less. "
             "Both count as changes, so the model gets no change router."
         )
-    groups = name_groups(groups, stillest if agree else None)
+    groups = name_groups(groups, least_changed if agree else None)
     return [
-        dataclasses.replace(group, symmetric=group.name == NO_CHANGE or not _shows_order(shift))
+        dataclasses.replace(group, symmetric=group.name == NO_CHANGE or not _is_asymmetric(shift))
         for group, shift in zip(groups, shifts, strict=True)
     ]
 
 
 def _relabel(dataset: Dataset, groups: Sequence[Group]) -> Dataset:
-    """Training sees only the groups. Types that the other splits have remain, to score them by."""
+    """Relabels the training split alone. The others keep their true types, for scoring."""
     names = {id: (group.name,) for group in groups for id in group.pairs}
     train = dataset.splits["train"]
     records = tuple(
@@ -93,7 +93,7 @@ def _read_groups(path: Path) -> list[Group]:
 
 
 def _shifts(records: Sequence[Record], read: ReadFeatures) -> np.ndarray:
-    """For a sample of the pairs, the mean feature after less that before [pairs, C]."""
+    """For a sample of the pairs, the change in the mean feature [pairs, C]."""
     sample = random.Random(0).sample(records, min(len(records), _SAMPLE))
     digests = [digest for record in sample for digest in (record.before, record.after)]
     chunks = (digests[at : at + _CHUNK] for at in range(0, len(digests), _CHUNK))
@@ -101,11 +101,13 @@ def _shifts(records: Sequence[Record], read: ReadFeatures) -> np.ndarray:
     return means[1::2] - means[::2]
 
 
-def _shows_order(shifts: np.ndarray) -> bool:
+def _is_asymmetric(shifts: np.ndarray) -> bool:
     """Whether a linear probe can tell held-out pairs from their reverses, beyond chance."""
     if len(shifts) < 2 * _FOLDS:
         return False
     scaled = shifts / np.maximum(np.sqrt((shifts**2).mean(0, keepdims=True)), 1e-9)
     probe = Ridge(alpha=shifts.shape[1], fit_intercept=False)
     accuracy = np.mean(cross_val_predict(probe, scaled, np.ones(len(shifts)), cv=_FOLDS) > 0)
-    return bool(accuracy > max(_TELLS_ORDER, 0.5 + 1.5 / np.sqrt(len(shifts))))  # Three sigma.
+    return bool(
+        accuracy > max(_ASYMMETRIC_ACCURACY, 0.5 + 1.5 / np.sqrt(len(shifts)))
+    )  # Three sigma.

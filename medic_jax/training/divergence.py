@@ -22,7 +22,7 @@ def finite_metrics(window: Sequence[Mapping[str, Any]], step: int) -> Window:
 
 
 def check_state(state: TrainState, step: int) -> None:
-    """A step's loss is of the weights before it, and so says nothing of its update."""
+    """A finite loss comes from the weights before the update, so the new ones need this check."""
     trees = {"the weights": state.params, "the optimiser's state": state.optimizer}
     if broken := [name for name, tree in trees.items() if not _is_finite(tree)]:
         raise _diverged(step, broken)

@@ -1,20 +1,36 @@
 """How long a run will take, from a few timed steps on this machine."""
 
+import logging
 import time
 from collections.abc import Callable
 
 import jax
 import numpy as np
 
+from medic_jax.config.settings import TrainSettings
 from medic_jax.models.captioner import Batch
 from medic_jax.runtime import devices, hosts
 from medic_jax.training.learner import Learner
+
+logger = logging.getLogger(__name__)
+
+
+def announce(learner: Learner, settings: TrainSettings, extraction_seconds: float) -> None:
+    """Logs how long feature extraction and training are expected to take."""
+    logger.info("Compiling the train step, and timing it.")
+    logger.info(
+        "Expected time: %s for features and %s%s for %d steps, plus validation.",
+        in_words(extraction_seconds),
+        "at most " if settings.patience else "",
+        in_words(settings.steps * seconds_per_step(learner, settings.batch_size)),
+        settings.steps,
+    )
 
 
 def seconds_per_call(function: Callable[[], object], *, all_hosts: bool = False) -> float:
     """Calls `function` once to compile it, and then for about a second.
 
-    With `all_hosts`, they go by one clock, and so make the same number of calls.
+    With `all_hosts`, every host follows the first one's clock, and so makes as many calls.
     """
 
     def clock() -> float:
@@ -33,7 +49,7 @@ def seconds_per_step(learner: Learner, size: int) -> float:
 
 
 def trial_step(learner: Learner, size: int) -> Callable[[], None]:
-    """The train step on `size` pairs of zeros. Training then reuses what this compiles."""
+    """Returns a train step on `size` pairs of zeros. Training then reuses what this compiles."""
     spec = learner.spec
     zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), learner.state_shapes)
     state = devices.replicate(zeros)

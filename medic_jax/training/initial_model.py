@@ -1,4 +1,4 @@
-"""The run that training starts from: how its model grows, and what of it stays fixed (0.K)."""
+"""The model that `train.start_from` names: how it gains types and words, and what is frozen."""
 
 import dataclasses
 import hashlib
@@ -12,9 +12,11 @@ import numpy as np
 from flax import traverse_util
 
 from medic_jax.config.checks import flatten
+from medic_jax.config.resumable import PATHS
 from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.io.files import fingerprint
+from medic_jax.models.backbones import get_backbone
 from medic_jax.models.spec import ModelSpec
 from medic_jax.storage.trained_model import MovedFiles, TrainedModel
 from medic_jax.text.taxonomy import UNTYPED, Taxonomy
@@ -29,7 +31,6 @@ _MAY_DIFFER = (
     "feature_dropout",
     "dtype",
     "remat",
-    "blip2.checkpoint",  # Loading compares its digest.
     "medic.intra_margin",
     "medic.inter_margin",
 )
@@ -39,7 +40,7 @@ _TYPE_LOGITS = (*_ROUTER, "type", "logits")
 
 @dataclasses.dataclass(frozen=True)
 class InitialModel:
-    """A trained model, and the `settings` of the run that builds on it."""
+    """A trained model, and the `settings` of the run that starts from it (appendix 0.K)."""
 
     settings: Settings
     spec: ModelSpec
@@ -48,13 +49,15 @@ class InitialModel:
     @classmethod
     def load(cls, settings: Settings) -> "InitialModel":
         path = Path(settings.train.start_from)
-        moved = settings.model.blip2.checkpoint if settings.model.backbone == "blip2idc" else ""
-        trained = TrainedModel.load(path, MovedFiles(weights=moved))
+        # The backbone's frozen weights may have moved since. Loading checks that they are the same.
+        own_weights = get_backbone(settings.model.backbone).weights_setting
+        moved = MovedFiles(weights=flatten(settings)[own_weights] if own_weights else "")
+        trained = TrainedModel.load(path, moved)
         old, new = flatten(trained.settings.model), flatten(settings.model)
         differences = [
             f"\n  model.{key} was {old[key]!r}, and is now {value!r}"
             for key, value in new.items()
-            if value != old[key] and key not in _MAY_DIFFER
+            if value != old[key] and key not in _MAY_DIFFER and f"model.{key}" not in PATHS
         ]
         if differences:
             raise UserError(f"{path} holds another model:{''.join(differences)}\nUse its settings.")
@@ -71,9 +74,9 @@ class InitialModel:
         return fingerprint([hashlib.sha256(leaf.tobytes()).hexdigest() for leaf in leaves])
 
     def grow(self, data: ModelSpec) -> ModelSpec:
-        """The spec that `data` asks for, with every type and word that the ancestor knows."""
+        """Adds every type and word that this model knows to the spec of the new `data`."""
         old, name = self.spec, self.settings.train.start_from
-        comparable = not old.extractor.get("stored")  # What made those is unknown.
+        comparable = not old.extractor.get("stored")  # Features from .npy files name no extractor.
         if old.feature_shape != data.feature_shape or (
             comparable and fingerprint(old.extractor) != fingerprint(data.extractor)
         ):
@@ -106,7 +109,7 @@ class InitialModel:
         return dataclasses.replace(data, taxonomy=taxonomy, vocabulary=vocabulary)
 
     def _without_labels(self, data: ModelSpec) -> ModelSpec:
-        """For data whose pairs have no types, or all the same one."""
+        """Keeps this model's taxonomy for data whose pairs have no types, or all the same one."""
         train = self.settings.train
         if train.freeze != "nothing":
             raise UserError(
@@ -123,14 +126,14 @@ class InitialModel:
         return dataclasses.replace(data, taxonomy=self.spec.taxonomy)
 
     def graft(self, fresh: Any, taxonomy: Taxonomy) -> Any:
-        """The `fresh` weights of the grown model, with the ancestor's in their places."""
+        """Copies this model's weights into their places in the grown model's `fresh` ones."""
         grown = {key: np.array(leaf) for key, leaf in traverse_util.flatten_dict(fresh).items()}
         for key, old in traverse_util.flatten_dict(self.params).items():
             grown[key][np.ix_(*self._places(key, old.shape, taxonomy))] = old
         return traverse_util.unflatten_dict(grown)
 
     def trainable(self, shapes: Any, taxonomy: Taxonomy) -> Any:
-        """For each of the grown model's `shapes`, a mask that broadcasts to it."""
+        """Returns a mask for each of the grown model's `shapes`, true where it may be trained."""
         old, freeze = traverse_util.flatten_dict(self.params), self.settings.train.freeze
 
         def mask(key: tuple[Any, ...], leaf: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A model with all that stays the same from one train step to the next."""
+"""The model, objective and optimiser of a run: all that stays fixed from step to step."""
 
 import dataclasses
 import functools
@@ -31,40 +31,40 @@ class Learner:
     objective: Objective
     optimizer: optax.GradientTransformation
     micro_batches: int
-    ancestor: InitialModel | None
+    initial: InitialModel | None
     init_key: jax.Array
     dropout_key: jax.Array
 
     @classmethod
     def build(
-        cls, settings: Settings, spec: ModelSpec, ancestor: InitialModel | None = None
+        cls, settings: Settings, spec: ModelSpec, initial: InitialModel | None = None
     ) -> "Learner":
         model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
         frozen = jax.device_put(model.load_frozen(), devices.replicated())
         objective = Objective.build(settings.model.backbone, settings.loss)
         optimizer = build_optimizer(settings.optimizer, settings.train.steps)
-        if ancestor and settings.train.freeze != "nothing":
-            trainable = ancestor.trainable(param_shapes(model, spec, frozen), spec.taxonomy)
+        if initial and settings.train.freeze != "nothing":
+            trainable = initial.trainable(param_shapes(model, spec, frozen), spec.taxonomy)
             optimizer = only_where(trainable, optimizer)
         if (parts := settings.train.micro_batches) > 1:
             logger.warning(
                 "With train.micro_batches=%d, the contrastive, decorrelation and disentangle "
-                "losses see %d pairs at a time, so training differs from a whole batch's. "
+                "losses see %d pairs at a time, so gradient accumulation changes the result. "
                 "model.remat=True saves memory and changes nothing; try it first.",
                 parts,
                 settings.train.batch_size // parts,
             )
         keys = jax.random.split(jax.random.key(settings.seed))
-        return cls(spec, model, frozen, objective, optimizer, parts, ancestor, *keys)
+        return cls(spec, model, frozen, objective, optimizer, parts, initial, *keys)
 
     def first_state(self) -> TrainState:
         # This runs once, so optimising its code would take longer than running it.
         options = {"xla_backend_optimization_level": 0}
         placed = jax.jit(self._init, out_shardings=devices.replicated(), compiler_options=options)
         state = placed(self.frozen, self.init_key)
-        if self.ancestor is None:
+        if self.initial is None:
             return state
-        params = self.ancestor.graft(state.params, self.spec.taxonomy)
+        params = self.initial.graft(state.params, self.spec.taxonomy)
         return state._replace(params=jax.device_put(params, devices.replicated()))
 
     @functools.cached_property
@@ -72,7 +72,7 @@ class Learner:
         return jax.eval_shape(self._init, self.frozen, self.init_key)
 
     def step(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
-        """One update, which uses up `state`."""
+        """Makes one update. `state` is donated, so do not use it again."""
         return train_step(
             state,
             self.frozen,

@@ -1,4 +1,4 @@
-"""Adam or Muon on a backbone's schedule, with optional warm-up, clipping and weight decay."""
+"""Adam or Muon with a learning-rate schedule, and optional warm-up, clipping and weight decay."""
 
 import functools
 import math
@@ -11,12 +11,13 @@ import optax
 from medic_jax.config.settings import OptimizerSettings
 
 POLYNOMIAL_POWER = 0.9
-ADAM_STEP_SIZE = 0.2  # Its usual root mean square. Muon's steps match it, so one rate suits both.
+# The usual root mean square of an Adam update. Muon matches it, so one learning rate suits both.
+ADAM_STEP_SIZE = 0.2
 DECAY_POINTS = (0.4, 0.8)  # The shares of a run at which the `steps` schedule falls tenfold.
 
 
 def build_schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
-    """The rate at each step. A linear warm-up scales the start of the decay."""
+    """Builds the learning-rate schedule. A linear warm-up scales the start of the decay."""
     rate = settings.learning_rate
     decay = {
         "polynomial": optax.polynomial_schedule(rate, 0.0, POLYNOMIAL_POWER, steps),
@@ -50,7 +51,7 @@ def build_optimizer(settings: OptimizerSettings, steps: int) -> optax.GradientTr
 def only_where(
     trainable: Any, optimizer: optax.GradientTransformation
 ) -> optax.GradientTransformation:
-    """`optimizer`, for the entries at which the masks `trainable` are true.
+    """Restricts `optimizer` to the entries at which the masks `trainable` are true.
 
     Old and new experts are slices of one array, so a zero gradient would not stop weight decay:
     the final update is masked too. The first mask keeps the rest out of the clipping norm.

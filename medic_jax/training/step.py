@@ -30,13 +30,13 @@ def train_step(
     optimizer: optax.GradientTransformation,
     micro_batches: int = 1,
 ) -> tuple[TrainState, Metrics]:
-    """One update. It runs wherever its arguments lie, on one device or sharded over many.
+    """Makes one update, on one device or sharded over many as its arguments are.
 
     Args:
         state: Donated, so do not use it again.
         frozen: Flax collections of weights that are neither trained nor checkpointed.
         key: The run's dropout key. The step number is folded into it.
-        micro_batches: How many parts of the batch to take in turn, averaging their gradients.
+        micro_batches: The number of parts for gradient accumulation.
     """
 
     def loss(params: Any, batch: Batch, key: jax.Array) -> tuple[jax.Array, Metrics]:
@@ -46,7 +46,7 @@ def train_step(
 
     differentiate = functools.partial(jax.value_and_grad(loss, has_aux=True), state.params)
     key = jax.random.fold_in(key, state.step)
-    (total, terms), gradients = _mean_over_parts(differentiate, batch, key, micro_batches)
+    (total, terms), gradients = _accumulate(differentiate, batch, key, micro_batches)
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
     metrics = {
         "loss": total,
@@ -57,7 +57,7 @@ def train_step(
     return TrainState(state.step + 1, params, optimizer_state), metrics
 
 
-def _mean_over_parts(
+def _accumulate(
     function: Callable[[Batch, jax.Array], Any], batch: Batch, key: jax.Array, count: int
 ) -> Any:
     if count == 1:

@@ -68,17 +68,6 @@ def folder(written, tmp_path):
     return shutil.copytree(written, tmp_path / "checkpoints")
 
 
-@pytest.fixture
-def unsealed(tmp_path):
-    """As Orbax's own manager writes them, which is what the first runs of format 1 hold."""
-    options = ocp.CheckpointManagerOptions(best_fn=lambda metrics: metrics["CIDEr"])
-    with ocp.CheckpointManager(tmp_path, options=options) as manager:
-        for step, cider in ((1, 9.0), (2, 3.0)):
-            items = {n: ocp.args.StandardSave(getattr(state(step), n)) for n in SHAPES._fields[1:]}
-            manager.save(step, args=ocp.args.Composite(**items), metrics={"CIDEr": cider})
-    return tmp_path
-
-
 def test_the_best_is_kept_beside_the_two_latest(written):
     assert names(written) == ["2", "4", "5"]
     step, params, is_fallback = restore_best(written, SHAPES.params)
@@ -142,42 +131,31 @@ def test_damaged_checkpoints_give_way_to_the_next(folder, harm, pattern, caplog)
 
     (folder / "5.damaged").mkdir()
     assert recover(folder).step == 4
-    assert names(folder) == ["2.damaged", "4", "5.damaged", "5.damaged-2"]
+    with Checkpoints(folder) as checkpoints:
+        checkpoints.recover(SHAPES)
+        checkpoints.save(state(5), 1.0)
+        assert checkpoints.best_step() == 4
+    assert names(folder) == ["2.damaged", "4", "5", "5.damaged", "5.damaged-2"]
 
 
 def test_what_a_kill_leaves_is_cleared_away(folder):
     for name in ("6.draft", "6.draft.orbax-checkpoint-tmp", "3.pruned", "6.orbax-checkpoint-tmp"):
         (folder / name / "params").mkdir(parents=True)
     shutil.copytree(folder / "4", folder / "3")  # Killed between saving and pruning.
-    assert recover(folder).step == 5
-    assert names(folder) == ["2", "4", "5"]
+    with Checkpoints(folder) as checkpoints:
+        assert checkpoints.recover(SHAPES).step == 5
+        checkpoints.save(state(6), 1.0)
+    assert names(folder) == ["2", "5", "6"]
 
 
-def test_checkpoints_without_checksums_open_and_resume(unsealed):
-    assert restore_best(unsealed, SHAPES.params)[::2] == (1, False)
-    assert recover(unsealed).step == 2
-    with Checkpoints(unsealed) as checkpoints:
-        checkpoints.recover(SHAPES)
-        for step in (3, 4):
-            checkpoints.save(state(step), 1.0)
-    assert names(unsealed) == ["1", "3", "4"]
-
-
-def test_damage_without_checksums_is_found_by_reading(unsealed):
-    for path in unsealed.glob("2/params/**/d/*"):
-        truncate(path)
-    assert recover(unsealed).step == 1
-    assert names(unsealed) == ["1", "2.damaged"]
-
-
-def test_a_lack_of_memory_is_not_damage(unsealed, monkeypatch):
+def test_a_lack_of_memory_is_not_damage(folder, monkeypatch):
     def exhausted(*_, **__):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
 
     monkeypatch.setattr(ocp.Checkpointer, "restore", exhausted)
     with pytest.raises(RuntimeError, match="Out of memory"):
-        recover(unsealed)
-    assert names(unsealed) == ["1", "2"]
+        recover(folder)
+    assert names(folder) == ["2", "4", "5"]
 
 
 def test_another_model_is_not_damage(folder):
@@ -224,7 +202,7 @@ import numpy as np
 from medic_jax.runtime import exhaustion
 from medic_jax.errors import UserError
 from medic_jax.storage.checkpoints import Checkpoints, restore_best
-from medic_jax.storage.state import TrainState
+from medic_jax.training.state import TrainState
 
 exhaustion.hide_repeated_tracebacks()
 disk, weights = pathlib.Path(sys.argv[1]), {"w": np.random.default_rng(0).random(50_000, "f")}

@@ -22,12 +22,12 @@ class Encoding(NamedTuple):
 
 class Decoding(NamedTuple):
     logits: jax.Array  # [B, L, V]
-    attention: jax.Array  # Where each position looked in the memory [B, L, N].
+    attention: jax.Array  # Each position's attention over the memory [B, L, N].
     extras: Any = None
 
 
 class Targets(NamedTuple):
-    """What a backbone's own losses may know of the truth."""
+    """The ground truth that a backbone's own losses may read."""
 
     tokens: jax.Array  # [B, L]
     changed: jax.Array  # [B]: false only for pairs that are labelled as unchanged.
@@ -37,12 +37,17 @@ class Backbone(nn.Module):
     """A difference encoder and a caption decoder, with a gap for MEDIC between them.
 
     Attributes:
-        defaults: By dotted key, the published values of the config's placeholders.
+        defaults: The published values of the config's placeholders, by dotted key.
         loss_weights: The published weight of each term that `losses` returns.
+        weights_setting: The dotted key that names its own pretrained weights, if it has any.
+            `--weights` then overrides that setting, in place of `features.weights`.
+        built_in_weights: Values of that setting that are not paths, whatever files exist.
     """
 
     defaults: ClassVar[Mapping[str, Any]]
     loss_weights: ClassVar[Mapping[str, float]]
+    weights_setting: ClassVar[str | None] = None
+    built_in_weights: ClassVar[tuple[str, ...]] = ()
 
     settings: ModelSettings
     vocabulary: Tokenizer
@@ -50,7 +55,7 @@ class Backbone(nn.Module):
 
     @classmethod
     def defaults_for(cls, sized: Mapping[str, Any]) -> Mapping[str, Any]:
-        """`defaults`, joined with values that were `sized` to a user's own dataset."""
+        """Combines `defaults` with the values that were `sized` to a user's own dataset."""
         return {**cls.defaults, **sized}
 
     @classmethod
@@ -72,7 +77,7 @@ class Backbone(nn.Module):
 
     @nn.nowrap
     def load_frozen(self) -> dict[str, Any]:
-        """Its `frozen` collection: weights that are neither trained nor checkpointed."""
+        """Loads the `frozen` collection: weights that are neither trained nor checkpointed."""
         return {}
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
@@ -82,11 +87,11 @@ class Backbone(nn.Module):
     def memory(
         self, encoding: Encoding, medic_feature: Feature | None, *, train: bool
     ) -> jax.Array:
-        """What the decoder attends to [B, N, D], given MEDIC's feature [B, H, W, 2D], if any."""
+        """Builds the tokens [B, N, D] that the decoder attends to, with MEDIC's feature if any."""
         raise NotImplementedError
 
     def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:
-        """Predicts the successor of each of `tokens` [B, L] at once."""
+        """Teacher forcing: predicts the token that follows each of `tokens` [B, L]."""
         raise NotImplementedError
 
     def losses(
@@ -99,7 +104,7 @@ class Backbone(nn.Module):
         """Prepares for `step`.
 
         Returns:
-            A context that is constant and shared by a pair's beams, and an empty cache for
+            A context that is constant and shared by a pair's beams, and an empty KV cache for
             `length` positions, all of whose arrays are [B, K, ...].
         """
         raise NotImplementedError

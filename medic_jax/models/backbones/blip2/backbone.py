@@ -48,10 +48,12 @@ class Blip2Idc(Backbone):
         "optimizer.weight_decay": 0.01,
     }
     loss_weights: ClassVar[Mapping[str, float]] = {}
+    weights_setting = "model.blip2.checkpoint"
+    built_in_weights = (RANDOM,)
 
     @classmethod
     def defaults_for(cls, sized: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Its own values win over those for a model that starts from nothing.
+        """A pretrained model keeps its own defaults, whatever the size of the dataset.
 
         The sized length counts words, and punctuation and rare words take more ids.
         """
