@@ -1,6 +1,6 @@
-"""The experiments on type labels: a type left out (S.14) or reassigned (S.15), and noise (S.12).
+"""The paper's label ablations: leave a type out (S.14), reassign one (S.15), add noise (S.12).
 
-They act on a prepared dataset, in that order, and leave every pair's true types as they are.
+They are applied to a prepared dataset in that order, and never change a pair's true types.
 """
 
 import dataclasses
@@ -18,18 +18,12 @@ logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Ablation:
-    """The settings, checked against a dataset's types.
+    """The ablation settings, validated against a dataset's types."""
 
-    Attributes:
-        taxonomy: The types that remain to the model.
-        left_out, reassigned: A type's name, or "".
-        targets: The types among which the pairs of `reassigned` are shared out.
-    """
-
-    taxonomy: Taxonomy
-    left_out: str
-    reassigned: str
-    targets: Types
+    taxonomy: Taxonomy  # The types that the model still has.
+    left_out: str  # A type's name, or "".
+    reassigned: str  # A type's name, or "".
+    targets: Types  # Each pair of type `reassigned` gets a random one of these.
     noise: float
 
     @classmethod
@@ -39,8 +33,8 @@ class Ablation:
                 raise UserError(f"data.{key} needs known types. Unset it, or data.types=discover.")
         taxonomy = dataclasses.replace(full, multi_change=settings.multi_change)
         source, colon, target = settings.reassign.partition(":")
-        left_out = _named("leave_out", settings.leave_out, full) if settings.leave_out else ""
-        reassigned = _named("reassign", source, full) if settings.reassign else ""
+        left_out = _type_name("leave_out", settings.leave_out, full) if settings.leave_out else ""
+        reassigned = _type_name("reassign", source, full) if settings.reassign else ""
         if left_out and left_out == reassigned:
             raise UserError(f"data.leave_out and data.reassign both name {left_out}. Unset one.")
         for key, name in (("leave_out", left_out), ("reassign", reassigned)):
@@ -50,7 +44,7 @@ class Ablation:
                     "has. Unset it, or use a dataset with more types."
                 )
             taxonomy = taxonomy.without(name)
-        targets = (_named("reassign", target, full),) if colon else taxonomy.changes
+        targets = (_type_name("reassign", target, full),) if colon else taxonomy.changes
         if targets[0] not in taxonomy.names:
             raise UserError(
                 f"data.reassign cannot send pairs to {targets[0]}, which the model will not have. "
@@ -64,7 +58,7 @@ class Ablation:
         return cls(taxonomy, left_out, reassigned, targets, settings.label_noise)
 
     def apply(self, dataset: Dataset, seed: int) -> Dataset:
-        """`dataset` as a run with this `seed` learns from it. The test split stays whole."""
+        """Returns the dataset that a run with this `seed` trains on. The test split is kept."""
         train, validation = (
             [record for record in dataset.splits[name].records if not self._is_left_out(record)]
             for name in ("train", "validation")
@@ -81,14 +75,14 @@ class Ablation:
             rng = random.Random(f"{seed}/reassign")
             train = [self._reassign(rng, record) for record in train]
         if self.noise:
-            train = self._corrupt(random.Random(f"{seed}/noise"), train)
+            train = self._add_noise(random.Random(f"{seed}/noise"), train)
         splits = dict(dataset.splits)
         for name, records in (("train", train), ("validation", validation)):
             splits[name] = dataclasses.replace(splits[name], records=tuple(records))
         return dataclasses.replace(dataset, taxonomy=self.taxonomy, splits=splits)
 
     def _is_left_out(self, record: Record) -> bool:
-        """One caption of the type is enough, or the decoder would still learn it."""
+        """Drops a pair if any caption has the type, or the decoder would still learn it."""
         return any(self.left_out in types for types in record.caption_types)
 
     def _reassign(self, rng: random.Random, record: Record) -> Record:
@@ -100,8 +94,8 @@ class Ablation:
         relabelled = kept if kept and target == NO_CHANGE else [*kept, target]
         return dataclasses.replace(record, relabelled=tuple(relabelled))
 
-    def _corrupt(self, rng: random.Random, records: Sequence[Record]) -> list[Record]:
-        """With one seed, a larger share corrupts the same pairs in the same way, and more."""
+    def _add_noise(self, rng: random.Random, records: Sequence[Record]) -> list[Record]:
+        """Adds label noise. For one seed, a higher rate corrupts a superset, in the same way."""
         labelled = [row for row, record in enumerate(records) if record.labels(self.taxonomy)]
         if not labelled:
             raise UserError(
@@ -118,7 +112,7 @@ class Ablation:
 
 
 def _wrong_labels(rng: random.Random, labels: Types, taxonomy: Taxonomy) -> Types:
-    """`labels` with one of them replaced by a type that they lack, or dropped if they lack none."""
+    """Replaces one of `labels` with a type not among them, or drops it if there is no such type."""
     kept = list(labels)
     kept.remove(rng.choice(labels))
     if not (absent := [name for name in taxonomy.names if name not in labels]):
@@ -127,7 +121,7 @@ def _wrong_labels(rng: random.Random, labels: Types, taxonomy: Taxonomy) -> Type
     return (wrong,) if wrong == NO_CHANGE else (*kept, wrong)
 
 
-def _named(key: str, spelling: str, taxonomy: Taxonomy) -> str:
+def _type_name(key: str, spelling: str, taxonomy: Taxonomy) -> str:
     try:
         return taxonomy.canonical(spelling)
     except UserError as error:

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 Key = TypeVar("Key")
 KeyReader = Callable[[str], Key | None]
-"""Gives the pair that a name or an id stands for, or None if it has another form."""
+"""Parses a file name or an id into a pair's key, or gives None if it has another form."""
 
 SPLIT_SPELLINGS = {
     "train": ("train",),
@@ -26,7 +26,7 @@ _INDEX = re.compile(r"(?:.*_)?([0-9]{1,9})(?:\.[a-z]{3,4})?", re.IGNORECASE)
 
 
 def read_index(name: str) -> int | None:
-    """7 for `7`, `000007.png` and `CLEVR_default_000007.png`."""
+    """Returns 7 for `7`, `000007.png` and `CLEVR_default_000007.png`."""
     return int(match[1]) if (match := _INDEX.fullmatch(name)) else None
 
 
@@ -49,7 +49,7 @@ def assign_split(splits: dict[Key, str], pair: Key, split: str, path: Path) -> N
 
 
 def read_split_lists(path: Path, key: KeyReader[Key]) -> dict[Key, str]:
-    """Each pair's split, from a file that lists the ids of each."""
+    """Reads each pair's split from a JSON file of the form `{split: [id, ...]}`."""
     content = read_json(path)
     if not isinstance(content, dict) or not all(isinstance(v, list) for v in content.values()):
         example = '{"train": [0], "val": [1], "test": [2]}'
@@ -58,21 +58,21 @@ def read_split_lists(path: Path, key: KeyReader[Key]) -> dict[Key, str]:
     for spelling, ids in content.items():
         split = split_name(spelling, path)
         for id in ids:
-            assign_split(splits, _pair(id, key, path), split, path)
+            assign_split(splits, _parse_id(id, key, path), split, path)
     return splits
 
 
 def read_captions_by(path: Path, key: KeyReader[Key]) -> dict[Key, tuple[str, ...]]:
-    """Each pair's captions in the file's order, the empty ones included."""
+    """Reads each pair's captions in file order, including empty ones."""
     captions: dict[Key, tuple[str, ...]] = {}
     for id, texts in read_captions(path).items():
-        pair = _pair(id, key, path)
+        pair = _parse_id(id, key, path)
         captions[pair] = (*captions.get(pair, ()), *texts)
     return captions
 
 
 def find_split_files(download: Download, near: Path | None) -> dict[str, Path]:
-    """Each split's annotation file, such as `val.json`; none unless there is a `train.json`."""
+    """Finds each split's annotation file, such as `val.json`; none if there is no `train.json`."""
     if (train := download.file("train.json", near=near)) is None:
         return {}
     found = {}
@@ -88,7 +88,7 @@ def find_split_files(download: Download, near: Path | None) -> dict[str, Path]:
 def read_split_files(
     paths: Mapping[str, Path], key: KeyReader[Key]
 ) -> tuple[dict[Key, str], dict[Key, tuple[str, ...]]]:
-    """Each pair's split and its captions, from one annotation file for each split."""
+    """Reads each pair's split and captions from one annotation file per split."""
     splits: dict[Key, str] = {}
     captions: dict[Key, tuple[str, ...]] = {}
     for split, path in paths.items():
@@ -99,7 +99,7 @@ def read_split_files(
 
 
 def read_fields(path: Path, names: Sequence[str], under: str = "") -> list[list[str]]:
-    """The fields `names` of each record, as text. The list of records may lie `under` a key."""
+    """Reads the fields `names` of each record as text. `under` is the list's key, if it has one."""
     records = read_json(path)
     if isinstance(records, dict):
         records = records.get(under)
@@ -112,10 +112,10 @@ def read_fields(path: Path, names: Sequence[str], under: str = "") -> list[list[
     return [[str(record[name]).strip() for name in names] for record in records]
 
 
-def _pair(id: Any, key: KeyReader[Key], path: Path) -> Key:
+def _parse_id(id: Any, key: KeyReader[Key], path: Path) -> Key:
     if type(id) in (str, int) and (pair := key(str(id).strip())) is not None:
         return pair
     raise UserError(
-        f"{path} names a pair {id!r:.60}, which is no id of this dataset. "
+        f"{path} names a pair {id!r:.60}, which is not an id of this dataset. "
         "Check that it is the right file."
     )

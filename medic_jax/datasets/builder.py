@@ -26,7 +26,7 @@ PAIRS_PER_SHARD = 512
 
 @dataclasses.dataclass(frozen=True)
 class Example:
-    """A pair on its way into the dataset. Each side is a checked image or a `file_reference`."""
+    """A pair to be written. Each side is a validated image file or a `file_reference`."""
 
     id: str
     before: bytes
@@ -45,7 +45,7 @@ class Skipped:
 
 
 def describe_skipped(skipped: Sequence[Skipped]) -> str:
-    """A line for each reason, with its count and its first ids."""
+    """Returns one line per reason for skipping, with its count and first ids."""
     ids: dict[str, list[str]] = {}
     for pair in skipped:
         ids.setdefault(pair.reason, []).append(pair.id)
@@ -53,16 +53,16 @@ def describe_skipped(skipped: Sequence[Skipped]) -> str:
 
 
 class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
-    """Writes pairs in order, under a folder that is named after everything they are made from.
+    """Writes pairs in order, into a cache folder named by a fingerprint of the source.
 
     This is shard-based because TFDS's usual builder needs TensorFlow once a split passes 1 GB.
     The text of each pair is also kept in the metadata, to be read without the images.
 
     Attributes:
-        VERSION: The format. Raise it when the same source would give other examples.
-        labeller: The rules that infer types from this dataset's captions.
+        VERSION: The format version. Raise it when the same source would give other examples.
+        labeller: The name of the rules that infer types from this dataset's captions.
         max_unmatched_share: The share of captions that may match no rule.
-        skipped: What `inspect_source` left out.
+        skipped: The pairs that `inspect_source` left out.
     """
 
     VERSION = tfds.core.Version("1.0.0")
@@ -85,22 +85,22 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
 
     @abc.abstractmethod
     def count(self, split: str) -> int:
-        """How many examples `split` has."""
+        """Returns the number of examples in `split`."""
 
     @abc.abstractmethod
     def examples(self, split: str) -> Iterator[Example]:
-        """The examples of `split`, always in the same order."""
+        """Yields the examples of `split`, always in the same order."""
 
     def expected_bytes(self) -> int:
-        """The disk space that preparing takes, where it is known beforehand."""
+        """Returns the disk space that preparing takes, or 0 if that is not known in advance."""
         return 0
 
     def sample_feature_file(self) -> Path | None:
-        """One of its `.npy` files, if the source holds features in place of images."""
+        """Returns one `.npy` file of the source, if it holds features instead of images."""
         return None
 
     def cross_check(self, records: Sequence[Record]) -> str:
-        """A table for people, of the types against whatever the dataset lets one expect."""
+        """Returns a table to log, of the types against those the dataset is known to have."""
         return ""
 
     def prepare(self) -> dict[str, Split]:
@@ -118,10 +118,9 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         return {split: self._open(split) for split in SPLITS}
 
     def _log_download_bytes(self) -> None:
-        """TFDS would print to standard output, which `--json` needs."""
+        """Prints nothing: TFDS would write to standard output, which `--json` needs."""
 
-    def _log_download_done(self) -> None:
-        """As `_log_download_bytes`."""
+    _log_download_done = _log_download_bytes
 
     def _info(self) -> tfds.core.DatasetInfo:
         text, file = tfds.features.Text(), tfds.features.Tensor(shape=(), dtype=np.str_)
@@ -179,7 +178,7 @@ class _Images(Mapping[str, bytes]):
         self._records = records
 
     @functools.cached_property
-    def _places(self) -> dict[str, tuple[int, str]]:
+    def _locations(self) -> dict[str, tuple[int, str]]:
         return {
             getattr(record, side): (position, side)
             for position, record in enumerate(self._records)
@@ -187,14 +186,14 @@ class _Images(Mapping[str, bytes]):
         }
 
     def __getitem__(self, digest: str) -> bytes:
-        position, side = self._places[digest]
+        position, side = self._locations[digest]
         return self._source[position][side]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return iter(self._locations)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._locations)
 
 
 def _digest(contents: bytes) -> str:

@@ -1,4 +1,4 @@
-"""Gives each caption its types: from the user's file, else the dataset's own, else by rule."""
+"""Assigns each caption's types: from the user's file, else the dataset, else the rules."""
 
 import dataclasses
 import logging
@@ -27,7 +27,7 @@ def assign_types(
 def check_coverage(
     records: Sequence[Record], type_map: Mapping[str, tuple[str, ...]], map_name: str
 ) -> None:
-    """Says which pairs the user's file leaves out, and refuses one that names none of them."""
+    """Warns if the user's type file omits some pairs, and fails if it omits them all."""
     covered = sum(id_key(record.id) in type_map for record in records)
     if not covered:
         raise UserError(
@@ -39,7 +39,7 @@ def check_coverage(
 
 
 def check_unmatched(records: Sequence[Record], max_share: float) -> None:
-    """Lists the captions that no rule understood, and stops if there are too many."""
+    """Lists the captions that match no rule, and fails if there are too many."""
     unmatched = [
         f"  {record.id}: {caption!r}"
         for record in records
@@ -59,4 +59,4 @@ def check_unmatched(records: Sequence[Record], max_share: float) -> None:
             f"{report}\nThat is over {max_share:.0%}, so the inferred change types "
             "cannot be trusted. Give the types with --config.data.types=FILE."
         )
-    logger.warning("%s\nA pair with no type trains the captions alone.", report)
+    logger.warning("%s\nA pair with no type is trained on without a type label.", report)

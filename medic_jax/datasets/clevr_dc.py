@@ -53,7 +53,7 @@ https://github.com/VisualAIKHU/MEDIC links its two image archives. It should hol
         ]
 
     def cross_check(self, records: Sequence[Record]) -> str:
-        """The authors made 8,000 pairs of each type, so a block of indices should have one."""
+        """Tabulates types by index. The authors made 8,000 pairs of each type, in blocks."""
         counts = collections.Counter((int(Path(r.id).stem) // BLOCK, r.type) for r in records)
         rows = [
             [f"{block * BLOCK} to {(block + 1) * BLOCK - 1}"]

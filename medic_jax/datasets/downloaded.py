@@ -1,4 +1,4 @@
-"""What the builders of downloaded datasets share: pairs of image or feature files on disk."""
+"""The base builder for datasets whose pairs are image or feature files on disk."""
 
 import abc
 import dataclasses
@@ -43,7 +43,7 @@ class DownloadedBuilder(PairBuilder):
         self._pairs: dict[str, list[SourcePair]] = {split: [] for split in SPLITS}
         skipped = []
         for pair in self.list_pairs(source):
-            if reason := _lack(pair):
+            if reason := _skip_reason(pair):
                 skipped.append(Skipped(pair.id, pair.split, reason))
             else:
                 self._pairs[pair.split].append(pair)
@@ -60,11 +60,11 @@ class DownloadedBuilder(PairBuilder):
         return len(self._pairs[split])
 
     def expected_bytes(self) -> int:
-        return sum(file.stat().st_size for file in self._all_files() if not _holds_features(file))
+        return sum(file.stat().st_size for file in self._all_files() if not _is_feature_file(file))
 
     def sample_feature_file(self) -> Path | None:
         first = next(self._all_files())
-        return first if _holds_features(first) else None
+        return first if _is_feature_file(first) else None
 
     def examples(self, split: str) -> Iterator[Example]:
         def read(pair: SourcePair) -> Example:
@@ -90,14 +90,14 @@ class DownloadedBuilder(PairBuilder):
             )
         if listing and self.settings.strict:
             raise UserError(
-                f"{report}data.strict allows none. Complete {source}, or go on without them "
+                f"{report}data.strict allows no incomplete pairs. Complete {source}, or skip them "
                 "with --config.data.strict=False."
             )
         if listing:
             logger.warning("%sThey are left out; `medic prepare --json` lists them all.", report)
 
     def _check_one_kind_of_file(self, source: Path) -> None:
-        samples = {_holds_features(file): file for file in self._all_files()}
+        samples = {_is_feature_file(file): file for file in self._all_files()}
         if len(samples) > 1:
             raise UserError(
                 f"{source} mixes images ({samples[False]}) and features ({samples[True]}). "
@@ -105,8 +105,8 @@ class DownloadedBuilder(PairBuilder):
             )
 
 
-def _lack(pair: SourcePair) -> str:
-    """Why `pair` cannot be used, if it cannot."""
+def _skip_reason(pair: SourcePair) -> str:
+    """Returns why `pair` cannot be used, or an empty string if it can."""
     if not pair.before:
         return "no before image" if pair.after else "no images"
     if not pair.after:
@@ -118,14 +118,14 @@ def _files(pair: SourcePair) -> list[Path]:
     return [file for file in (pair.before, pair.after) if file]
 
 
-def _holds_features(file: Path) -> bool:
+def _is_feature_file(file: Path) -> bool:
     return file.suffix.lower() == ".npy"
 
 
 def _contents(file: Path) -> bytes:
-    return file_reference(file) if _holds_features(file) else read_image_bytes(file)
+    return file_reference(file) if _is_feature_file(file) else read_image_bytes(file)
 
 
 def _stamp(file: Path) -> object:
-    """Images are copied, so their folder may move. Features are read from where they lie."""
-    return file_reference(file) if _holds_features(file) else (file.name, file_stamp(file))
+    """Identifies an image by name, as it is copied, and a feature file by path, as it is not."""
+    return file_reference(file) if _is_feature_file(file) else (file.name, file_stamp(file))

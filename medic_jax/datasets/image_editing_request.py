@@ -17,7 +17,7 @@ from medic_jax.datasets.layout import Download, MissingError
 from medic_jax.datasets.published import PublishedBuilder
 from medic_jax.text.taxonomy import IMAGE_EDITING_REQUEST
 
-# The names hold other dots, as in Reddit.com_4wfxf2_4wfxf2.jpg.
+# Only a known extension is cut: names hold other dots, as in Reddit.com_4wfxf2_4wfxf2.jpg.
 _EXTENSION = re.compile(r"\.(png|jpe?g|gif)\Z", re.IGNORECASE)
 
 
@@ -57,7 +57,7 @@ should hold one folder of the images that they name, or images/UID.jpg and sc_im
 
 
 def _find_images(download: Download, names: Mapping[str, list[str]]) -> list[dict[str, Path]]:
-    """The before files and the after files by `uid`, which they may or may not be named after."""
+    """Finds the before and after files by `uid`, whether or not they are named after it."""
     try:
         sides = [side.files_by(str) for side in download.sides()]
     except MissingError:

@@ -1,4 +1,4 @@
-"""Finds a dataset's folders and files in a download, under whatever wrapper folders it has."""
+"""Finds a dataset's folders and files in a download, however they are nested."""
 
 import dataclasses
 import os
@@ -22,18 +22,18 @@ IMAGE_SUFFIXES = (
 
 
 class MissingError(UserError):
-    """The download lacks something. The message ends the sentence "SOURCE ...": "has no x"."""
+    """The download lacks something. The message follows the source's path, as in "has no x"."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Folder:
-    """A folder that holds images, or else `.npy` features."""
+    """A folder of images, or of `.npy` feature files if `features` is set."""
 
     path: Path
     features: bool
 
     def files_by(self, key: Callable[[str], Key | None]) -> dict[Key, Path]:
-        """Its files by the `key` of their image's name, but for those whose key is None."""
+        """Indexes the files by `key(image name)`, skipping those whose key is None."""
         found: dict[Key, Path] = {}
         for entry in _entries(self.path):
             if _holds_features(entry) != self.features:
@@ -50,9 +50,9 @@ class Folder:
 
 
 class Download:
-    """What lies under a source. Names are matched whatever their case.
+    """An index of the folders and files under a source. Names are matched ignoring case.
 
-    What lies loose comes before what came out of an archive, since people unpack in place.
+    Loose files are preferred to those from an archive, since people often unpack in place.
     """
 
     def __init__(self, source: Path) -> None:
@@ -69,7 +69,7 @@ class Download:
             raise MissingError("does not exist")
 
     def unpack_archives(self) -> bool:
-        """Adds the contents of the archives seen so far. False if there were none."""
+        """Unpacks and indexes the archives found so far. Returns False if there were none."""
         waiting, self._archives = self._archives, []
         if len(self._unpacked) + len(waiting) > MAX_ARCHIVES:
             raise UserError(
@@ -84,12 +84,12 @@ class Download:
     def folder(
         self, name: str, *, features: bool = False, near: Path | None = None
     ) -> Folder | None:
-        """The folder of that kind whose path ends in `name`, such as `images` or `train/A`."""
-        paths = [f.path for f in self._folders if f.features == features and _is(f.path, name)]
-        return Folder(path, features) if (path := self._choose(paths, near)) else None
+        """Finds the folder whose path ends in `name`, such as `images` or `train/A`."""
+        paths = [f.path for f in self._folders if f.features == features and _ends_in(f.path, name)]
+        return Folder(path, features) if (path := self._nearest(paths, near)) else None
 
     def fullest_folder(self, is_wanted: Callable[[str], bool]) -> Folder:
-        """Of whatever name, the folder with the most images whose names are wanted."""
+        """Finds the folder, whatever its name, with the most images that `is_wanted` accepts."""
         counts = {
             folder: sum(is_wanted(entry.name) for entry in _entries(folder.path))
             for folder in self._folders
@@ -100,7 +100,7 @@ class Download:
         return max(counts, key=counts.__getitem__)
 
     def sides(self, *layouts: tuple[str, str]) -> tuple[Folder, Folder]:
-        """The before and after folders: by one of `layouts`, or as the releases name them."""
+        """Finds the before and after folders, named as in `layouts` or in published code."""
         choices = [(*names, False) for names in (*layouts, ("images", "sc_images"))]
         for first, second, features in (*choices, ("features", "sc_features", True)):
             after = self.folder(second, features=features)
@@ -109,9 +109,9 @@ class Download:
         raise MissingError("has no folders of before and after images")
 
     def file(self, *names: str, near: Path | None) -> Path | None:
-        """The JSON file with one of `names` that lies nearest to `near`."""
+        """Finds the JSON file with one of `names` that is closest to `near`."""
         best = [
-            self._choose([path for path in self._json_files if _is(path, name)], near)
+            self._nearest([path for path in self._json_files if _ends_in(path, name)], near)
             for name in names
         ]
         return min(filter(None, best), key=lambda path: self._distance(path, near), default=None)
@@ -128,7 +128,7 @@ class Download:
         shared = sum(map(near.is_relative_to, (path, *path.parents)))
         return is_unpacked, -shared, len(path.parts)
 
-    def _choose(self, paths: Sequence[Path], near: Path | None) -> Path | None:
+    def _nearest(self, paths: Sequence[Path], near: Path | None) -> Path | None:
         least = min((self._distance(path, near) for path in paths), default=None)
         best = sorted(path for path in paths if self._distance(path, near) == least)
         if len(best) > 1:
@@ -152,23 +152,23 @@ class Download:
         self._folders += [Folder(folder, features) for features in sorted(kinds)]
         for path in sorted(inner) if depth else ():
             real = path.resolve()
-            leads_back = folder.resolve().is_relative_to(real)
-            if not leads_back and real != files.cache_dir() and os.access(path, os.R_OK | os.X_OK):
+            is_cycle = folder.resolve().is_relative_to(real)
+            if not is_cycle and real != files.cache_dir() and os.access(path, os.R_OK | os.X_OK):
                 self._scan(path, depth - 1)
 
 
-def _is(path: Path, name: str) -> bool:
+def _ends_in(path: Path, name: str) -> bool:
     return path.as_posix().lower().endswith(f"/{name.lower()}")
 
 
 def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
-    """Without what archivers and file managers leave behind."""
+    """Lists a folder, without the hidden files that archivers and file managers leave."""
     with os.scandir(folder) as entries:
         yield from (entry for entry in entries if not entry.name.startswith((".", "__MACOSX")))
 
 
 def _holds_features(entry: os.DirEntry[str]) -> bool | None:
-    """True for a `.npy` file, False for an image, and None for anything else."""
+    """Returns True for a `.npy` file, False for an image, and None for anything else."""
     name = entry.name.lower()
     if name.endswith((".npy", *IMAGE_SUFFIXES)) and entry.is_file():
         return name.endswith(".npy")

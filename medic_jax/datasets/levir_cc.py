@@ -52,7 +52,7 @@ and the same folders for val and test."""
 
 
 def _find_images(download: Download, near: Path) -> list[dict[str, Path]]:
-    """The before files and the after files of all splits, by name."""
+    """Finds the before and after files of all splits, by name."""
     sides: list[dict[str, Path]] = [{}, {}]
     for spellings in SPLIT_SPELLINGS.values():
         for files, letter in zip(sides, "AB", strict=True):

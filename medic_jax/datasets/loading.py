@@ -1,4 +1,4 @@
-"""From the data settings to a prepared, labelled dataset."""
+"""Loads a prepared, labelled dataset from the data settings."""
 
 import dataclasses
 import logging
@@ -23,17 +23,17 @@ def get_builder(settings: DataSettings) -> PairBuilder:
     if settings.name not in BUILDERS:
         raise unknown_choice("data.name", settings.name, BUILDERS)
     builder = BUILDERS[settings.name](settings)
-    Ablation.from_settings(settings, builder.taxonomy)  # Refuses what the types do not allow.
+    Ablation.from_settings(settings, builder.taxonomy)  # Fails early on a bad ablation.
     return builder
 
 
 def load_dataset(builder: PairBuilder, seed: int = 0) -> Dataset:
-    """Prepares the dataset if need be, and labels it. Labels are never cached.
+    """Prepares the dataset unless it is cached, and labels it. Labels are never cached.
 
-    The run's `seed` decides the labels that `data.label_noise` and `data.reassign` give.
+    The run's `seed` drives `data.label_noise` and `data.reassign`.
     """
     map_name = builder.settings.types_file
-    labeller = _within(builder.taxonomy, builder.labeller) if builder.labeller else None
+    labeller = _labeller_for(builder.taxonomy, builder.labeller) if builder.labeller else None
     type_map = read_type_map(Path(map_name), builder.taxonomy) if map_name else {}
     splits = {
         name: dataclasses.replace(
@@ -53,7 +53,7 @@ def load_dataset(builder: PairBuilder, seed: int = 0) -> Dataset:
     return ablation.apply(Dataset(builder.taxonomy, builder.labeller, splits), seed)
 
 
-def _within(taxonomy: Taxonomy, rules: str) -> Labeller:
-    """A user's pairs may have fewer types than the rules that read their captions know."""
+def _labeller_for(taxonomy: Taxonomy, rules: str) -> Labeller:
+    """Restricts the rules to the types in `taxonomy`, since a user's dataset may have fewer."""
     labeller, known = get_labeller(rules), frozenset(taxonomy.names)
     return lambda caption: tuple(name for name in labeller(caption) if name in known)

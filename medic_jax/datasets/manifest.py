@@ -35,17 +35,11 @@ _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """One row. Text that it does not give is empty.
+    """One row of a manifest. Text fields that the row does not give are empty."""
 
-    Attributes:
-        place: The file and row, for messages.
-        names: The two images as the row spells them.
-        paths: Where they are, or would be.
-    """
-
-    place: str
-    names: tuple[str, str]
-    paths: tuple[Path, Path]
+    place: str  # The file and row, for messages.
+    names: tuple[str, str]  # The two images as the row spells them.
+    paths: tuple[Path, Path]  # Their resolved paths, which may not exist.
     captions: tuple[str, ...]
     id: str
     type: str
@@ -54,7 +48,7 @@ class Entry:
 
 
 def read_manifest(source: Path, *, needs_captions: bool) -> list[Entry]:
-    """The rows of a manifest, in order.
+    """Reads the rows of a manifest, in order.
 
     `source` may also be a folder that holds `manifest.csv`, or that holds `before/` and `after/`
     with matching file names and a `captions.csv` that names them.
@@ -62,16 +56,16 @@ def read_manifest(source: Path, *, needs_captions: bool) -> list[Entry]:
     wanted = ("caption",) if needs_captions else ()
     if source.is_dir():
         inside = _listing(source)
-        if not (manifest := _only(source, inside, "manifest")):
+        if not (manifest := _find_table(source, inside, "manifest")):
             return _read_folders(source, inside, needs_captions)
         source = manifest
     listing, entries = functools.cache(_listing), []
-    for place, row in _rows(source, ("before", "after", *wanted)):
-        names = before, after = _text(row, "before", place), _text(row, "after", place)
-        if needs_captions and not (before and after):  # A pair to caption fails on its own.
+    for place, row in _read_rows(source, ("before", "after", *wanted)):
+        names = before, after = _text_field(row, "before", place), _text_field(row, "after", place)
+        if needs_captions and not (before and after):  # When captioning, only that pair fails.
             raise UserError(f"{place} lacks its {'after' if before else 'before'} image. Name it.")
-        paths = _locate(source.parent, before, listing), _locate(source.parent, after, listing)
-        entries.append(_entry(place, row, names, paths))
+        paths = _resolve(source.parent, before, listing), _resolve(source.parent, after, listing)
+        entries.append(_make_entry(place, row, names, paths))
     if not entries:
         raise UserError(f"{source} lists no pairs. A manifest looks like this:\n{EXAMPLE}")
     return entries
@@ -81,7 +75,7 @@ def _read_folders(
     source: Path, inside: Mapping[str, list[Path]], needs_captions: bool
 ) -> list[Entry]:
     names = next((pair for pair in _FOLDERS if all(name in inside for name in pair)), None)
-    captions = _only(source, inside, "captions")
+    captions = _find_table(source, inside, "captions")
     if not names or (needs_captions and not captions):
         raise UserError(
             f"{source} should hold manifest.csv, or else before/, after/ and captions.csv with the "
@@ -93,39 +87,39 @@ def _read_folders(
     by_id = [_images_by_id(folder) for folder in folders]
 
     def find(side: int, name: str, place: str) -> Path:
-        found = by_id[side].get(id_key(_folded(name)), [folders[side] / name])
+        found = by_id[side].get(id_key(_fold_case(name)), [folders[side] / name])
         if len(found) > 1:
             raise UserError(f"{place}: {name!r} could be {abridge(found)}. Rename one of them.")
         return found[0]
 
-    rows = list(_rows(captions, ("id", "caption")))
-    listed = {id_key(_folded(_text(row, "id", place))) for place, row in rows}
+    rows = list(_read_rows(captions, ("id", "caption")))
+    listed = {id_key(_fold_case(_text_field(row, "id", place))) for place, row in rows}
     unlisted = {key: paths[0] for side in by_id[::-1] for key, paths in side.items()}
     rows += [(str(path), {"id": path.name}) for key, path in unlisted.items() if key not in listed]
     entries = []
     for place, row in rows:
-        if not (name := _text(row, "id", place)):
+        if not (name := _text_field(row, "id", place)):
             raise UserError(f"{place} has no id. Give the name that its two image files share.")
         paths = find(0, name, place), find(1, name, place)
-        entries.append(_entry(place, row, (str(paths[0]), str(paths[1])), paths))
+        entries.append(_make_entry(place, row, (str(paths[0]), str(paths[1])), paths))
     return entries
 
 
 def pair_folders(before: Path, after: Path) -> list[Entry]:
-    """Pairs two folders' images by name, in its order.
+    """Pairs the images of two folders by file name, sorted by name.
 
-    Case and suffix may differ where that leaves no doubt. An image with no partner is paired with
+    Case and suffix may differ if the match is unambiguous. An image with no partner is paired with
     the path that its partner would have.
     """
     sides, pairs = (_images_by_id(before), _images_by_id(after)), []
     for key in sides[0].keys() | sides[1].keys():
-        olds, news = (side.get(key, []) for side in sides)
-        if len(olds) == len(news) == 1:
-            pairs.append((olds[0], news[0]))
+        befores, afters = (side.get(key, []) for side in sides)
+        if len(befores) == len(afters) == 1:
+            pairs.append((befores[0], afters[0]))
         else:
-            pairs += [(before / name, after / name) for name in {x.name for x in olds + news}]
-    pairs.sort(key=lambda pair: (_folded(pair[0].name), pair[0].name))
-    return [_entry(str(a), {"id": a.name}, (str(a), str(b)), (a, b)) for a, b in pairs]
+            pairs += [(before / name, after / name) for name in {x.name for x in befores + afters}]
+    pairs.sort(key=lambda pair: (_fold_case(pair[0].name), pair[0].name))
+    return [_make_entry(str(a), {"id": a.name}, (str(a), str(b)), (a, b)) for a, b in pairs]
 
 
 def _images_by_id(folder: Path) -> dict[str, list[Path]]:
@@ -136,19 +130,19 @@ def _images_by_id(folder: Path) -> dict[str, list[Path]]:
     return images
 
 
-def _only(folder: Path, inside: Mapping[str, list[Path]], stem: str) -> Path | None:
+def _find_table(folder: Path, inside: Mapping[str, list[Path]], stem: str) -> Path | None:
     found = [path for suffix in _SUFFIXES for path in inside.get(stem + suffix, ())]
     if len(found) > 1:
         raise UserError(f"{folder} holds {abridge([path.name for path in found])}. Keep one.")
     return found[0] if found else None
 
 
-def _entry(
+def _make_entry(
     place: str, row: Mapping[str, Any], names: tuple[str, str], paths: tuple[Path, Path]
 ) -> Entry:
     value = row.get("caption")
     if isinstance(value, str) and re.fullmatch(r'\[\s*".*"\s*\]', value, re.DOTALL):
-        value = _parse(value, place)  # A list that was saved into one cell.
+        value = _parse_json(value, place)  # A list that was saved into one cell.
     texts = value if isinstance(value, list) else [value]
     if not all(text is None or isinstance(text, str) for text in texts):
         raise UserError(f"{place}: the caption must be text, or a list of texts.")
@@ -156,18 +150,18 @@ def _entry(
         raise UserError(f"{place}: a caption is over {MAX_CAPTION_CHARACTERS:,} characters long.")
     tidy = (" ".join(unicodedata.normalize("NFC", text or "").split()) for text in texts)
     captions = tuple(text for text in tidy if text)
-    rest = {name: _text(row, name, place) for name in ("id", "type", "split", "group")}
+    rest = {name: _text_field(row, name, place) for name in ("id", "type", "split", "group")}
     return Entry(place, names, paths, captions, **rest)
 
 
-def _text(row: Mapping[str, Any], field: str, place: str) -> str:
+def _text_field(row: Mapping[str, Any], field: str, place: str) -> str:
     value = row.get(field)
     if value is not None and type(value) not in (str, int):
         raise UserError(f"{place}: {field} must be text or a whole number, not {value!r:.60}.")
     return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
 
 
-def _rows(path: Path, required: Sequence[str]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def _read_rows(path: Path, required: Sequence[str]) -> Iterator[tuple[str, Mapping[str, Any]]]:
     aliases = _FOLDER_ALIASES if "id" in required else _ALIASES
     suffix, start = path.suffix.lower(), read_text(path).lstrip()[:1]
     if suffix in (".csv", ".tsv") or (suffix not in _SUFFIXES and start not in ("{", "[")):
@@ -193,7 +187,7 @@ def _json_values(path: Path, by_id: bool) -> Iterator[tuple[str, Any]]:
     lines = [(number, line) for number, line in lines if line]
     if len(lines) > 1 and lines[0][1].startswith("{") and lines[1][1].startswith("{"):
         for number, line in lines:
-            yield f"{path}, line {number}", _parse(line, f"{path}, line {number}")
+            yield f"{path}, line {number}", _parse_json(line, f"{path}, line {number}")
         return
     content = read_json(path)
     if isinstance(content, dict):
@@ -209,32 +203,32 @@ def _json_values(path: Path, by_id: bool) -> Iterator[tuple[str, Any]]:
         yield f"{path}, item {number}", value
 
 
-def _parse(text: str, place: str) -> Any:
+def _parse_json(text: str, place: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{place} is not valid JSON: {error}.") from error
 
 
-def _folded(name: str) -> str:
+def _fold_case(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def _listing(folder: Path) -> dict[str, list[Path]]:
-    """A folder's entries by their names without case, as Windows and macOS compare them."""
+    """Indexes a folder's entries by name, ignoring case as Windows and macOS do."""
     entries: dict[str, list[Path]] = {}
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-        entries.setdefault(_folded(path.name), []).append(path)
+        entries.setdefault(_fold_case(path.name), []).append(path)
     return entries
 
 
-def _locate(folder: Path, name: str, listing: Callable[[Path], dict[str, list[Path]]]) -> Path:
-    """Follows a path that may have been typed on another system, to a file if there is one."""
+def _resolve(folder: Path, name: str, listing: Callable[[Path], dict[str, list[Path]]]) -> Path:
+    """Resolves a path that may use another system's separators or case. It may not exist."""
     if "\0" in name or len(name) > 1024:
         raise UserError(f"{name[:60]!r} is not a file name. Check the manifest's columns.")
     if (folder / name).exists():
         return folder / name
     for part in Path(name.replace("\\", "/")).parts:
-        alike = [] if (folder / part).exists() else listing(folder).get(_folded(part), [])
+        alike = [] if (folder / part).exists() else listing(folder).get(_fold_case(part), [])
         folder = alike[0] if len(alike) == 1 else folder / part
     return folder

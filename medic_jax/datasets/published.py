@@ -1,4 +1,4 @@
-"""The base of the builders for published datasets, which come in many wrappings."""
+"""The base builder for published datasets, which come as archives or folders."""
 
 import abc
 from collections.abc import Sequence
@@ -10,32 +10,27 @@ from medic_jax.errors import UserError
 
 
 class PublishedBuilder(DownloadedBuilder):
-    """Reads an archive, a folder, or a folder that holds archives.
+    """Reads an archive, a folder, or a folder that holds archives."""
 
-    Attributes:
-        title: The dataset's name for people.
-        how_to_get_it: Where it comes from and what it should hold.
-    """
-
-    title: str
-    how_to_get_it: str
+    title: str  # The dataset's name in messages.
+    how_to_get_it: str  # Where to download it, and which files it should hold.
 
     @abc.abstractmethod
     def read_download(self, download: Download) -> Sequence[SourcePair]:
-        """As `list_pairs`. Raises `MissingError` if a part of the dataset is not there."""
+        """Lists the pairs. Raises `MissingError` if a part of the dataset is not there."""
 
     def list_pairs(self, source: Path) -> Sequence[SourcePair]:
         try:
             return self._read_or_unpack(Download(source))
-        except MissingError as lack:
+        except MissingError as error:
             raise UserError(
-                f"{self.title} is not there: {source} {lack}.\n\n{self.how_to_get_it}\n\n"
+                f"{self.title} is not there: {source} {error}.\n\n{self.how_to_get_it}\n\n"
                 "Name the archive, or the folder that holds it all, with --config.data.source=PATH."
                 "\nThe demo needs no dataset: make demo, or --config=configs/demo.py."
-            ) from lack
+            ) from error
 
     def _read_or_unpack(self, download: Download) -> Sequence[SourcePair]:
-        """Archives are opened only while something is missing."""
+        """Reads the download, unpacking archives only while something is missing."""
         while True:
             try:
                 pairs = self.read_download(download)

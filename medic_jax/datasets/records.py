@@ -16,13 +16,13 @@ SPLITS = ("train", "validation", "test")
 
 @dataclasses.dataclass(frozen=True)
 class Record:
-    """One pair.
+    """One pair of images with its captions.
 
     Attributes:
-        caption_types: For each caption, the names of its types; none if they are unknown.
+        caption_types: The type names of each caption; empty where they are unknown.
         before, after: Digests of the two image files. They key the images and their features,
-            so new captions or labels never cause an extraction.
-        relabelled: What an ablation has training take for its types, if anything.
+            so new captions or labels never cause features to be extracted again.
+        relabelled: The types that an ablation has set for training, if any.
     """
 
     id: str
@@ -39,17 +39,17 @@ class Record:
 
     @functools.cached_property
     def types(self) -> Types:
-        """Every type of the captions, the first stated first. No change stands only alone."""
+        """All the captions' types, in order of first mention. `no_change` only appears alone."""
         return merge_types(itertools.chain.from_iterable(self.caption_types))
 
     def true_types(self, taxonomy: Taxonomy) -> Types:
-        """What a model of `taxonomy` is judged by: `types` if it is multi-change, else `type`."""
+        """Returns the ground truth for evaluation: `types` if multi-change, else just `type`."""
         if taxonomy.multi_change:
             return self.types
         return (self.type,) if self.type else ()
 
     def labels(self, taxonomy: Taxonomy) -> Types:
-        """What a model of `taxonomy` is trained on."""
+        """Returns the training labels: the true types, unless an ablation replaced them."""
         return self.relabelled or self.true_types(taxonomy)
 
 
@@ -61,15 +61,15 @@ class Split:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """Every split in `SPLITS` is present. Only the training split is sure to have pairs."""
+    """A prepared dataset. It has all `SPLITS`, but only the training split is never empty."""
 
-    taxonomy: Taxonomy  # The model's. An ablation may leave pairs of a type that it lacks.
-    labeller: str  # The rules that read types from its captions; empty if none can.
+    taxonomy: Taxonomy  # The model's types. After an ablation, pairs may have others.
+    labeller: str  # The name of the rules that label its captions; empty if there are none.
     splits: Mapping[str, Split]
 
 
 def file_reference(path: Path) -> bytes:
-    """Stands for a file of features, too large to copy, and changes whenever the file does."""
+    """Returns a stand-in for a feature file, too large to copy, that changes when the file does."""
     status = path.stat()
     return json.dumps([str(path), status.st_size, status.st_mtime_ns]).encode()
 

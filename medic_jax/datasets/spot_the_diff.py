@@ -34,10 +34,10 @@ https://github.com/harsh19/spot-the-diff. With train.json, val.json and test.jso
 or  images/400.png          sc_images/400_2.png"""
 
     id_format = "{}.png"
-    caption_files: Sequence[str] = ("change_captions.json",)  # The releases' own, best first.
+    caption_files: Sequence[str] = ("change_captions.json",)  # In published code, preferred first.
 
     def make_captions(self, sentences: Sequence[str]) -> tuple[str, ...]:
-        """A pair with nothing but empty sentences stays, as it does in the public references."""
+        """Drops empty sentences, but keeps a pair with only those, as public references do."""
         return without_empty(sentences) or tuple(sentences[:1])
 
     def read_download(self, download: Download) -> list[SourcePair]:
@@ -69,7 +69,7 @@ or  images/400.png          sc_images/400_2.png"""
 
 
 def _find_sides(download: Download) -> tuple[Folder, Folder]:
-    """The authors keep both sides in one folder, which may have been given any name."""
+    """Finds the image folders. The authors keep both sides in one, which may have any name."""
     if (both := download.folder("resized_images")) is None:
         try:
             return download.sides()

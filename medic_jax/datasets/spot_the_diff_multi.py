@@ -14,5 +14,5 @@ class SpotTheDiffMulti(SpotTheDiff):
     caption_files = ("change_multi_captions.json", "change_captions.json")
 
     def make_captions(self, sentences: Sequence[str]) -> tuple[str, ...]:
-        """As CARD does, it joins the empty sentences too, and may cut in mid-sentence."""
+        """Joins the sentences as CARD does: with the empty ones, and cut even mid-sentence."""
         return (" ".join(". ".join(sentences).split(" ")[:MAX_WORDS]),)

@@ -1,4 +1,4 @@
-"""From a manifest's rows to split and typed pairs."""
+"""Merges a manifest's rows into pairs, and assigns their splits and types."""
 
 import collections
 import dataclasses
@@ -52,18 +52,18 @@ def read_collection(settings: DataSettings) -> Collection:
             f"Name your pairs with --config.data.source=pairs.csv, a file such as:\n{EXAMPLE}"
         )
     entries = read_manifest(Path(settings.source), needs_captions=True)
-    rows, further = _by_id(entries), list[str]()
+    rows, extra_types = _group_by_id(entries), list[str]()
     if settings.types_file:  # The file overrides the manifest's column.
         given = read_free_type_map(Path(settings.types), rows)
         for id in (id for id in rows if id_key(id) in given):
             rows[id] = [dataclasses.replace(row, type=given[id_key(id)][0]) for row in rows[id]]
-            further += given[id_key(id)][1:] if settings.multi_change else ()
-    names = unify_spellings([*(row.type for same in rows.values() for row in same), *further])
+            extra_types += given[id_key(id)][1:] if settings.multi_change else ()
+    names = unify_spellings([*(row.type for same in rows.values() for row in same), *extra_types])
     pairs = {id: _merge(same, names) for id, same in rows.items()}
-    pairs, warnings = _split(pairs, settings.custom.seed)
-    if twins := len(pairs) - len({pair.paths for pair in pairs.values()}):
+    pairs, warnings = _assign_splits(pairs, settings.custom.seed)
+    if duplicates := len(pairs) - len({pair.paths for pair in pairs.values()}):
         warnings.append(
-            f"{twins:,} ids repeat the two images of another, and count as pairs of their own. "
+            f"{duplicates:,} ids repeat the two images of another, and count as separate pairs. "
             "If the id column only numbers the rows, remove it, so that their captions are merged."
         )
     training = [
@@ -76,8 +76,8 @@ def read_collection(settings: DataSettings) -> Collection:
     return Collection(pairs, typing, warnings)
 
 
-def _by_id(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
-    """Rows without an id are one pair if they name the same two images."""
+def _group_by_id(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    """Groups rows by pair id. Rows without an id are one pair if they name the same images."""
     unnamed = list(dict.fromkeys(entry.paths for entry in entries if not entry.id))
     invented = _invent_ids(unnamed, taken={id_key(entry.id) for entry in entries if entry.id})
     invented |= {e.paths: e.id for e in reversed(entries) if e.id and e.paths in invented}
@@ -96,7 +96,7 @@ def _by_id(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
 def _invent_ids(
     pairs: Sequence[tuple[Path, Path]], taken: set[str]
 ) -> dict[tuple[Path, Path], str]:
-    """The shortest of a few spellings that tells all the pairs apart."""
+    """Makes ids from the file names, in the shortest form that tells all the pairs apart."""
     spellings = (
         lambda before, after: before.stem,
         lambda before, after: after.stem,
@@ -110,7 +110,7 @@ def _invent_ids(
 
 
 def _merge(rows: Sequence[Entry], type_names: Mapping[str, str]) -> Pair:
-    def agreed(field: str, values: Sequence[str]) -> str:
+    def common_value(field: str, values: Sequence[str]) -> str:
         given = [(row, value) for row, value in zip(rows, values, strict=True) if value]
         for row, value in given:
             if value != given[0][1]:
@@ -120,7 +120,7 @@ def _merge(rows: Sequence[Entry], type_names: Mapping[str, str]) -> Pair:
                 )
         return given[0][1] if given else ""
 
-    for row in (row for row in rows if set(row.type) & set(",;|")):
+    if row := next((row for row in rows if set(row.type) & set(",;|")), None):
         raise UserError(
             f"{row.place} has several types, {row.type!r}. Give its main one, or for "
             "data.multi_change repeat the row for each."
@@ -130,8 +130,8 @@ def _merge(rows: Sequence[Entry], type_names: Mapping[str, str]) -> Pair:
         paths=rows[0].paths,
         captions=tuple(caption for row in rows for caption in row.captions),
         types=tuple(type_names.get(row.type, "") for row in rows for _ in row.captions),
-        split=agreed("split", [_split_name(row) for row in rows]),
-        group=agreed("group", [row.group.casefold() for row in rows]),
+        split=common_value("split", [_split_name(row) for row in rows]),
+        group=common_value("group", [row.group.casefold() for row in rows]),
     )
 
 
@@ -141,11 +141,13 @@ def _split_name(row: Entry) -> str:
     return _SPLIT_NAMES.get(row.split.lower(), "")
 
 
-def _split(pairs: Mapping[str, Pair], seed: int) -> tuple[dict[str, Pair], list[str]]:
-    """Keeps the given splits, and takes those that are not given out of the training pairs."""
-    if any(pair.split for pair in pairs.values()):
-        for pair in (pair for pair in pairs.values() if pair.captions and not pair.split):
-            raise UserError(f"{pair.place} has no split, but other rows do. Give all one, or none.")
+def _assign_splits(pairs: Mapping[str, Pair], seed: int) -> tuple[dict[str, Pair], list[str]]:
+    """Keeps the given splits, and holds out training pairs for a missing test or validation."""
+    unsplit = [pair for pair in pairs.values() if pair.captions and not pair.split]
+    if unsplit and any(pair.split for pair in pairs.values()):
+        raise UserError(
+            f"{unsplit[0].place} has no split, but other rows do. Give every row a split, or none."
+        )
     complete = {id: pair for id, pair in pairs.items() if pair.is_complete}
     if not complete:
         first = next(iter(pairs.values()))
@@ -165,11 +167,11 @@ def _split(pairs: Mapping[str, Pair], seed: int) -> tuple[dict[str, Pair], list[
         }
         splits |= hold_out(connect(ties), wanted, seed)
 
-    sides = collections.defaultdict(set)
+    splits_of_image = collections.defaultdict(set)
     for id, pair in complete.items():
         for path in pair.paths:
-            sides[image[path]].add(splits[id])
-    shared = sorted({path.name for path, key in image.items() if len(sides[key]) > 1})
-    warning = f"Images appear in more than one split, which flatters the scores: {abridge(shared)}."
+            splits_of_image[image[path]].add(splits[id])
+    shared = sorted({path.name for path, key in image.items() if len(splits_of_image[key]) > 1})
+    warning = f"Images appear in more than one split, which inflates the scores: {abridge(shared)}."
     placed = {id: dataclasses.replace(pair, split=splits[id]) for id, pair in pairs.items()}
     return placed, [warning] if shared else []

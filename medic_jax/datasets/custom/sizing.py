@@ -12,12 +12,12 @@ STEPS = (400, 30_000)
 VALIDATIONS = 15
 MAX_LENGTH = 128
 
-# From so many training pairs on: the width, layers, heads, expert slots and learning rate.
+# Each row: minimum training pairs, width, layers, heads, expert slots, learning rate.
 _SIZES = ((0, 96, 1, 2, 16, 1.5e-3), (5_000, 256, 2, 4, 50, 5e-4), (20_000, 512, 2, 8, 100, 2e-4))
 
 
 def size_to_data(settings: DataSettings, devices: int) -> dict[str, Any]:
-    """By dotted key."""
+    """Returns the settings that suit the size of the dataset, by dotted config key."""
     collection = read_collection(settings)
     pairs = collection.training_pairs()
     _, width, layers, heads, slots, rate = max(size for size in _SIZES if size[0] <= len(pairs))

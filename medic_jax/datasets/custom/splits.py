@@ -13,7 +13,7 @@ MAX_HELD_OUT_SHARE = 0.34
 
 
 def image_identities(paths: Iterable[Path]) -> dict[Path, Hashable]:
-    """Equal for copies of one image. Only files that share their size with another are read."""
+    """Returns keys that are equal for copies of an image. Only files of equal size are hashed."""
     by_size = collections.defaultdict(list)
     for path in set(paths):
         by_size[path.stat().st_size].append(path)
@@ -30,11 +30,11 @@ def _digest(path: Path) -> bytes:
 
 
 def connect(ties: Mapping[str, Sequence[Hashable]]) -> list[list[str]]:
-    """The groups of ids that are linked, through any chain, by having a tie in common."""
-    holders = collections.defaultdict(list)
+    """Returns the connected components of ids, where ids that share a key in `ties` are linked."""
+    ids_by_key = collections.defaultdict(list)
     for pair, keys in ties.items():
         for key in keys:
-            holders[key].append(pair)
+            ids_by_key[key].append(pair)
     groups, seen = [], set()
     for first in sorted(ties):
         if first in seen:
@@ -42,7 +42,7 @@ def connect(ties: Mapping[str, Sequence[Hashable]]) -> list[list[str]]:
         seen.add(first)
         groups.append(group := [first])
         for pair in group:  # The group grows as it is walked.
-            for other in (other for key in ties[pair] for other in holders.pop(key, ())):
+            for other in (other for key in ties[pair] for other in ids_by_key.pop(key, ())):
                 if other not in seen:
                     seen.add(other)
                     group.append(other)
@@ -50,25 +50,25 @@ def connect(ties: Mapping[str, Sequence[Hashable]]) -> list[list[str]]:
 
 
 def hold_out(groups: Sequence[Sequence[str]], splits: Sequence[str], seed: int) -> dict[str, str]:
-    """Gives about a tenth of the ids to each of `splits`, in whole groups. The rest is to train."""
-    total, left = sum(map(len, groups)), list(groups)
-    random.Random(seed).shuffle(left)
+    """Assigns about a tenth of the ids to each of `splits`, in whole groups; the rest train."""
+    total, remaining = sum(map(len, groups)), list(groups)
+    random.Random(seed).shuffle(remaining)
     target, chosen = max(1, round(HELD_OUT_SHARE * total)), {}
     for split in splits:
         size, passed_over = 0, []
-        for group in left:
+        for group in remaining:
             if size < target and size + len(group) <= MAX_HELD_OUT_SHARE * total:
                 chosen.update(dict.fromkeys(group, split))
                 size += len(group)
             else:
                 passed_over.append(group)
         if not size:
-            raise UserError(_why_not(groups, split))
-        left = passed_over
+            raise UserError(_cannot_split_message(groups, split))
+        remaining = passed_over
     return {pair: chosen.get(pair, "train") for group in groups for pair in group}
 
 
-def _why_not(groups: Sequence[Sequence[str]], split: str) -> str:
+def _cannot_split_message(groups: Sequence[Sequence[str]], split: str) -> str:
     total, largest = sum(map(len, groups)), max(groups, key=len)
     if len(largest) == 1:
         return f"{total} training pairs are too few to spare one for {split}. Add more pairs."

@@ -13,7 +13,9 @@ from medic_jax.text.taxonomy import NO_CHANGE, NO_CHANGE_KEYS, UNTYPED, Taxonomy
 MAX_TYPES = 64
 MIN_AGREEMENT = 0.9
 
-_ONE_WAY = re.compile(r"add(ed|ition)?|drop(ped)?|remov(e|ed|al)|(dis)?appear(ed)?|delet(e|ed|ion)")
+_ASYMMETRIC = re.compile(
+    r"add(ed|ition)?|drop(ped)?|remov(e|ed|al)|(dis)?appear(ed)?|delet(e|ed|ion)"
+)
 
 
 class Typing(NamedTuple):
@@ -23,7 +25,7 @@ class Typing(NamedTuple):
 
 
 def unify_spellings(spellings: Iterable[str]) -> dict[str, str]:
-    """One name for all the spellings of a type: `No Change` and `no-change` are `no_change`."""
+    """Maps all spellings of a type to one name: `No Change` and `no-change` give `no_change`."""
     tidy = {text: re.sub(r"[\s_-]+", "_", text.casefold()).strip("_") for text in spellings if text}
     by_key = {name.replace("_", ""): name for name in sorted(tidy.values(), key=len)}
     by_key |= dict.fromkeys(NO_CHANGE_KEYS, NO_CHANGE)
@@ -33,7 +35,7 @@ def unify_spellings(spellings: Iterable[str]) -> dict[str, str]:
 def choose_typing(
     names: Iterable[str], training: Sequence[tuple[str, str]], settings: DataSettings
 ) -> Typing:
-    """Decides the types, and which rules can read them from a caption.
+    """Chooses the taxonomy, and the rules that can infer its types from a caption.
 
     Args:
         names: The types that the manifest states.
@@ -45,7 +47,7 @@ def choose_typing(
             f"The type column has {len(stated):,} values ({abridge(stated)}), and the limit is "
             f"{MAX_TYPES}. It should name kinds of change, such as add or move."
         )
-    taxonomy, labeller, note = _typing(stated, chosen, training)
+    taxonomy, labeller, note = _infer(stated, chosen, training)
     if settings.discovers_types:
         return Typing(taxonomy, labeller, "The types will be discovered in the training captions.")
     if taxonomy is UNTYPED:
@@ -59,25 +61,25 @@ def choose_typing(
     return Typing(taxonomy, labeller, f"{note}: {listed}")
 
 
-def _typing(stated: Sequence[str], chosen: str, training: Sequence[tuple[str, str]]) -> Typing:
+def _infer(stated: Sequence[str], chosen: str, training: Sequence[tuple[str, str]]) -> Typing:
     # The other rules find a type in almost any English, so they are used only on request.
     matched = sum(bool(rules.get_labeller("clevr")(caption)) for caption, _ in training)
     if not stated and not chosen and matched >= max(1, MIN_AGREEMENT * len(training)):
         chosen = "clevr"
     if chosen:
         taxonomy = rules.get_taxonomy(chosen)
-        if strangers := [name for name in stated if name not in taxonomy.names]:
+        if unknown := [name for name in stated if name not in taxonomy.names]:
             raise UserError(
                 f"The {chosen} rules give {', '.join(taxonomy.names)}, but your pairs have "
-                f"{abridge(strangers)}. Rename those types, or unset data.custom.rules."
+                f"{abridge(unknown)}. Rename those types, or unset data.custom.rules."
             )
         return Typing(taxonomy, chosen, f"Types, by the {chosen} rules")
     if len(stated) > 1:
         changes = tuple(name for name in stated if name != NO_CHANGE)
         taxonomy = Taxonomy(
-            changes, tuple(filter(_ONE_WAY.fullmatch, changes)), NO_CHANGE in stated
+            changes, tuple(filter(_ASYMMETRIC.fullmatch, changes)), NO_CHANGE in stated
         )
-        fitting = (name for name in rules.NAMES if _fits(name, taxonomy, training))
+        fitting = (name for name in rules.NAMES if _rules_agree(name, taxonomy, training))
         return Typing(taxonomy, next(fitting, ""), "Types")
     cause = f"Every typed pair is {stated[0]}" if stated else "The pairs have no types"
     note = (
@@ -87,8 +89,8 @@ def _typing(stated: Sequence[str], chosen: str, training: Sequence[tuple[str, st
     return Typing(UNTYPED, "", note)
 
 
-def _fits(name: str, taxonomy: Taxonomy, training: Sequence[tuple[str, str]]) -> bool:
-    """Whether these rules find the user's own types in the user's own captions."""
+def _rules_agree(name: str, taxonomy: Taxonomy, training: Sequence[tuple[str, str]]) -> bool:
+    """Checks whether the rules called `name` reproduce the user's types from their captions."""
     labeller, typed = rules.get_labeller(name), [pair for pair in training if pair[1]]
     if not typed or not set(taxonomy.names) <= set(rules.get_taxonomy(name).names):
         return False

@@ -27,7 +27,7 @@ class Synthetic(PairBuilder):
                 "Pass the config of your dataset, such as --config=configs/clevr_dc.py."
             )
         recipe = dataclasses.asdict(self.settings.synthetic)
-        if recipe["most_changes"] == 1:  # Caches that do not record it hold these same scenes.
+        if recipe["most_changes"] == 1:  # Omitted at its default, so that older caches stay valid.
             del recipe["most_changes"]
         return recipe
 
@@ -49,7 +49,7 @@ class Synthetic(PairBuilder):
         )
         shape = (*settings.image_size, 3)
 
-        @functools.lru_cache(MAX_PAIRS_PER_SCENE)  # The pairs of a scene share their pictures.
+        @functools.lru_cache(MAX_PAIRS_PER_SCENE)  # The pairs of a scene share their images.
         def encode(pixels: bytes) -> bytes:
             return encode_png(np.frombuffer(pixels, np.uint8).reshape(shape))
 

@@ -37,50 +37,50 @@ _NO_CHANGE = (
     "the scene is the same as before",
 )
 
-_DRAWS = 4  # Of each form, short and long.
+_DRAWS = 4  # Captions drawn of each form, short and long.
 _NO_CHANGE_DRAWS = 5
-_SEVERAL_DRAWS = 8
-# A relation holds by at least this much on the floor and, for left and right, in the picture.
+_MULTI_DRAWS = 8
+# The margin by which a relation must hold: on the floor and, for left and right, on screen.
 _FLOOR_MARGIN = 0.7
 _SCREEN_MARGIN = 0.1
 
 
 def describe(rng: random.Random, changes: Changes) -> tuple[str, ...]:
-    """Distinct true captions. Several changes get one short sentence each, in their order."""
+    """Returns distinct true captions. Several changes get one short sentence each, in order."""
     if len(changes) == 1:
         return _describe_one(rng, changes[0])
     captions = (
-        ". ".join(_short_sentence(rng, change) for change in changes) for _ in range(_SEVERAL_DRAWS)
+        ". ".join(_short_sentence(rng, change) for change in changes) for _ in range(_MULTI_DRAWS)
     )
     return tuple(dict.fromkeys(captions))
 
 
 def _short_sentence(rng: random.Random, change: Change) -> str:
-    """Its subject fits no other object of either picture, as others change too."""
+    """Describes one of several changes, with a subject that is unique across both images."""
     subject = next(item for item in (change.old, change.new) if item)
     both = (*change.before.scene, *change.after.scene)
-    subsets = _identifying(subject, tuple(item for item in both if item != change.new))
+    subsets = _unique_subsets(subject, tuple(item for item in both if item != change.new))
     return f"{_phrase(rng, subject, rng.choice(subsets))} {_ending(rng, change)}"
 
 
 def _describe_one(rng: random.Random, change: Change) -> tuple[str, ...]:
-    """Short captions, and long ones that place the object by a landmark."""
+    """Returns short captions, and long ones that locate the object relative to another."""
     shot, subject = (change.before, change.old) if change.old else (change.after, change.new)
     if subject is None:
         return tuple(rng.sample(_NO_CHANGE, _NO_CHANGE_DRAWS))
-    subsets = _identifying(subject, shot.scene)
+    subsets = _unique_subsets(subject, shot.scene)
     phrases = [_phrase(rng, subject, rng.choice(subsets)) for _ in range(_DRAWS)]
     landmarks = _landmarks(subject, shot)
     for relation, landmark in rng.sample(landmarks, min(_DRAWS, len(landmarks))):
-        link = rng.choice(("", "that is ")) + _say(rng, relation)
-        place = _phrase(rng, landmark, rng.choice(_identifying(landmark, shot.scene)))
+        link = rng.choice(("", "that is ")) + _synonym(rng, relation)
+        place = _phrase(rng, landmark, rng.choice(_unique_subsets(landmark, shot.scene)))
         phrases.append(f"{_phrase(rng, subject, _ATTRIBUTES)} {link} {place}")
     rng.shuffle(phrases)
     return tuple(dict.fromkeys(f"{phrase} {_ending(rng, change)}" for phrase in phrases))
 
 
-def _identifying(item: Object, scene: Scene) -> list[tuple[str, ...]]:
-    """The sets of attributes that tell `item` from every other object."""
+def _unique_subsets(item: Object, scene: Scene) -> list[tuple[str, ...]]:
+    """Returns the attribute subsets that distinguish `item` from every other object."""
     shared = [
         {name for name in _ATTRIBUTES if getattr(other, name) == getattr(item, name)}
         for other in scene
@@ -100,7 +100,7 @@ def _landmarks(subject: Object, shot: Shot) -> list[tuple[str, Object]]:
 
 def _relations(subject: Object, landmark: Object, camera: Camera) -> list[str]:
     (x, depth), (landmark_x, landmark_depth) = camera.on_floor(subject), camera.on_floor(landmark)
-    # Perspective can reverse left and right, so the floor and the picture must agree.
+    # Perspective can reverse left and right, so the floor and the image must agree.
     on_screen = camera.project(subject)[0] - camera.project(landmark)[0]
     holds = {
         "left": landmark_x - x > _FLOOR_MARGIN and -on_screen > _SCREEN_MARGIN,
@@ -112,18 +112,18 @@ def _relations(subject: Object, landmark: Object, camera: Camera) -> list[str]:
 
 
 def _phrase(rng: random.Random, item: Object, attributes: tuple[str, ...]) -> str:
-    words = [_say(rng, getattr(item, name)) for name in attributes]
+    words = [_synonym(rng, getattr(item, name)) for name in attributes]
     if "shape" not in attributes:
-        words.append(_say(rng, "anything"))
+        words.append(_synonym(rng, "anything"))
     return " ".join(["the", *words])
 
 
 def _ending(rng: random.Random, change: Change) -> str:
     if change.new and change.type in ("color", "texture"):
         outcome = change.new.color if change.type == "color" else change.new.material
-        return f"{_say(rng, 'became')} {_say(rng, outcome)}"
-    return _say(rng, change.type)
+        return f"{_synonym(rng, 'became')} {_synonym(rng, outcome)}"
+    return _synonym(rng, change.type)
 
 
-def _say(rng: random.Random, meaning: str) -> str:
+def _synonym(rng: random.Random, meaning: str) -> str:
     return rng.choice(SYNONYMS.get(meaning, (meaning,)))

@@ -1,4 +1,4 @@
-"""Scenes and changes to them, drawn until the pictures would show the change clearly."""
+"""Samples scenes and changes, rejecting any that the images would not show clearly."""
 
 import dataclasses
 import functools
@@ -21,39 +21,39 @@ from medic_jax.datasets.synthetic.scene import (
 )
 from medic_jax.text.taxonomy import CLEVR, NO_CHANGE
 
-# Shares of a silhouette: of an object that a caption may name, and of any object at all.
+# The least visible share of a silhouette: for an object that a caption names, and for any.
 CLEARLY_VISIBLE = 0.75
-_VISIBLE = 0.25
+_MIN_VISIBLE = 0.25
 
 _MIN_MOVE = 1.5  # On the floor: more than the width of a large object.
-# In the picture, whose width is 2, a move spans three times the shift that the camera causes,
-# within these bounds. A drastic camera shifts objects further than any could move.
+# On screen (width 2), a move must span three times the shift that the camera causes, clipped to
+# these bounds, since a drastic camera shifts objects further than any could move.
 _MOVE_ON_SCREEN = (0.25, 0.5)
 _TRIES = 40
 
 
 @dataclasses.dataclass(frozen=True)
 class Shot:
-    """All that decides one picture."""
+    """A scene and a view, which together determine one image."""
 
     scene: Scene
     view: views.View
 
     @functools.cached_property
     def visibility(self) -> dict[Object, float]:
-        """The share of each object's silhouette that the picture shows."""
+        """The share of each object's silhouette that the image shows."""
         shares = render.visibility(self.scene, self.view.camera)
         return dict(zip(self.scene, shares.tolist(), strict=True))
 
     def can_name(self, item: Object) -> bool:
-        """Whether `item` is clearly visible and has no twin."""
-        twins = sum(_looks(other) == _looks(item) for other in self.scene)
-        return twins == 1 and self.visibility[item] >= CLEARLY_VISIBLE
+        """Checks that `item` is clearly visible and that no other object looks the same."""
+        lookalikes = sum(_attributes(other) == _attributes(item) for other in self.scene)
+        return lookalikes == 1 and self.visibility[item] >= CLEARLY_VISIBLE
 
 
 @dataclasses.dataclass(frozen=True)
 class Change:
-    """Two shots, and the object that differs as it is in each; None where there is none."""
+    """A change between two shots. `old` and `new` are the changed object in each, or None."""
 
     type: str
     before: Shot
@@ -63,26 +63,26 @@ class Change:
 
     @property
     def box(self) -> tuple[float, float, float, float] | None:
-        """Where the object is in the after picture, or would be if it had not gone."""
+        """The object's bounding box in the after image, or where it would be if not removed."""
         item = self.new or self.old
         return self.after.view.camera.box(item) if item else None
 
     def reversed(self) -> "Change":
-        """The change that the same two pictures show in the other order."""
+        """Returns the change seen when the two images are swapped."""
         return Change(opposite(self.type), self.after, self.before, self.new, self.old)
 
 
 Changes = tuple[Change, ...]
-"""All that one pair shows, in the order of `CLEVR.names`. They share their two shots."""
+"""The changes of one pair, in the order of `CLEVR.names`. They share their two shots."""
 
 
 def opposite(change_type: str) -> str:
-    """The type of the change that undoes one of `change_type`."""
+    """Returns the type of the change that undoes `change_type`."""
     return {"add": "drop", "drop": "add"}.get(change_type, change_type)
 
 
 def reverse(changes: Changes) -> Changes:
-    """What the same two pictures show in the other order."""
+    """Returns the changes seen when the two images are swapped."""
     return _in_order(change.reversed() for change in changes)
 
 
@@ -93,9 +93,9 @@ def sample_changes(
     objects: tuple[int, int],
     most_changes: int = 1,
 ) -> list[Changes]:
-    """For each of `types`, a pair that shows it, and up to `most_changes` types in all.
+    """Samples one pair for each of `types`. The pairs share one shot of a new scene.
 
-    They all share one shot of a new scene.
+    Each pair shows its type, and up to `most_changes` types in all.
     """
     # Drawn once, or rejections would favour sparse scenes and few changes.
     count = rng.randint(*objects)
@@ -103,7 +103,7 @@ def sample_changes(
     while True:
         home = views.sample_home(rng, viewpoint)
         base = Shot(sample_scene(rng, count), views.sample_view(rng, home, viewpoint))
-        if min(base.visibility.values()) < _VISIBLE:
+        if min(base.visibility.values()) < _MIN_VISIBLE:
             continue
         pairs = []
         for names, backwards in plans:
@@ -117,7 +117,7 @@ def sample_changes(
 def _plan(
     rng: random.Random, first: str, most_changes: int, count: int, objects: tuple[int, int]
 ) -> tuple[list[str], bool]:
-    """The types to apply to a scene of `count` objects, and whether to play them backwards."""
+    """Chooses the types to apply to a scene of `count` objects, and whether to reverse the pair."""
     names = [first]
     if most_changes > 1 and first != NO_CHANGE:
         others = [name for name in CLEVR.changes if name != first]
@@ -135,7 +135,7 @@ def _plan(
 def _sample_pair(
     rng: random.Random, types: Sequence[str], base: Shot, home: views.Camera, viewpoint: float
 ) -> Changes:
-    """A change of each of `types`, each to its own object; none if the scene does not allow it."""
+    """Samples a change of each type, each to a different object; empty if the scene allows none."""
     nameable = [item for item in base.scene if base.can_name(item)]
     if len(nameable) < max(1, len(types) - ("add" in types)):
         return ()
@@ -154,7 +154,7 @@ def _sample_pair(
 def _sample_edits(
     rng: random.Random, types: Sequence[str], scene: Scene, nameable: Sequence[Object]
 ) -> dict[str, tuple[Object | None, Object | None]]:
-    """For each type, its object before and after; nothing if the floor is too crowded."""
+    """Samples each type's object before and after; empty if the floor is too crowded."""
     edits, untouched, taken = {}, list(nameable), scene
     for name in types:
         old = None if name in ("add", NO_CHANGE) else rng.choice(untouched)
@@ -188,12 +188,14 @@ def _is_clear(change: Change) -> bool:
     before, after, old, new = change.before, change.after, change.old, change.new
     if old and new and change.type == "move" and not _moves_far(before, after, old, new):
         return False
-    # An object that came to look as another did could be that one, moved.
-    if new and any(_looks(item) == _looks(new) for item in before.scene if item is not old):
+    # A new object that looks like an earlier one could be mistaken for that one, moved.
+    if new and any(
+        _attributes(item) == _attributes(new) for item in before.scene if item is not old
+    ):
         return False
-    if min(after.visibility.values()) < _VISIBLE or (new and not after.can_name(new)):
+    if min(after.visibility.values()) < _MIN_VISIBLE or (new and not after.can_name(new)):
         return False
-    # An object counts as absent only if the picture would have shown it.
+    # An object counts as absent only if the image would have shown it.
     if new and not old:
         return Shot((*before.scene, new), before.view).can_name(new)
     if old and not new:
@@ -210,5 +212,5 @@ def _moves_far(before: Shot, after: Shot, old: Object, new: Object) -> bool:
     return bool(move >= np.clip(3 * shift, *_MOVE_ON_SCREEN))
 
 
-def _looks(item: Object) -> tuple[str, ...]:
+def _attributes(item: Object) -> tuple[str, ...]:
     return item.size, item.color, item.material, item.shape

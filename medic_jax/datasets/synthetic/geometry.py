@@ -1,7 +1,7 @@
-"""Rays against cubes, spheres, cylinders and the floor.
+"""Ray intersection with cubes, spheres, cylinders and the floor.
 
-Axes: S object slots, R rays. Loops run over the filled slots only and branch on the shape, so a
-ray pays for the objects that exist while one compilation serves every scene.
+Axes: S object slots, R rays. Loops run over the filled slots only and branch on the shape, so
+the cost depends on the objects present, while one compilation serves every scene.
 """
 
 import math
@@ -45,7 +45,7 @@ class Solid(NamedTuple):
         return Vec(self.red, self.green, self.blue)
 
     def local(self, vector: Vec) -> Vec:
-        """`vector` along the solid's own axes."""
+        """Rotates `vector` into the solid's own axes."""
         return vector.turn(self.cos, -self.sin)
 
 
@@ -56,18 +56,17 @@ class Solids(NamedTuple):
     filled: jax.Array | np.int32
 
     def at(self, slot: jax.Array) -> Solid:
-        """The solid in one slot."""
         return Solid(*jax.lax.dynamic_index_in_dim(self.table, slot, axis=1, keepdims=False))
 
     def per_ray(self, slots: jax.Array) -> Solid:
-        """The solid in each of `slots` [R]; all zeros for `NO_OBJECT`."""
+        """Gathers the solid in each of `slots` [R]; all zeros for `NO_OBJECT`."""
         # XLA would fuse a gather into every use of it, none of which would then vectorise.
         one_hot = jax.nn.one_hot(slots, MAX_OBJECTS, axis=0)
         return Solid(*jnp.matmul(self.table, one_hot, precision="highest"))
 
 
 def pack(scene: Scene) -> Solids:
-    """`scene` in the fixed shape that the jitted functions take."""
+    """Packs `scene` into the fixed-shape arrays that the jitted functions take."""
     table = np.ones((len(Solid._fields), MAX_OBJECTS), np.float32)
     for slot, item in enumerate(scene):
         table[:, slot] = (
@@ -85,20 +84,15 @@ def pack(scene: Scene) -> Solids:
 
 
 def intersect(solid: Solid, origin: Vec, direction: Vec) -> jax.Array:
-    """[R]: how far each unit ray travels to one solid, or `FAR` if it misses."""
-    return jax.lax.switch(
-        solid.shape.astype(int),
-        (_hit_cube, _hit_sphere, _hit_cylinder),
-        solid,
-        origin,
-        direction,
-    )
+    """Returns the distance [R] along each unit ray to one solid, or `FAR` if it misses."""
+    hits = (_hit_cube, _hit_sphere, _hit_cylinder)
+    return jax.lax.switch(solid.shape.astype(int), hits, solid, origin, direction)
 
 
 def trace(
     solids: Solids, origin: Vec, direction: Vec, skip: jax.Array | int = NO_OBJECT
 ) -> tuple[jax.Array, jax.Array]:
-    """[R], [R]: the distance to the first surface, and its slot (`NO_OBJECT` for floor and sky).
+    """Returns the distance [R] to the first hit, and its slot [R] (`NO_OBJECT`: floor or sky).
 
     The solids are convex, so a ray that leaves one passes its slot as `skip`.
     """
@@ -113,14 +107,14 @@ def trace(
 
 
 def floor_distance(origin: Vec, direction: Vec) -> jax.Array:
-    """[R]: how far each unit ray travels to the floor, or `FAR` if it never gets there."""
+    """Returns the distance [R] along each unit ray to the floor, or `FAR` if it misses."""
     return jnp.where(direction.z < 0, jnp.minimum(-origin.z / direction.z, FAR), FAR)
 
 
 def normal(solid: Solid, point: Vec) -> Vec:
-    """The unit normal at a `point` of the surface, which curves over the bevelled edges.
+    """Returns the unit normal at a `point` of the surface, which curves over bevelled edges.
 
-    Each solid is a core swollen by its bevel (a sphere's core is a point), and the normal leads
+    Each solid is a core dilated by its bevel (a sphere's core is a point), and the normal points
     away from the nearest point of that core.
     """
     p = solid.local(point - solid.centre)
@@ -132,7 +126,7 @@ def normal(solid: Solid, point: Vec) -> Vec:
 
 
 def clearance(solid: Solid, offset: Vec) -> jax.Array:
-    """Roughly the distance to the surface from `offset` off the centre; negative inside."""
+    """Approximates the signed distance to the surface from the point `offset` off the centre."""
     p = solid.local(offset)
     height = jnp.where(solid.shape == SHAPES.index("sphere"), p.z**2, 0)
     squared = jnp.where(_is_cube(solid), jnp.maximum(p.x**2, p.y**2), p.x**2 + p.y**2 + height)
@@ -150,17 +144,17 @@ _Span = tuple[jax.Array, jax.Array]
 def _hit_cube(solid: Solid, origin: Vec, direction: Vec) -> jax.Array:
     o, d, half = solid.local(origin - solid.centre), solid.local(direction), solid.half_width
     slabs = _slab(o.x, d.x, half), _slab(o.y, d.y, half), _slab(o.z, d.z, half)
-    return _entry(_ball(o, d, _CUBE_CORNER * half), *slabs)
+    return _entry_distance(_ball(o, d, _CUBE_CORNER * half), *slabs)
 
 
 def _hit_sphere(solid: Solid, origin: Vec, direction: Vec) -> jax.Array:
-    return _entry(_ball(origin - solid.centre, direction, solid.half_width))
+    return _entry_distance(_ball(origin - solid.centre, direction, solid.half_width))
 
 
 def _hit_cylinder(solid: Solid, origin: Vec, direction: Vec) -> jax.Array:
     o, d, half = origin - solid.centre, direction, solid.half_width
     tube = _ball(Vec(o.x, o.y, 0.0), Vec(d.x, d.y, 0.0), half)
-    return _entry(tube, _slab(o.z, d.z, half))
+    return _entry_distance(tube, _slab(o.z, d.z, half))
 
 
 def _slab(origin: jax.Array, direction: jax.Array, half_width: jax.Array) -> _Span:
@@ -177,7 +171,7 @@ def _ball(origin: Vec, direction: Vec, radius: jax.Array) -> _Span:
     return middle - half, middle + half
 
 
-def _entry(first: _Span, *others: _Span) -> jax.Array:
+def _entry_distance(first: _Span, *others: _Span) -> jax.Array:
     enter, leave = first
     for start, end in others:
         enter, leave = jnp.maximum(enter, start), jnp.minimum(leave, end)

@@ -1,4 +1,4 @@
-"""Captioned pairs of pictures, from a seed."""
+"""Generates captioned image pairs from a seed."""
 
 import dataclasses
 import itertools
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from medic_jax.datasets.records import SPLITS
 from medic_jax.datasets.synthetic.captions import describe
 from medic_jax.datasets.synthetic.changes import Changes, Shot, opposite, reverse, sample_changes
 from medic_jax.datasets.synthetic.render import render
@@ -14,14 +15,13 @@ from medic_jax.datasets.synthetic.scene import MAX_OBJECTS
 from medic_jax.errors import UserError, unknown_choice
 from medic_jax.text.taxonomy import CLEVR, Types
 
-SPLITS = ("train", "validation", "test")
 MAX_PAIRS_PER_SCENE = 2 * len(CLEVR.names)
 MAX_CHANGES = 3
 
 
 @dataclasses.dataclass(frozen=True)
 class SyntheticPair:
-    """Two pictures, uint8 [height, width, 3], with their captions and the ground truth."""
+    """Two images, uint8 [height, width, 3], with their captions and the ground truth."""
 
     id: str
     before: np.ndarray
@@ -45,23 +45,19 @@ def generate(
     pairs_per_scene: int = 1,
     most_changes: int = 1,
 ) -> Iterator[SyntheticPair]:
-    """The first `count` pairs of an endless stream that cycles through the six change types.
+    """Yields the first `count` pairs of an endless stream that cycles through the six types.
 
     Args:
-        seed: Decides, with `split`, every scene, view and caption.
+        seed: Together with `split`, it determines every scene, view and caption.
         split: One of `SPLITS`. Each has a random stream of its own.
-        count: How many pairs to give.
-        size: The pictures' height and width. Scenes and captions do not depend on it.
+        size: The images' height and width. Scenes and captions do not depend on it.
         viewpoint: How far the camera moves, from 0 (not at all) to 1 (`views.DRASTIC`).
-        objects: The fewest and the most objects in a picture.
-        pairs_per_scene: Up to six pairs share one picture of a scene. Those beyond six are the
-            same pictures in the other order. A shared picture is one read-only array.
-        most_changes: A changed pair shows the type whose turn it is, and up to this many in all.
-
-    Raises:
-        UserError: If an argument is out of range.
+        objects: The fewest and the most objects in an image.
+        pairs_per_scene: Up to six pairs share one image of a scene. Those beyond six are the
+            same images in the other order. A shared image is one read-only array.
+        most_changes: The maximum number of changes in a pair, one of which is its type in the cycle.
     """
-    _check(split, count, size, viewpoint, objects, pairs_per_scene, most_changes)
+    _check_arguments(split, count, size, viewpoint, objects, pairs_per_scene, most_changes)
     height, width = size
 
     def stream() -> Iterator[SyntheticPair]:
@@ -70,19 +66,19 @@ def generate(
             indices = range(first, first + pairs_per_scene)
             types = [CLEVR.names[index % len(CLEVR.names)] for index in indices]
             pairs = sample_changes(rng, types[: len(CLEVR.names)], viewpoint, objects, most_changes)
-            by_turn = dict(zip(types, pairs, strict=False))
-            pairs += [reverse(by_turn[opposite(name)]) for name in types[len(pairs) :]]
-            pictures: dict[Shot, np.ndarray] = {}
+            by_type = dict(zip(types, pairs, strict=False))
+            pairs += [reverse(by_type[opposite(name)]) for name in types[len(pairs) :]]
+            images: dict[Shot, np.ndarray] = {}
             for index, changes in zip(indices, pairs, strict=True):
                 before, after = changes[0].before, changes[0].after
                 for shot in (before, after):
-                    if shot not in pictures:
-                        pictures[shot] = render(shot.scene, shot.view, (height, width))
-                        pictures[shot].flags.writeable = False
+                    if shot not in images:
+                        images[shot] = render(shot.scene, shot.view, (height, width))
+                        images[shot].flags.writeable = False
                 yield SyntheticPair(
                     id=f"{split}-{index:06d}",
-                    before=pictures[before],
-                    after=pictures[after],
+                    before=images[before],
+                    after=images[after],
                     captions=describe(rng, changes),
                     changes=changes,
                 )
@@ -90,7 +86,7 @@ def generate(
     return itertools.islice(stream(), count)
 
 
-def _check(
+def _check_arguments(
     split: str,
     count: int,
     size: tuple[int, int],
@@ -117,4 +113,4 @@ def _check(
             f"The pairs per scene must be from 1 to {MAX_PAIRS_PER_SCENE}, not {pairs_per_scene}."
         )
     if not 1 <= most_changes <= MAX_CHANGES:
-        raise UserError(f"The most changes must be from 1 to {MAX_CHANGES}, not {most_changes}.")
+        raise UserError(f"most_changes must be from 1 to {MAX_CHANGES}, not {most_changes}.")

@@ -1,6 +1,6 @@
-"""From a scene and a view to pixels, and to how much of each object those would show.
+"""Renders a scene to pixels, and measures how much of each object is visible.
 
-Most of a picture is smooth floor, which gets one cheap ray a pixel. The pixels on or beside an
+Most of an image is smooth floor, which gets one cheap ray a pixel. The pixels on or beside an
 object are then traced in full, with several rays each, in chunks of a fixed size.
 """
 
@@ -23,18 +23,18 @@ _PROBES = 12  # `visibility` aims a square of rays this wide at each object.
 
 
 def render(scene: Scene, view: View, size: tuple[int, int]) -> np.ndarray:
-    """The sRGB picture, uint8 [height, width, 3]. It shows a 3:2 field at any `size`."""
-    studio = jax.device_put(
+    """Renders an sRGB image, uint8 [height, width, 3], with a 3:2 field of view at any `size`."""
+    inputs = jax.device_put(
         (
             geometry.pack(scene),
             view.camera.frame.astype(np.float32),
             np.asarray(view.lamps, np.float32),
         )
     )
-    floor, covered = _draw_floor(*studio, size=size)
+    floor, covered = _draw_floor(*inputs, size=size)
     pixels = np.flatnonzero(_dilate(np.asarray(covered))).astype(np.int32)
     chunks = np.pad(pixels, (0, -len(pixels) % _CHUNK), mode="edge").reshape(-1, _CHUNK)
-    patches = [_draw_pixels(*studio, chunk, size=size) for chunk in chunks]
+    patches = [_draw_pixels(*inputs, chunk, size=size) for chunk in chunks]
     samples = np.array(patches).reshape(len(chunks), 3, len(_SUBPIXELS), _CHUNK)
     linear = np.array(floor)
     # Clipping each ray keeps a glint from spreading over the whole of a large pixel.
@@ -43,7 +43,7 @@ def render(scene: Scene, view: View, size: tuple[int, int]) -> np.ndarray:
 
 
 def visibility(scene: Scene, camera: Camera) -> np.ndarray:
-    """For each object, the share of its silhouette that is in the picture and not hidden."""
+    """Returns the share of each object's silhouette that is in frame and not occluded."""
     return np.asarray(_probe(geometry.pack(scene), camera.frame.astype(np.float32)))[: len(scene)]
 
 
@@ -51,7 +51,7 @@ def visibility(scene: Scene, camera: Camera) -> np.ndarray:
 def _draw_floor(
     solids: Solids, frame: jax.Array, lamps: jax.Array, size: tuple[int, int]
 ) -> tuple[list[jax.Array], jax.Array]:
-    """The channels of the shadowed floor, and which pixels' centres an object covers."""
+    """Returns the channels of the shadowed floor, and a mask of the pixels that objects cover."""
     rows, columns = jnp.indices(size, jnp.float32).reshape(2, -1)
     rays = _pixel_rays(frame, rows, columns, size)
     _, slot = geometry.trace(solids, *rays)
@@ -63,7 +63,7 @@ def _draw_floor(
 def _draw_pixels(
     solids: Solids, frame: jax.Array, lamps: jax.Array, pixels: jax.Array, size: tuple[int, int]
 ) -> list[jax.Array]:
-    """The channels, each [subpixels * pixels], at the flat indices `pixels`."""
+    """Traces the flat indices `pixels` in full. Returns channels of shape [subpixels * pixels]."""
     rows, columns = (
         (index[None, :] + offsets[:, None]).ravel()
         for index, offsets in zip(jnp.divmod(pixels, size[1]), _SUBPIXELS.T, strict=True)

@@ -1,4 +1,4 @@
-"""What stands on the floor. Lengths are in CLEVR's units, with z up and the floor at z = 0."""
+"""The objects of a scene. Lengths are in CLEVR's units, with z up and the floor at z = 0."""
 
 import dataclasses
 import math
@@ -49,7 +49,7 @@ class Object:
         return self.half_width * (math.sqrt(2) if self.shape == "cube" else 1)
 
     def outline(self) -> np.ndarray:
-        """Points [N, 3] on the surface, whose convex hull is nearly the solid."""
+        """Returns surface points [N, 3] whose convex hull approximates the solid."""
         turns = (
             self.angle + np.pi / 4 + np.linspace(0, 2 * np.pi, 5 if self.shape == "cube" else 33)
         )
@@ -64,7 +64,7 @@ Scene = tuple[Object, ...]
 
 
 def sample_object(rng: random.Random) -> Object:
-    """An object with uniformly drawn attributes, yet to be placed."""
+    """Samples an object with uniformly drawn attributes and no position yet."""
     return Object(
         size=rng.choice(list(HALF_WIDTHS)),
         color=rng.choice(list(COLORS)),
@@ -75,7 +75,7 @@ def sample_object(rng: random.Random) -> Object:
 
 
 def place(rng: random.Random, item: Object, others: Scene) -> Object | None:
-    """`item` at a random spot clear of `others`, or None if the floor is too crowded."""
+    """Moves `item` to a random spot clear of `others`; None if the floor is too crowded."""
     reach = item.footprint + _GAP
     for _ in range(_PLACEMENT_TRIES):
         x, y = rng.uniform(-_EXTENT, _EXTENT), rng.uniform(-_EXTENT, _EXTENT)
@@ -85,7 +85,7 @@ def place(rng: random.Random, item: Object, others: Scene) -> Object | None:
 
 
 def sample_scene(rng: random.Random, count: int) -> Scene:
-    """`count` random objects, none touching another."""
+    """Samples `count` objects, none touching another."""
     scene: Scene = ()
     while len(scene) < count:
         item = place(rng, sample_object(rng), scene)

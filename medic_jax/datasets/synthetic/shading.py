@@ -1,7 +1,7 @@
-"""The light that comes back along a ray, in linear RGB.
+"""Shading: the radiance along a ray, in linear RGB.
 
-The studio has a sun and three spot lamps. Soft shadows and the light that bounces off the floor
-are closed-form estimates, so there is no sampling noise. Metal mirrors the scene once.
+The scene is lit by a sun and three spot lamps. Soft shadows and light bounced off the floor are
+closed-form estimates, so there is no sampling noise. Metal reflects the scene with one bounce.
 """
 
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class _Lamp(NamedTuple):
 
 
 class _Light(NamedTuple):
-    """What one source sends to each of a batch of points."""
+    """The light from one source at each of a batch of points."""
 
     towards: Vec
     color: Vec
@@ -41,7 +41,7 @@ _SUN = _Light(Vec(0.40, -0.23, 0.887), Vec(0.154, 0.154, 0.154), 0.45)
 _RUBBER_REFLECTANCE = 1.02
 _RUBBER_SHEEN = 0.002
 _MIRRORED_METAL_REFLECTANCE = 0.65
-_ROUGH_SHARE = 0.3  # Of what metal reflects; the rest is a sharp image.
+_ROUGH_SHARE = 0.3  # The diffuse share of metal's reflection; the rest is a sharp mirror image.
 _SHADOW_DEPTH = 0.95  # Light that bounces off the objects fills in the rest.
 _FLOOR_GLOW = Vec(0.23, 0.225, 0.215)
 _BACKDROP = 0.135
@@ -50,14 +50,14 @@ _UP = Vec(0.0, 0.0, 1.0)
 
 
 def floor_radiance(solids: Solids, lamps: jax.Array, origin: Vec, direction: Vec) -> Vec:
-    """`radiance` for rays known to miss every object, at a fraction of its cost."""
+    """Computes `radiance` much more cheaply, for rays known to miss every object."""
     distance = geometry.floor_distance(origin, direction)
     lit = _irradiance(solids, lamps, origin + direction * distance, _UP, NO_OBJECT)
     return where(distance < FAR, lit, _sky(direction))
 
 
 def radiance(solids: Solids, lamps: jax.Array, origin: Vec, direction: Vec) -> Vec:
-    """The colour seen along unit rays, with the lamps at the positions `lamps` [3, 3]."""
+    """Returns the colour seen along unit rays, with the lamps at the positions `lamps` [3, 3]."""
     distance, slot = geometry.trace(solids, origin, direction)
     point = origin + direction * distance
     solid = solids.per_ray(slot)
@@ -82,7 +82,7 @@ def radiance(solids: Solids, lamps: jax.Array, origin: Vec, direction: Vec) -> V
 
 
 def _matte(solids: Solids, lamps: jax.Array, point: Vec, slot: jax.Array) -> Vec:
-    """The colour of the floor or an object at `point`. Metal seen in metal counts as matte."""
+    """Returns the diffuse colour at `point`. Metal that is reflected in metal counts as matte."""
     solid, on_floor = solids.per_ray(slot), slot == NO_OBJECT
     normal = where(on_floor, _UP, geometry.normal(solid, point))
     # A surface sees less floor as it tilts up, and more of its own shadow the lower it is.
@@ -108,7 +108,7 @@ def _lights(lamps: jax.Array, point: Vec) -> list[_Light]:
 def _irradiance(
     solids: Solids, lamps: jax.Array, point: Vec, normal: Vec, skip: jax.Array | int
 ) -> Vec:
-    """The direct light on a surface, shadowed by every solid but the one in slot `skip`."""
+    """Returns the direct light on a surface, shadowed by every solid except that in slot `skip`."""
     lights = _lights(lamps, point)
 
     def shade(slot: jax.Array, shares: list[jax.Array]) -> list[jax.Array]:
@@ -126,7 +126,7 @@ def _irradiance(
 
 
 def _unblocked(solid: Solid, point: Vec, light: _Light) -> jax.Array:
-    """The share of a light that gets past `solid`, from the angle by which the ray clears it."""
+    """Returns the share of a light that passes `solid`, from the angle at which it clears it."""
     offset = point - solid.centre
     along = jnp.maximum(-offset.dot(light.towards), 1e-3)
     gap = geometry.clearance(solid, offset + light.towards * along)
@@ -134,7 +134,7 @@ def _unblocked(solid: Solid, point: Vec, light: _Light) -> jax.Array:
 
 
 def _gloss(solid: Solid, lamps: jax.Array, point: Vec, normal: Vec, direction: Vec) -> Vec:
-    """The lamps' highlights: a glint in a halo on metal, a faint sheen on rubber."""
+    """Returns the specular highlights: a glint in a halo on metal, a faint sheen on rubber."""
     mirrored = direction.reflect(normal)
     # The flat tops are brushed in circles, which draws each highlight out along a radius.
     radial = point - solid.centre
@@ -151,18 +151,18 @@ def _gloss(solid: Solid, lamps: jax.Array, point: Vec, normal: Vec, direction: V
 
 
 def _lobe(miss: jax.Array, width: float) -> jax.Array:
-    """A peak of height 1 with long tails; `miss` is one less the cosine of the angle off it."""
+    """Returns a long-tailed peak of height 1. `miss` is 1 - cos(angle from the peak)."""
     return (width / (width + miss)) ** 3
 
 
 def _sky(direction: Vec) -> jax.Array:
-    """The brightness above the horizon: a grey backdrop behind the scene, and dark elsewhere."""
+    """Returns the sky's brightness: a grey backdrop behind the scene, and dark elsewhere."""
     top = 0.15 + 0.7 * _smoothstep(-0.2, 0.9, direction.dot(_BACKDROP_BEARING))
     return _BACKDROP * _smoothstep(1.0, 0.3, direction.z / top)
 
 
 def _haze(direction: Vec) -> Vec:
-    """The floor and the sky as rough metal shows them, blurred out of all detail."""
+    """Returns the blurred floor and sky that rough metal reflects."""
     horizon = direction.z - 0.3 * direction.dot(_BACKDROP_BEARING)
     return _FLOOR_GLOW * (0.15 + 0.9 * _smoothstep(0.7, -0.5, horizon))
 

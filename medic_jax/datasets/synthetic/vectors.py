@@ -21,13 +21,13 @@ class Vec:
     z: Any
 
     def __add__(self, other: Any) -> "Vec":
-        return _each(jnp.add, self, other)
+        return _componentwise(jnp.add, self, other)
 
     def __sub__(self, other: Any) -> "Vec":
-        return _each(jnp.subtract, self, other)
+        return _componentwise(jnp.subtract, self, other)
 
     def __mul__(self, other: Any) -> "Vec":
-        return _each(jnp.multiply, self, other)
+        return _componentwise(jnp.multiply, self, other)
 
     def dot(self, other: "Vec") -> jax.Array:
         return self.x * other.x + self.y * other.y + self.z * other.z
@@ -36,19 +36,19 @@ class Vec:
         return self * jax.lax.rsqrt(self.dot(self) + 1e-12)
 
     def reflect(self, normal: "Vec") -> "Vec":
-        """This direction after a bounce off a mirror with the unit `normal`."""
+        """Reflects this direction in a surface with the unit `normal`."""
         return self - normal * (2 * self.dot(normal))
 
     def turn(self, cos: jax.Array, sin: jax.Array) -> "Vec":
-        """This vector rotated anticlockwise about the z axis."""
+        """Rotates this vector anticlockwise about the z axis."""
         return Vec(self.x * cos - self.y * sin, self.x * sin + self.y * cos, self.z)
 
 
 def where(condition: jax.Array, chosen: Any, otherwise: Any) -> Vec:
     """`jnp.where` for vectors."""
-    return _each(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
+    return _componentwise(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
 
-def _each(function: Callable[[Any, Any], Any], first: Any, second: Any) -> Vec:
+def _componentwise(function: Callable[[Any, Any], Any], first: Any, second: Any) -> Vec:
     a, b = (v if isinstance(v, Vec) else Vec(v, v, v) for v in (first, second))
     return Vec(function(a.x, b.x), function(a.y, b.y), function(a.z, b.z))
