@@ -1,4 +1,4 @@
-"""What captions are judged against: the references, their types and the rules that read a type."""
+"""The ground truth for scoring: reference captions, their types, and the labelling rules."""
 
 import contextlib
 import dataclasses
@@ -16,22 +16,22 @@ from medic_jax.labeling.type_map import read_free_type_map
 from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy, Types
 
 SEVERAL_TYPES = (
-    "A pair may have several types. It counts under each, and type accuracy takes all of them "
-    "and no other."
+    "A pair may have several types. It counts under each, and type accuracy requires the "
+    "caption to state all of them and no other."
 )
 
-_SAMPLE = 200
-_ENOUGH_AGREEMENT = 0.5
+_SAMPLE_SIZE = 200
+_MIN_AGREEMENT = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
 class AnswerKey:
-    """One test set.
+    """The ground truth of one test set.
 
     Attributes:
         types: The types of each pair that has any: just one, unless `multi_change`.
-        taxonomy: The name of the rules that can read these types from a caption, if any can.
-        multi_change: Whether a caption must state all of a pair's types, and no other.
+        taxonomy: The name of the rules that infer these types from a caption, or None.
+        multi_change: Whether a caption must state exactly the set of a pair's types.
     """
 
     references: Mapping[str, Sequence[str]]
@@ -49,14 +49,14 @@ class AnswerKey:
         return dataclasses.replace(self, references=references, types=types)
 
     def stated_types(self, captions: Mapping[str, str]) -> dict[str, Types]:
-        """What each caption is taken to say: its first type, or if multi-change all of them."""
+        """Labels each caption with its first type, or with all its types if multi-change."""
         if not self.taxonomy:
             return dict.fromkeys(captions, ())
         labeller, limit = rules.get_labeller(self.taxonomy), None if self.multi_change else 1
         return {key: labeller(text)[:limit] for key, text in captions.items()}
 
     def judge(self, captions: Mapping[str, str]) -> Accuracies:
-        """How often the captions state the right type; None without types or rules."""
+        """Measures how often the captions state the right type; None without types or rules."""
         return accuracies(self.stated_types(captions), self.types if self.taxonomy else {})
 
     def warnings(self) -> list[str]:
@@ -82,7 +82,7 @@ def read_answer_key(
     """Reads references and their types.
 
     The types come from `type_map`, else from the reference files, else from the references by the
-    rules of `taxonomy`. Without `taxonomy`, the rules are those that best read the references.
+    rules of `taxonomy`. Without `taxonomy`, the rules that agree best with the types are used.
     A reference file that lists `types`, as a multi-change run's does, implies `multi_change`.
     """
     references: dict[str, list[str]] = {}
@@ -99,7 +99,7 @@ def read_answer_key(
         types = {key: names[:1] for key, names in types.items()}
 
     if taxonomy is None:
-        taxonomy = _fitting_rules(references, types)
+        taxonomy = _best_rules(references, types)
     elif not types:
         labeller = rules.get_labeller(taxonomy)
         for key, texts in references.items():
@@ -112,7 +112,7 @@ def read_answer_key(
 
 
 def _pair_id(key: str, path: Path) -> str:
-    """CLEVR-Change keys both of its caption files by scene. Results mark unchanged pairs `_n`."""
+    """Marks unchanged pairs with `_n`, as CLEVR-Change's two caption files share their keys."""
     unchanged = path.name.startswith("no_change_captions") and not key.endswith("_n")
     return f"{key}_n" if unchanged and key.startswith("CLEVR_") else key
 
@@ -138,11 +138,9 @@ def _canonical(types: Mapping[str, Types], taxonomy: Taxonomy) -> dict[str, Type
     return {key: merge_types(map(canonical, names)) for key, names in types.items()}
 
 
-def _fitting_rules(
-    references: Mapping[str, Sequence[str]], types: Mapping[str, Types]
-) -> str | None:
-    """Of the rules that know every type, those that most often find it in a pair's references."""
-    sample = list(types)[:: len(types) // _SAMPLE + 1]
+def _best_rules(references: Mapping[str, Sequence[str]], types: Mapping[str, Types]) -> str | None:
+    """Picks the rules that know all the types and most often find them in the references."""
+    sample = list(types)[:: len(types) // _SAMPLE_SIZE + 1]
     agreeing = {}
     for name in rules.NAMES:
         with contextlib.suppress(UserError):
@@ -150,5 +148,5 @@ def _fitting_rules(
             agreeing[name] = sum(
                 any(truth[key][0] in labeller(text) for text in references[key]) for key in sample
             )
-    fitting = [name for name, count in agreeing.items() if count > _ENOUGH_AGREEMENT * len(sample)]
+    fitting = [name for name, count in agreeing.items() if count > _MIN_AGREEMENT * len(sample)]
     return max(fitting, key=agreeing.__getitem__, default=None)

@@ -1,4 +1,4 @@
-"""The score to beat: copy the caption of the training pair that changed most alike."""
+"""The nearest-neighbour baseline: copy the caption of the most similar training pair."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,18 +13,18 @@ _CHUNK = 256
 def nearest_records(
     records: Sequence[Record], training: Sequence[Record], features: FeatureCache
 ) -> list[Record]:
-    """For each of `records`, the training pair whose change has the highest cosine with its own."""
-    queries = np.concatenate(list(_changes(records, features)))
+    """Finds, for each record, the training pair with the most cosine-similar feature change."""
+    queries = np.concatenate(list(_change_vectors(records, features)))
     best, nearest = np.full(len(records), -np.inf), np.zeros(len(records), int)
-    for chunk, known in enumerate(_changes(training, features)):
+    for chunk, known in enumerate(_change_vectors(training, features)):
         cosines = queries @ known.T
         nearest = np.where(cosines.max(1) > best, chunk * _CHUNK + cosines.argmax(1), nearest)
         best = np.maximum(best, cosines.max(1))
     return [training[index] for index in nearest]
 
 
-def _changes(records: Sequence[Record], features: FeatureCache) -> Iterator[np.ndarray]:
-    """Unit vectors of each channel's largest gain and largest loss anywhere on the grid."""
+def _change_vectors(records: Sequence[Record], features: FeatureCache) -> Iterator[np.ndarray]:
+    """Yields unit vectors of each channel's largest increase and decrease over the feature grid."""
     for start in range(0, len(records), _CHUNK):
         chunk = records[start : start + _CHUNK]
         change = features.read([record.after for record in chunk]).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Measures that know the type of change: scores per type (table S.2) and accuracy (table S.16)."""
+"""Change-aware metrics: scores per type (table S.2) and accuracy (table S.16)."""
 
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -13,15 +13,10 @@ from medic_jax.text.taxonomy import NO_CHANGE, Types
 
 @dataclasses.dataclass(frozen=True)
 class Accuracies:
-    """Percentages of all pairs, unchanged ones included; None if there are no pairs.
+    """Accuracies in percent of all pairs, unchanged ones included; None if there are no pairs."""
 
-    Attributes:
-        change: Those rightly called changed or unchanged.
-        type: Those given all their types and no other.
-    """
-
-    change: float | None
-    type: float | None
+    change: float | None  # Pairs correctly called changed or unchanged.
+    type: float | None  # Pairs given exactly their true types.
 
 
 def score_with_types(
@@ -32,7 +27,7 @@ def score_with_types(
     metrics: Collection[str] = METRICS,
     spice_setup: SpiceSetup | None = None,
 ) -> dict[str, Any]:
-    """The `count`, `scores`, `skipped` and `per_type` of a result, with METEOR if there is Java.
+    """Computes a result's `count`, `scores`, `skipped` and `per_type`. METEOR needs Java.
 
     `per_type` has the count and the scores of each type that has pairs. Each type is scored as a
     corpus of its own, as in the paper. CIDEr then weighs words by their rarity within the type,
@@ -49,7 +44,7 @@ def score_with_types(
 def group_by_type(
     ids: Iterable[str], types: Mapping[str, Types], order: Sequence[str] = ()
 ) -> dict[str, list[str]]:
-    """The ids of each type that has any: those in `order`, then by name. Others are left out."""
+    """Groups ids by type, with the types in `order` first and the rest by name. Omits untyped."""
     members: dict[str, list[str]] = {}
     for key in ids:
         names = types.get(key, ())
@@ -65,7 +60,7 @@ def same_types(guess: Types, truth: Types) -> bool:
 def accuracy_tallies(
     predicted: Mapping[str, Types], truth: Mapping[str, Types]
 ) -> tuple[Tally, Tally]:
-    """Change accuracy and type accuracy, pair by pair in the order of `truth`."""
+    """Tallies change accuracy and type accuracy, pair by pair in the order of `truth`."""
     if missing := [key for key in truth if key not in predicted]:
         raise ValueError(f"No type was predicted for {abridge(missing)}.")
     answers = [(predicted[key], types) for key, types in truth.items()]
@@ -76,7 +71,7 @@ def accuracy_tallies(
 
 
 def accuracies(predicted: Mapping[str, Types], truth: Mapping[str, Types]) -> Accuracies:
-    """How often `predicted` is right about the ids in `truth`. No type is wrong on both counts."""
+    """Scores `predicted` on the ids in `truth`. An empty prediction is wrong on both measures."""
     if not truth:
         return Accuracies(change=None, type=None)
     change, kind = accuracy_tallies(predicted, truth)

@@ -1,4 +1,4 @@
-"""CLIPScore: 100 times the cosine of a caption and its pair's after image, and at least 0."""
+"""CLIPScore: 100 times the cosine similarity of a caption and its after image, clipped at 0."""
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
@@ -28,19 +28,19 @@ _BATCH_SIZE = 32
 
 
 def after_images(manifest: Path, ids: Collection[str]) -> dict[str, Path]:
-    """Each id's after image, from a manifest with the columns id, before and after."""
+    """Reads each id's after image from a manifest with the columns id, before and after."""
     entries = read_manifest(manifest, needs_captions=False)
     listed = {id_key(entry.id): entry.paths[1] for entry in entries}
     listed |= {entry.id: entry.paths[1] for entry in entries}
     if missing := [key for key in ids if key not in listed and id_key(key) not in listed]:
-        raise UserError(f"{manifest} has no row with the id {abridge(missing)}. Add each pair's.")
+        raise UserError(f"{manifest} has no row with the id {abridge(missing)}. Add one per pair.")
     return {key: listed.get(key) or listed[id_key(key)] for key in ids}
 
 
 def clip_scores(
     model: str, captions: Mapping[str, str], images: Mapping[str, Path]
 ) -> dict[str, float]:
-    """Each id's CLIPScore, by the CLIP in a folder or on the Hub. An empty caption scores 0."""
+    """Scores each caption with a CLIP model from a folder or the Hub. An empty one scores 0."""
     network, ids, scores = _Clip(model), list(captions), {}
     with progress_bar("CLIPScore", len(ids), "pair") as bar:
         for start in range(0, len(ids), _BATCH_SIZE):
@@ -59,11 +59,12 @@ class _Clip:
         config = read_json(hub.fetch(model, ["config.json"], _REMEDY))
         if not isinstance(config, dict) or config.get("model_type") != "clip":
             raise UserError(f"{model} is not a CLIP model. {_REMEDY}")
-        text, vision = _tower(config, "text", heads=8), _tower(config, "vision", heads=12)
-        rules = read_json(hub.fetch(model, ["tokenizer.json"], _REMEDY))
+        text = _tower_config(config, "text", heads=8)
+        vision = _tower_config(config, "vision", heads=12)
+        tokenizer_json = read_json(hub.fetch(model, ["tokenizer.json"], _REMEDY))
         tensors = TensorFiles.of_model(model, _REMEDY)
         try:
-            self._tokenizer = build_tokenizer(rules)
+            self._tokenizer = build_tokenizer(tokenizer_json)
             self._towers = (
                 clip.TextTower.build(tensors.shapes, text),
                 clip.ImageTower.build(tensors.shapes, vision),
@@ -74,7 +75,7 @@ class _Clip:
         self._length, self._size = self._towers[0].length, self._towers[1].size
 
     def cosines(self, captions: Sequence[str], images: Sequence[Path]) -> list[float]:
-        # Attention is causal, so the padding after an end mark is never seen.
+        # Attention is causal, so padding after the end token has no effect.
         tokens, ends = np.zeros((len(captions), self._length), np.int32), []
         for row, caption in zip(tokens, captions, strict=True):
             *words, end = self._tokenizer.encode(caption.encode(errors="replace").decode()).ids
@@ -84,7 +85,7 @@ class _Clip:
         return _cosines(self._weights, self._towers, tokens, np.array(ends), pixels).tolist()
 
     def _pixels(self, path: Path) -> np.ndarray:
-        """The middle square, once the shorter side has CLIP's size."""
+        """Resizes the shorter side to CLIP's input size, crops the centre and normalises."""
         image = load_image(path)
         width, height = (side * self._size // min(image.size) for side in image.size)
         left, top = (width - self._size) // 2, (height - self._size) // 2
@@ -105,8 +106,8 @@ def _cosines(
     return jnp.sum(texts * towers[1].apply({"frozen": weights[1]}, pixels), axis=-1)
 
 
-def _tower(config: Mapping[str, Any], name: str, heads: int) -> clip.Tower:
-    """A config leaves out the values that are Transformers' defaults."""
+def _tower_config(config: Mapping[str, Any], name: str, heads: int) -> clip.Tower:
+    """Reads one tower's config, which omits the values that are Transformers' defaults."""
     stated = config.get(f"{name}_config") or {}
     activation = stated.get("hidden_act", "quick_gelu")
     if activation not in ACTIVATIONS:

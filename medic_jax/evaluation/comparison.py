@@ -1,4 +1,4 @@
-"""Several systems' scores on one test set, with their spread and the tests of each lead."""
+"""Compares systems on one test set: mean scores, their spread and significance tests."""
 
 import dataclasses
 import statistics
@@ -16,7 +16,7 @@ from medic_jax.evaluation.tally import Tally
 
 @dataclasses.dataclass(frozen=True)
 class Cell:
-    """A mean over runs, their sample standard deviation, and the lead over the baseline."""
+    """A mean over runs, its sample standard deviation, and its difference from the baseline."""
 
     mean: float
     std: float | None = None
@@ -25,7 +25,7 @@ class Cell:
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """One of our systems, or with `published` one of the paper's, which has no `runs`."""
+    """A system's scores. A `published` row is copied from the paper, and has no `runs`."""
 
     name: str
     published: bool
@@ -35,19 +35,13 @@ class Row:
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """The whole table. The first row is the baseline.
+    """The whole table. The first row is the baseline."""
 
-    Attributes:
-        count: The number of test pairs.
-        skipped: Why a metric that was asked for has no column.
-        caveats: What a reader of the table must be told.
-    """
-
-    count: int
+    count: int  # The number of test pairs.
     columns: list[str]
     rows: list[Row]
-    skipped: dict[str, str]
-    caveats: list[str]
+    skipped: dict[str, str]  # For each requested metric that has no column, the reason.
+    caveats: list[str]  # Warnings to show with the table.
 
 
 def compare(
@@ -59,12 +53,12 @@ def compare(
     spice_setup: SpiceSetup | None = None,
     baselines: Mapping[str, str] | None = None,
 ) -> Comparison:
-    """Scores every run afresh, and tests each system against the first.
+    """Scores every run from its captions, and tests each system against the first.
 
     Args:
         per_type: Adds a column of CIDEr for each type.
-        dataset: Whose published rows to add; by default, the runs' own dataset.
-        baselines: For some systems by name, another to test them against in place of the first.
+        dataset: The dataset whose published rows to add; by default, that of the runs.
+        baselines: Maps a system's name to the system to test it against, instead of the first.
     """
     key, count = lineup.key, len(lineup.key.references)
     captions = [run for system in lineup.systems for run in system.captions]
@@ -102,11 +96,11 @@ def _columns(
     key: AnswerKey,
     groups: Mapping[str, Sequence[str]],
 ) -> dict[str, Tally]:
-    """One run's tally under each heading of the table."""
+    """Returns one run's tally for each column of the table."""
     columns = dict(measured.tallies)
     if key.taxonomy and key.types:
-        said = key.stated_types(captions)
-        columns.update(zip(published.ACCURACIES, accuracy_tallies(said, key.types), strict=True))
+        stated = key.stated_types(captions)
+        columns.update(zip(published.ACCURACIES, accuracy_tallies(stated, key.types), strict=True))
     for name, ids in groups.items():
         if tally := measured.subset(ids).tallies.get("CIDEr"):
             columns[published.type_column(name)] = tally

@@ -1,4 +1,4 @@
-"""A comparison as text: for the terminal, Markdown, LaTeX or a spreadsheet."""
+"""Formats a comparison for the terminal, Markdown, LaTeX or a spreadsheet."""
 
 import dataclasses
 import textwrap
@@ -12,9 +12,9 @@ _TEST_FIELDS = [field.name for field in dataclasses.fields(Difference)]
 
 
 def format_comparison(comparison: Comparison, style: str) -> str:
-    """The table and its notes, in the style `terminal`, `markdown`, `latex` or `csv`."""
+    """Formats the table and its notes in the style `terminal`, `markdown`, `latex` or `csv`."""
     if style == "csv":
-        return _long_form(comparison)
+        return _format_csv(comparison)
     header, rows = table(comparison)
     if style == "markdown":
         return table_formats.format_markdown(header, rows, notes(comparison))
@@ -25,22 +25,22 @@ def format_comparison(comparison: Comparison, style: str) -> str:
 
 
 def table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
-    """The header and the cells as plain text. A system's tests are indented below it."""
+    """Returns the header and cells as text. A system's significance tests are indented below it."""
     rows, columns = [], comparison.columns
     for row in comparison.rows:
         name, runs = (
             (f"{row.name} (published)", "-") if row.published else (row.name, len(row.runs))
         )
-        rows.append([name, str(runs), *(_score(row.scores.get(column)) for column in columns)])
-        leads = [row.scores[c].versus_baseline if c in row.scores else None for c in columns]
+        rows.append([name, str(runs), *(_format_score(row.scores.get(c)) for c in columns)])
+        differences = [row.scores[c].versus_baseline if c in row.scores else None for c in columns]
         for label, write in _TESTS.items():
-            if any(cells := [write(lead) if lead else "" for lead in leads]):
+            if any(cells := [write(d) if d else "" for d in differences]):
                 rows.append([f"  {label}", "", *(cell or "-" for cell in cells)])
     return ["system", "runs", *columns], rows
 
 
 def notes(comparison: Comparison) -> list[str]:
-    """What the table does not say for itself."""
+    """Returns the legend and the caveats to print below the table."""
     ours = [row for row in comparison.rows if not row.published]
     legend = [f"{comparison.count:,} test pairs."]
     if any(len(row.runs) > 1 for row in ours):
@@ -51,14 +51,14 @@ def notes(comparison: Comparison) -> list[str]:
             "and two-sided t-tests."
         )
         if any(len(row.runs) == 1 for row in ours):
-            legend.append("With one run of a system, nothing measures the luck of its seed.")
+            legend.append("With one run of a system, the variation between seeds is unknown.")
     if len(ours) < len(comparison.rows):
         legend.append("Published rows are the MEDIC paper's figures, not measured here.")
     return [" ".join(legend), *comparison.caveats]
 
 
-def _long_form(comparison: Comparison) -> str:
-    """A line for each system and metric, with numbers unrounded."""
+def _format_csv(comparison: Comparison) -> str:
+    """Formats a CSV row for each system and metric, with unrounded numbers."""
     header = ["system", "source", "runs", "metric", "mean", "std", *_TEST_FIELDS, "note"]
     rows = []
     for row in comparison.rows:
@@ -70,13 +70,13 @@ def _long_form(comparison: Comparison) -> str:
     return table_formats.format_csv(header, rows)
 
 
-def _score(cell: Cell | None) -> str:
+def _format_score(cell: Cell | None) -> str:
     if cell is None:
         return "-"
     return f"{cell.mean:.1f}" if cell.std is None else f"{cell.mean:.1f} ± {cell.std:.1f}"
 
 
-def _p_value(p: float | None) -> str:
+def _format_p(p: float | None) -> str:
     if p is None:
         return ""
     return "<0.001" if p < 0.001 else f"{p:.3f}"
@@ -85,6 +85,6 @@ def _p_value(p: float | None) -> str:
 _TESTS: dict[str, Callable[[Difference], str]] = {
     "difference": lambda d: f"{d.difference:+z.1f}",
     "95% interval": lambda d: "" if d.low is None else f"[{d.low:+z.1f}, {d.high:+z.1f}]",
-    "p over pairs": lambda d: _p_value(d.p_pairs),
-    "p over seeds": lambda d: _p_value(d.p_seeds),
+    "p over pairs": lambda d: _format_p(d.p_pairs),
+    "p over seeds": lambda d: _format_p(d.p_seeds),
 }

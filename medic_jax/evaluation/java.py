@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 # Otherwise the user's locale would decide how text is decoded and how numbers are written.
-_PORTABLE = ("-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US")
+_LOCALE_FLAGS = ("-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US")
 
 
 class MetricUnavailable(Exception):
-    """One metric cannot be computed, and the others go on. The message names the remedy."""
+    """A metric cannot be computed, so it is skipped. The message says how to fix that."""
 
 
 def bundled_jar(name: str) -> Path:
@@ -33,10 +33,10 @@ def find_java(name: str, remedy: str) -> str:
 
 
 def run_java(java: str, arguments: Sequence[str], *, seconds: float, stdin: str = "") -> str:
-    """All that the program prints. It is ended after `seconds`, or when Python is interrupted."""
+    """Runs Java and returns its output. It is killed after `seconds`, or on an interrupt."""
     try:
         done = subprocess.run(
-            [java, *_PORTABLE, *arguments],
+            [java, *_LOCALE_FLAGS, *arguments],
             input=stdin,
             capture_output=True,
             encoding="utf-8",

@@ -34,7 +34,7 @@ def check_auditable(model: ModelSettings, taxonomy: Taxonomy) -> None:
 
 
 def silenced(variables: Mapping[str, Any]) -> dict[str, Any]:
-    """The same weights, but with experts that retrieve only zeros."""
+    """Returns the same weights with the experts' values zeroed, which zeroes the MEDIC feature."""
     params, medic = variables["params"], variables["params"]["medic"]
     experts = {k: 0 * x if k.startswith("value") else x for k, x in medic["experts"].items()}
     return {**variables, "params": {**params, "medic": {**medic, "experts": experts}}}
@@ -43,12 +43,12 @@ def silenced(variables: Mapping[str, Any]) -> dict[str, Any]:
 def caption_with_labels(
     caption: Callable[[Mapping[str, Any]], CaptionedSplit], variables: Mapping[str, Any]
 ) -> CaptionedSplit:
-    """What the authors' code would say, given a label-free way to `caption` with some weights."""
-    honest, warned = caption(variables), caption(silenced(variables))
+    """Reproduces the authors' leaked captions, given a label-free `caption(variables)`."""
+    plain, zeroed = caption(variables), caption(silenced(variables))
     predictions = [
         other if types and own.changed != (NO_CHANGE not in types) else own
         for own, other, types in zip(
-            honest.predictions, warned.predictions, honest.truth, strict=True
+            plain.predictions, zeroed.predictions, plain.truth, strict=True
         )
     ]
-    return dataclasses.replace(honest, predictions=predictions, uses_labels=True)
+    return dataclasses.replace(plain, predictions=predictions, uses_labels=True)

@@ -1,4 +1,4 @@
-"""Pairing a system's captions with the references, and saying what does not pair up."""
+"""Matches a system's captions to the references by id, and reports mismatches."""
 
 import collections
 import dataclasses
@@ -19,18 +19,12 @@ _REMEDY = (
 
 @dataclasses.dataclass(frozen=True)
 class Matched:
-    """One system's captions under the references' ids, in the references' order.
-
-    Attributes:
-        problems: The ids that are `missing`, `extra`, `repeated` or `empty`, where there are any.
-        warnings: The same in words, with what was done about each.
-        uses_labels: Whether they come from `eval --label_leak`.
-    """
+    """One system's captions under the references' ids, in the references' order."""
 
     captions: dict[str, str]
-    problems: dict[str, list[str]]
-    warnings: list[str]
-    uses_labels: bool
+    problems: dict[str, list[str]]  # The `missing`, `extra`, `repeated` and `empty` ids, if any.
+    warnings: list[str]  # The problems in words, with what was done about each.
+    uses_labels: bool  # Whether the captions come from `eval --label_leak`.
 
 
 def match_predictions(path: Path, ids: Collection[str], unmatched: str = "error") -> Matched:
@@ -48,9 +42,9 @@ def match_predictions(path: Path, ids: Collection[str], unmatched: str = "error"
         alike = spellings.get(id_key(key), [])
         found.setdefault(alike[0] if len(alike) == 1 else key, []).append(caption)
 
-    if rivals := [key for key, captions in found.items() if len(set(captions)) > 1]:
+    if conflicts := [key for key, captions in found.items() if len(set(captions)) > 1]:
         raise UserError(
-            f"{path} has repeated ids with different captions: {abridge(rivals)}. Keep one "
+            f"{path} has repeated ids with different captions: {abridge(conflicts)}. Keep one "
             "caption for each, or check that the predictions and references are not swapped."
         )
     if not any(key in found for key in ids):
@@ -62,18 +56,18 @@ def match_predictions(path: Path, ids: Collection[str], unmatched: str = "error"
     extra = [key for key in found if key not in ids]
     repeated = [key for key, captions in found.items() if len(captions) > 1]
     empty = [key for key in ids if key in found and not found[key][0]]
-    fate = "scored as 0" if unmatched == "zero" else "left out"
+    outcome = "scored as 0" if unmatched == "zero" else "left out"
     findings = {
-        "missing": (missing, "no prediction for", fate),
+        "missing": (missing, "no prediction for", outcome),
         "extra": (extra, "no reference for", "left out"),
         "repeated": (repeated, "the same caption repeated for", "scored once"),
         "empty": (empty, "an empty or unreadable caption for", "scored as 0"),
     }
     if unmatched == "error" and (missing or extra):
-        sides = [_tell(findings[kind][1], findings[kind][0]) for kind in ("missing", "extra")]
+        sides = [_count_ids(findings[kind][1], findings[kind][0]) for kind in ("missing", "extra")]
         raise UserError(f"{path} has {', and '.join(filter(None, sides))}. {_REMEDY}")
     uses_labels = bool(re.search(r'"uses_labels":\s*true', read_text(path)))
-    leaked = [f"{path} was made with the test labels, and is no fair score."] * uses_labels
+    leaked = [f"{path} was made with the test labels, so its score is not valid."] * uses_labels
     return Matched(
         captions={
             key: found.get(key, [""])[0] for key in ids if key in found or unmatched == "zero"
@@ -81,7 +75,7 @@ def match_predictions(path: Path, ids: Collection[str], unmatched: str = "error"
         problems={kind: keys for kind, (keys, _, _) in findings.items() if keys},
         warnings=leaked
         + [
-            f"{path} has {_tell(what, keys)}: {done}."
+            f"{path} has {_count_ids(what, keys)}: {done}."
             for keys, what, done in findings.values()
             if keys
         ],
@@ -89,5 +83,5 @@ def match_predictions(path: Path, ids: Collection[str], unmatched: str = "error"
     )
 
 
-def _tell(what: str, ids: Sequence[str]) -> str:
+def _count_ids(what: str, ids: Sequence[str]) -> str:
     return f"{what} {len(ids):,} id{'s' * (len(ids) > 1)} ({abridge(ids)})" if ids else ""

@@ -1,4 +1,4 @@
-"""METEOR 1.5. Its jar aligns the words, and the counts that it gives are added up here."""
+"""METEOR 1.5. The jar aligns the words, and its per-caption counts are aggregated here."""
 
 import logging
 import re
@@ -17,14 +17,14 @@ START_SECONDS = 300
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
 _MATCH_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
 
-# The columns of its answer. Each but the chunks alternates between prediction and reference.
+# The columns of the jar's output. All but the chunks alternate prediction and reference.
 _WORDS, _FUNCTION_WORDS, _MATCHES = slice(0, 2), slice(2, 4), slice(4, 20)
 _CHUNKS, _MATCHED_WORDS = 20, slice(21, 23)
 _ANSWER = re.compile(r"^(?:\d+\.\d+ ){22}\d+\.\d+ *$", re.MULTILINE)
 
 
 def meteor(corpus: Corpus) -> Tally:
-    """Starts Java once. Tokenised text holds neither a line break nor the separator `|||`."""
+    """Scores a corpus in one Java run. Tokenised text holds no line break and no `|||`."""
     java = find_java("java", "Install it, as with `apt install default-jre-headless`.")
     jar = bundled_jar("meteor/meteor-1.5.jar")
     requests = [
@@ -46,7 +46,7 @@ def meteor(corpus: Corpus) -> Tally:
         )
     answers = dict(zip(distinct, lines, strict=True))
     rows = np.array([answers[request].split() for request in requests], dtype=np.float64)
-    # A caption that matches whole and in order is not fragmented, although it is one chunk.
+    # A caption that matches fully and in order is one chunk, but has no fragmentation penalty.
     whole = (rows[:, _MATCHED_WORDS] == rows[:, _WORDS]).all(axis=1) & (rows[:, _CHUNKS] == 1)
     rows[whole, _CHUNKS] = 0
     return Tally(rows, _formula)

@@ -23,20 +23,15 @@ _IN_PYTHON: dict[str, Callable[[Corpus], Tally]] = {
 }
 WITHOUT_JAVA = tuple(_IN_PYTHON)
 
-_FEW_PAIRS = 50
+_MIN_PAIRS = 50
 
 
 @dataclasses.dataclass(frozen=True)
 class Scores:
-    """The scores of a set of captions.
+    """The scores of a set of captions."""
 
-    Attributes:
-        scores: Each of `METRICS` times 100, or None if it was not computed.
-        skipped: The reason for each None.
-    """
-
-    scores: dict[str, float | None]
-    skipped: dict[str, str]
+    scores: dict[str, float | None]  # Each of `METRICS` times 100, or None if not computed.
+    skipped: dict[str, str]  # The reason for each None.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,11 +48,11 @@ class Measurement:
         return Scores({name: computed.get(name) for name in METRICS}, self.skipped)
 
     def subset(self, ids: Collection[str]) -> "Measurement":
-        """What measuring these pairs alone would give, without starting Java again."""
+        """Returns the measurement of these pairs alone, without starting Java again."""
         wanted = set(ids)
         pairs = [index for index, key in enumerate(self.ids) if key in wanted]
         kept, corpus = [self.ids[index] for index in pairs], self.corpus.take(pairs)
-        if skipped := _nothing_to_match(corpus.truths):
+        if skipped := _skip_if_empty(corpus.truths):
             return Measurement(kept, corpus, {}, skipped)
         tallies = {name: tally.take(pairs) for name, tally in self.tallies.items()}
         if "CIDEr" in tallies:  # It weighs each word by its rarity in the corpus.
@@ -74,7 +69,7 @@ def measure(
     """Measures each system's captions, one per id, against that id's references.
 
     METEOR and SPICE start Java once each, however many systems there are. If one of them cannot
-    run, it is skipped with the reason and the other metrics stand.
+    run, it is skipped with the reason and the other metrics are still computed.
     """
     ids = list(references)
     tokens = functools.cache(lambda text: tokenize(space_out(unicodedata.normalize("NFC", text))))
@@ -82,7 +77,7 @@ def measure(
         check_same_ids(predictions, references)
     truths = [[tokens(text) for text in references[key]] or [""] for key in ids]
     corpora = [Corpus([tokens(system[key]) for key in ids], truths) for system in systems]
-    if skipped := _nothing_to_match(truths):
+    if skipped := _skip_if_empty(truths):
         return [Measurement(ids, corpus, {}, skipped) for corpus in corpora]
 
     tallies: dict[str, list[Tally]] = {}
@@ -93,7 +88,7 @@ def measure(
             tallies[name] = [_IN_PYTHON[name](corpus) for corpus in corpora]
         else:
             try:
-                tallies[name] = _in_java(name, corpora, spice_setup or SpiceSetup())
+                tallies[name] = _run_java_metric(name, corpora, spice_setup or SpiceSetup())
             except MetricUnavailable as error:
                 skipped[name] = str(error)
     return [
@@ -107,19 +102,19 @@ def score_captions(
     references: Mapping[str, Sequence[str]],
     metrics: Collection[str] = WITHOUT_JAVA,
 ) -> Scores:
-    """Scores one predicted caption per id. With `metrics=METRICS`, it uses Java if there is one."""
+    """Scores one predicted caption per id. With `metrics=METRICS`, it uses Java if available."""
     return measure([predictions], references, metrics)[0].scores()
 
 
 def cider(predictions: Mapping[str, str], references: Mapping[str, Sequence[str]]) -> float:
-    """CIDEr alone, for choosing checkpoints. Always finite: 0 if there is nothing to match."""
+    """Computes CIDEr alone, for choosing checkpoints. It is 0 if there is nothing to match."""
     return score_captions(predictions, references, ["CIDEr"]).scores["CIDEr"] or 0.0
 
 
 def cider_per_item(
     predictions: Mapping[str, str], references: Mapping[str, Sequence[str]]
 ) -> dict[str, float]:
-    """Each id's CIDEr within this corpus. Their mean is `cider`."""
+    """Computes each id's CIDEr within this corpus. Their mean is `cider`."""
     tally = measure([predictions], references, ["CIDEr"])[0].tallies.get("CIDEr")
     if tally is None:
         return dict.fromkeys(references, 0.0)
@@ -127,12 +122,12 @@ def cider_per_item(
 
 
 def small_corpus_warnings(counts: Mapping[str, int]) -> list[str]:
-    """A warning, if any of these named sets of pairs is too small for CIDEr."""
-    small = [f"{name} ({count})" for name, count in counts.items() if count < _FEW_PAIRS]
+    """Returns a warning if any of these named sets of pairs is too small for CIDEr."""
+    small = [f"{name} ({count})" for name, count in counts.items() if count < _MIN_PAIRS]
     if not small:
         return []
     return [
-        f"CIDEr is unreliable on under {_FEW_PAIRS} pairs, and always 0 on one, since it learns "
+        f"CIDEr is unreliable on under {_MIN_PAIRS} pairs, and always 0 on one, since it learns "
         f"its word weights from the references. Too few pairs: {abridge(small, limit=8)}."
     ]
 
@@ -150,15 +145,15 @@ def check_same_ids(predictions: Mapping[str, object], references: Mapping[str, o
         )
 
 
-def _nothing_to_match(truths: Sequence[Sequence[str]]) -> dict[str, str]:
-    """The reason for skipping each metric if no reference has a word, and otherwise nothing."""
+def _skip_if_empty(truths: Sequence[Sequence[str]]) -> dict[str, str]:
+    """Returns a reason to skip each metric if all references are empty, and otherwise {}."""
     if any(map(any, truths)):
         return {}
     reason = "Every reference is empty." if truths else "There are no captions to score."
     return dict.fromkeys(METRICS, reason)
 
 
-def _in_java(name: str, corpora: Sequence[Corpus], spice_setup: SpiceSetup) -> list[Tally]:
+def _run_java_metric(name: str, corpora: Sequence[Corpus], spice_setup: SpiceSetup) -> list[Tally]:
     joined = Corpus(
         [guess for corpus in corpora for guess in corpus.guesses],
         [truths for corpus in corpora for truths in corpus.truths],

@@ -1,4 +1,4 @@
-"""BLEU, ROUGE-L and CIDEr-D. They equal pycocoevalcap's, and count a whole corpus in arrays."""
+"""BLEU, ROUGE-L and CIDEr-D, equal to pycocoevalcap's but vectorised over the corpus."""
 
 import dataclasses
 import functools
@@ -16,14 +16,14 @@ _CIDER_FACTOR = 10
 
 
 @dataclasses.dataclass(frozen=True)
-class _Counts:
+class _NgramCounts:
     """The n-grams of one order, with an entry for each distinct n-gram of each sentence."""
 
     sentence: np.ndarray
     count: np.ndarray
-    in_guess: np.ndarray  # Its count in the pair's prediction.
-    in_truth: np.ndarray  # Its highest count in one of the pair's references.
-    rarity: np.ndarray  # The log of the inverse share of pairs whose references have it.
+    in_prediction: np.ndarray  # Its count in the pair's prediction.
+    in_reference: np.ndarray  # Its highest count in one of the pair's references.
+    idf: np.ndarray  # Its log inverse document frequency, over the pairs' references.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,15 +51,15 @@ class Corpus:
         return np.concatenate([pairs, np.repeat(pairs, [len(texts) for texts in self.truths])])
 
     @functools.cached_property
-    def ngrams(self) -> list[_Counts]:
-        return [_count(self, sentence, gram) for sentence, gram in _numbered_ngrams(self)]
+    def ngrams(self) -> list[_NgramCounts]:
+        return [_count_ngrams(self, sentence, gram) for sentence, gram in _numbered_ngrams(self)]
 
 
 def bleu(corpus: Corpus, order: int) -> Tally:
     pairs = len(corpus.guesses)
     length = corpus.lengths[:pairs]
     matched = [
-        np.bincount(grams.sentence, np.minimum(grams.count, grams.in_truth), pairs)[:pairs]
+        np.bincount(grams.sentence, np.minimum(grams.count, grams.in_reference), pairs)[:pairs]
         for grams in corpus.ngrams[:order]
     ]
     possible = [np.maximum(length - n, 0) for n in range(order)]
@@ -82,8 +82,8 @@ def cider_d(corpus: Corpus) -> Tally:
     pairs, sentences = len(corpus.guesses), len(corpus.lengths)
     similarity = np.zeros(sentences)
     for grams in corpus.ngrams:
-        weight = grams.count * grams.rarity
-        clipped = np.minimum(grams.count, grams.in_guess) * grams.rarity
+        weight = grams.count * grams.idf
+        clipped = np.minimum(grams.count, grams.in_prediction) * grams.idf
         norm = np.sqrt(np.bincount(grams.sentence, weight**2, sentences))
         product = np.bincount(grams.sentence, clipped * weight, sentences)
         similarity += ratio(product, norm * norm[corpus.pair_of]) / _ORDERS
@@ -119,7 +119,7 @@ def _rouge_l(guess: str, truths: Sequence[str]) -> float:
 
 
 def _numbered_ngrams(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each order, the sentence of every n-gram and a number that equal n-grams share."""
+    """Yields, for each order, every n-gram's sentence index and an id that equal n-grams share."""
     flat = list(itertools.chain.from_iterable(corpus.words))
     numbers = {word: number for number, word in enumerate(dict.fromkeys(flat))}
     word = np.fromiter(map(numbers.__getitem__, flat), np.int64)
@@ -133,15 +133,15 @@ def _numbered_ngrams(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield sentence[start], gram
 
 
-def _count(corpus: Corpus, sentence: np.ndarray, gram: np.ndarray) -> _Counts:
+def _count_ngrams(corpus: Corpus, sentence: np.ndarray, gram: np.ndarray) -> _NgramCounts:
     pairs, kinds = len(corpus.guesses), gram.max(initial=0) + 1
     entries, count = np.unique(sentence * kinds + gram, return_counts=True)
     sentence, gram = np.divmod(entries, kinds)
     # A slot is one n-gram of one pair.
     slots, slot = np.unique(corpus.pair_of[sentence] * kinds + gram, return_inverse=True)
-    in_guess, in_truth = np.zeros((2, len(slots)), np.int64)
-    guessed = sentence < pairs
-    in_guess[slot[guessed]] = count[guessed]
-    np.maximum.at(in_truth, slot[~guessed], count[~guessed])
-    rarity = np.log(pairs / np.maximum(1, np.bincount(slots % kinds, in_truth > 0)))
-    return _Counts(sentence, count, in_guess[slot], in_truth[slot], rarity[gram])
+    in_prediction, in_reference = np.zeros((2, len(slots)), np.int64)
+    predicted = sentence < pairs
+    in_prediction[slot[predicted]] = count[predicted]
+    np.maximum.at(in_reference, slot[~predicted], count[~predicted])
+    idf = np.log(pairs / np.maximum(1, np.bincount(slots % kinds, in_reference > 0)))
+    return _NgramCounts(sentence, count, in_prediction[slot], in_reference[slot], idf[gram])

@@ -17,16 +17,11 @@ def method_name(backbone: str, use_medic: bool) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Published:
-    """One dataset's results.
+    """One dataset's results. A row of scores ends early where the paper gives no more."""
 
-    Attributes:
-        test_pairs: The size of the official test set.
-        rows: Each method's scores under `columns`. A row stops where the paper has no more.
-    """
-
-    test_pairs: int
+    test_pairs: int  # The size of the official test set.
     columns: Sequence[str]
-    rows: Mapping[str, Sequence[float | None]]
+    rows: Mapping[str, Sequence[float | None]]  # Each method's scores under `columns`.
 
     def scores(self, method: str) -> dict[str, float]:
         cells = zip(self.columns, self.rows.get(method, ()), strict=False)

@@ -1,4 +1,4 @@
-"""How often each of MEDIC's two routers is right, and whether its confidence can be believed."""
+"""The accuracy and calibration of MEDIC's two routers."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _Decision = tuple[float, bool]
 
 
 def routed_types(prediction: Prediction, taxonomy: Taxonomy) -> Types:
-    """The types that the routers chose in the end; none for a model that does not route."""
+    """Returns the types that the routers chose; empty for a model without routers."""
     if prediction.type_probabilities is None or prediction.change_type is None:
         return ()
     if not taxonomy.multi_change:
@@ -30,7 +30,7 @@ def routed_types(prediction: Prediction, taxonomy: Taxonomy) -> Types:
 
 
 def shares_types(taxonomy: Taxonomy, truth: Sequence[Types]) -> bool:
-    """False for experts that were discovered or numbered: no true type can judge their router."""
+    """Checks that true types can score the router: false for discovered or numbered experts."""
     true = {name for types in truth for name in types} - {NO_CHANGE}
     return len(true) < 2 or not true.isdisjoint(taxonomy.changes)
 
@@ -38,10 +38,10 @@ def shares_types(taxonomy: Taxonomy, truth: Sequence[Types]) -> bool:
 def routing_measures(
     predictions: Sequence[Prediction], truth: Sequence[Types], taxonomy: Taxonomy
 ) -> dict[str, Any] | None:
-    """Judges the routers on the pairs whose type is known. None for a model without them.
+    """Scores the routers on the pairs whose type is known. Returns None without routers.
 
     Returns:
-        `count`: The pairs judged.
+        `count`: The number of pairs scored.
         `change`: Stage 1, over all of them.
         `type`: Stage 2, over the truly changed ones, whatever stage 1 said.
         `confusion`: `counts[true][routed]` after both stages, in the order of `types`. With
@@ -64,21 +64,25 @@ def routing_measures(
         if changed and len(taxonomy.changes) > 1:
             chosen, confidence = _second_stage(prediction, taxonomy)
             second_stage.append((confidence, same_types(chosen, types)))
-    measures = {"count": len(judged), "change": _stage(first_stage), "type": _stage(second_stage)}
-    if not shares_types(taxonomy, truth):
-        measures["type"] = None
+    measures = {
+        "count": len(judged),
+        "change": _calibration(first_stage),
+        "type": _calibration(second_stage) if shares_types(taxonomy, truth) else None,
+    }
 
     names = taxonomy.names_with(truth)
     true = _multi_hot([types for _, types in judged], names)
     routed = _multi_hot([routed_types(prediction, taxonomy) for prediction, _ in judged], names)
     if taxonomy.multi_change:
-        per_type = {name: _detection(true[:, i], routed[:, i]) for i, name in enumerate(names)}
+        per_type = {
+            name: _precision_recall(true[:, i], routed[:, i]) for i, name in enumerate(names)
+        }
         return {**measures, "confusion": None, "per_type": per_type}
     return {**measures, "confusion": {"types": list(names), "counts": (true.T @ routed).tolist()}}
 
 
 def _second_stage(prediction: Prediction, taxonomy: Taxonomy) -> tuple[Types, float]:
-    """The type router's choice, given a change, and the probability that it gave that choice."""
+    """Returns the type router's choice, given that there is a change, and its probability."""
     joint = {name: (prediction.type_probabilities or {})[name] for name in taxonomy.changes}
     likeliest = max(joint, key=joint.__getitem__)
     # A change probability that underflows to zero leaves no trace of the second stage.
@@ -95,7 +99,7 @@ def _multi_hot(rows: Sequence[Types], names: Types) -> np.ndarray:
     return np.array([[name in row for name in names] for row in rows], int).reshape(-1, len(names))
 
 
-def _detection(true: np.ndarray, routed: np.ndarray) -> dict[str, float | None]:
+def _precision_recall(true: np.ndarray, routed: np.ndarray) -> dict[str, float | None]:
     count, chosen, right = int(true.sum()), int(routed.sum()), int(true @ routed)
     return {
         "count": count,
@@ -105,21 +109,21 @@ def _detection(true: np.ndarray, routed: np.ndarray) -> dict[str, float | None]:
     }
 
 
-def _stage(decisions: Sequence[_Decision]) -> dict[str, Any] | None:
+def _calibration(decisions: Sequence[_Decision]) -> dict[str, Any] | None:
     if not decisions:
         return None
     confidence, right = 100 * np.array(decisions, float).T
     width = 100 // CALIBRATION_BINS
-    places = np.minimum(confidence // width, CALIBRATION_BINS - 1).astype(int)
+    bin_of = np.minimum(confidence // width, CALIBRATION_BINS - 1).astype(int)
     bins = [
         {
-            "low": width * place,
-            "high": width * (place + 1),
-            "count": int(np.sum(places == place)),
-            "confidence": float(confidence[places == place].mean()),
-            "accuracy": float(right[places == place].mean()),
+            "low": width * index,
+            "high": width * (index + 1),
+            "count": int(np.sum(bin_of == index)),
+            "confidence": float(confidence[bin_of == index].mean()),
+            "accuracy": float(right[bin_of == index].mean()),
         }
-        for place in np.unique(places).tolist()
+        for index in np.unique(bin_of).tolist()
     ]
     gaps = sum(row["count"] * abs(row["accuracy"] - row["confidence"]) for row in bins)
     return {

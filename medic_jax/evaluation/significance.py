@@ -1,4 +1,4 @@
-"""Whether one system's lead over another is more than chance. A system has one tally per run."""
+"""Significance tests of the difference between two systems. Each has one tally per run."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -16,13 +16,12 @@ _ROUNDING_ERROR = 1e-9
 
 @dataclasses.dataclass(frozen=True)
 class Difference:
-    """A system's mean score less the baseline's. What the data cannot give is None.
+    """A system's mean score minus the baseline's. A value is None if there is too little data.
 
     Attributes:
-        low: The lower end of the 95% paired bootstrap interval, over test pairs.
-        high: Its upper end.
-        p_pairs: The two-sided paired t-test over test pairs, which takes the runs as they are.
-        p_seeds: The two-sided t-test over runs, which takes the test set as it is.
+        low, high: The 95% confidence interval, by paired bootstrap over test pairs.
+        p_pairs: The p-value of a two-sided paired t-test over test pairs, with the runs fixed.
+        p_seeds: The p-value of a two-sided t-test over runs, with the test set fixed.
     """
 
     difference: float
@@ -35,45 +34,45 @@ class Difference:
 def difference(
     system: Sequence[Tally], baseline: Sequence[Tally], same_seeds: bool = False
 ) -> Difference:
-    """Compares runs on the same pairs. With `same_seeds`, the runs correspond one to one too."""
+    """Compares runs on the same pairs. With `same_seeds`, the test over runs is paired too."""
     ours, theirs = (np.array([run.score() for run in runs]) for runs in (system, baseline))
-    lead = float(ours.mean() - theirs.mean())
+    gap = float(ours.mean() - theirs.mean())
     p_seeds = _paired_test(ours - theirs) if same_seeds else _welch_test(ours, theirs)
     if len(system[0].rows) < 2:
-        return Difference(lead, None, None, None, p_seeds)
-    low, high = np.percentile(_resampled_leads(system, baseline), [2.5, 97.5]).tolist()
-    p_pairs = _paired_test(_shares(system) - _shares(baseline))
-    return Difference(lead, low, high, p_pairs, p_seeds)
+        return Difference(gap, None, None, None, p_seeds)
+    low, high = np.percentile(_bootstrap_gaps(system, baseline), [2.5, 97.5]).tolist()
+    p_pairs = _paired_test(_pseudo_values(system) - _pseudo_values(baseline))
+    return Difference(gap, low, high, p_pairs, p_seeds)
 
 
-def _shares(runs: Sequence[Tally]) -> np.ndarray:
-    """Each pair's jackknife pseudo-value, averaged over the runs.
+def _pseudo_values(runs: Sequence[Tally]) -> np.ndarray:
+    """Returns each pair's jackknife pseudo-value, averaged over the runs.
 
-    Where a metric is a mean, that is the pair's own score. For BLEU and METEOR it makes the test
-    one of the corpus score, which the mean of the pairs' scores may not even follow in sign.
+    For a metric that is a mean, this is the pair's own score. For BLEU and METEOR it tests the
+    corpus score, whose difference may not even have the sign of the mean per-pair difference.
     """
     pairs = len(runs[0].rows)
-    without = np.mean([run.formula(run.rows.sum(axis=0) - run.rows) for run in runs], axis=0)
-    return pairs * np.mean([run.score() for run in runs]) - (pairs - 1) * without
+    left_out = np.mean([run.formula(run.rows.sum(axis=0) - run.rows) for run in runs], axis=0)
+    return pairs * np.mean([run.score() for run in runs]) - (pairs - 1) * left_out
 
 
-def _resampled_leads(system: Sequence[Tally], baseline: Sequence[Tally]) -> np.ndarray:
-    pairs, rng, leads = len(system[0].rows), np.random.default_rng(0), []
+def _bootstrap_gaps(system: Sequence[Tally], baseline: Sequence[Tally]) -> np.ndarray:
+    pairs, rng, gaps = len(system[0].rows), np.random.default_rng(0), []
     for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
         draws = rng.integers(pairs, size=(_RESAMPLES_AT_ONCE, pairs))
-        times = np.array([np.bincount(draw, minlength=pairs) for draw in draws], np.float64)
+        weights = np.array([np.bincount(draw, minlength=pairs) for draw in draws], np.float64)
         ours, theirs = (
-            np.mean([run.formula(times @ run.rows) for run in runs], axis=0)
+            np.mean([run.formula(weights @ run.rows) for run in runs], axis=0)
             for runs in (system, baseline)
         )
-        leads.append(ours - theirs)
-    return np.concatenate(leads)
+        gaps.append(ours - theirs)
+    return np.concatenate(gaps)
 
 
-def _paired_test(leads: np.ndarray) -> float | None:
-    if len(leads) < 2:
+def _paired_test(gaps: np.ndarray) -> float | None:
+    if len(gaps) < 2:
         return None
-    return _p_value(leads.mean(), leads.var(ddof=1) / len(leads), len(leads) - 1)
+    return _p_value(gaps.mean(), gaps.var(ddof=1) / len(gaps), len(gaps) - 1)
 
 
 def _welch_test(ours: np.ndarray, theirs: np.ndarray) -> float | None:

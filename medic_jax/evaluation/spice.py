@@ -26,22 +26,17 @@ _GET_JARS = (
 
 @dataclasses.dataclass(frozen=True)
 class SpiceSetup:
-    """What SPICE needs beyond pycocoevalcap.
+    """What SPICE needs beyond pycocoevalcap."""
 
-    Attributes:
-        jars: The folder that holds `CORENLP_JARS`.
-        java: The name or path of a Java from 8 to 14.
-    """
-
-    jars: Path | None = None
-    java: str = "java"
+    jars: Path | None = None  # The folder that holds `CORENLP_JARS`.
+    java: str = "java"  # The name or path of a Java from version 8 to 14.
 
 
 def spice(corpus: Corpus, setup: SpiceSetup) -> Tally:
-    """Downloads nothing, and writes only to a temporary folder."""
+    """Scores a corpus with SPICE. It downloads nothing, and writes only to a temporary folder."""
     # The jar's manifest adds the other libraries that lie beside it.
     jars = [*_corenlp_jars(setup.jars), bundled_jar("spice/spice-1.0.jar")]
-    java = _old_java(setup.java)
+    java = _compatible_java(setup.java)
     items = [
         {"image_id": index, "test": guess, "refs": list(truths)}
         for index, (guess, truths) in enumerate(zip(corpus.guesses, corpus.truths, strict=True))
@@ -70,7 +65,7 @@ def _corenlp_jars(folder: Path | None) -> list[Path]:
     return [folder / name for name in CORENLP_JARS]
 
 
-def _old_java(name: str) -> str:
+def _compatible_java(name: str) -> str:
     java = find_java(name, _GET_JAVA)
     version = re.search(r'version "(?:1\.)?(\d+)', run_java(java, ["-version"], seconds=60))
     if version and int(version[1]) > _NEWEST_JAVA:

@@ -1,4 +1,4 @@
-"""Captions a split, and scores what was said."""
+"""Captions a dataset split, and scores the captions."""
 
 import dataclasses
 import functools
@@ -24,11 +24,11 @@ class CaptionedSplit:
     spec: ModelSpec
     records: Sequence[Record]
     predictions: Sequence[Prediction]
-    uses_labels: bool = False  # Only in the audit of `leak`.
+    uses_labels: bool = False  # Only the audit in `leak.py` sets it.
 
     @functools.cached_property
     def truth(self) -> list[Types]:
-        """The types that each pair is judged by."""
+        """The ground-truth types of each pair."""
         return [record.true_types(self.spec.taxonomy) for record in self.records]
 
     @property
@@ -37,11 +37,11 @@ class CaptionedSplit:
         return self.spec.taxonomy.names_with(self.truth)
 
     def to_json(self) -> list[dict[str, Any]]:
-        """The predictions as the COCO caption tools read them."""
-        return [{"image_id": id, **vars(said), **self._mark} for id, said in self._by_id.items()]
+        """Returns the predictions in the format of the COCO caption tools."""
+        return [{"image_id": id, **vars(p), **self._leak_flag} for id, p in self._by_id.items()]
 
     def references_json(self) -> dict[str, Any]:
-        """The references as COCO annotations, with each pair's `type` or all its `types`."""
+        """Returns the references as COCO annotations, with each pair's `type` or `types`."""
         field = "types" if self.spec.taxonomy.multi_change else "type"
         captions = [(record.id, text) for record in self.records for text in record.captions]
         return {
@@ -54,7 +54,7 @@ class CaptionedSplit:
         }
 
     def quick_scores(self) -> dict[str, float]:
-        """What validation reports while training."""
+        """Returns the validation scores that are logged during training."""
         scores = {"CIDEr": cider(self._captions, self._references), **self._caption_accuracies()}
         return {name: value for name, value in scores.items() if value is not None}
 
@@ -63,12 +63,12 @@ class CaptionedSplit:
         return {"scores": scored.scores, "skipped": scored.skipped, **self._caption_accuracies()}
 
     def results(self, metrics: Collection[str]) -> dict[str, Any]:
-        """This split's entry in `results.json`."""
+        """Returns this split's entry in `results.json`."""
         taxonomy = self.spec.taxonomy
         routed = {id: routed_types(prediction, taxonomy) for id, prediction in self._by_id.items()}
         routers = accuracies(routed, self._types if any(routed.values()) else {})
         return {
-            **self._mark,
+            **self._leak_flag,
             **score_with_types(
                 self._captions, self._references, self._types, taxonomy.names, metrics
             ),
@@ -79,12 +79,12 @@ class CaptionedSplit:
         }
 
     def _caption_accuracies(self) -> dict[str, float | None]:
-        said = {id: self.spec.types_said(text) for id, text in self._captions.items()}
-        judged = accuracies(said, self._types if self.spec.labeller else {})
+        stated = {id: self.spec.types_said(text) for id, text in self._captions.items()}
+        judged = accuracies(stated, self._types if self.spec.labeller else {})
         return {"change_accuracy": judged.change, "type_accuracy": judged.type}
 
     @property
-    def _mark(self) -> dict[str, bool]:
+    def _leak_flag(self) -> dict[str, bool]:
         return {"uses_labels": True} if self.uses_labels else {}
 
     @functools.cached_property
@@ -107,7 +107,7 @@ class CaptionedSplit:
 def copy_captions(
     spec: ModelSpec, records: Sequence[Record], sources: Sequence[Record]
 ) -> CaptionedSplit:
-    """`records`, each captioned with the first caption of its counterpart in `sources`."""
+    """Captions each record with the first caption of its counterpart in `sources`."""
     copies = [Prediction.unrouted(source.captions[0], source.type) for source in sources]
     return CaptionedSplit(spec, records, copies)
 

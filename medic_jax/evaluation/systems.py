@@ -1,4 +1,4 @@
-"""Gathering runs and prediction files into the systems of one comparison."""
+"""Groups runs and prediction files into the systems of one comparison."""
 
 import collections
 import dataclasses
@@ -19,24 +19,19 @@ from medic_jax.io.ids import id_key
 from medic_jax.storage.run_folder import RunFolder
 
 # Runs that differ in no other setting are repeats of one system.
-_INCIDENTAL = ("seed", "data.source", *RESUMABLE_SETTINGS, *EXTRA_SCORES)
+_IGNORED_SETTINGS = ("seed", "data.source", *RESUMABLE_SETTINGS, *EXTRA_SCORES)
 _IN_METHOD_NAME = ("model.backbone", "model.use_medic")
 
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """A run or a file of predictions.
-
-    Attributes:
-        name: The system that the user put it in, or "".
-        settings: A run's settings by dotted key; empty for a file.
-    """
+    """A run or a file of predictions."""
 
     path: Path
-    name: str
+    name: str  # The name of the system that the user put it in, or "".
     predictions: Path
     references: Path | None
-    settings: Mapping[str, Any]
+    settings: Mapping[str, Any]  # A run's settings by dotted key; empty for a file.
 
     @property
     def seed(self) -> int | None:
@@ -67,7 +62,7 @@ class Lineup:
 
 
 def locate(argument: str, split: str = "test") -> Source:
-    """The source that `PATH` or `NAME=PATH` means."""
+    """Parses an argument of the form `PATH` or `NAME=PATH`."""
     name, _, text = argument.partition("=")
     if not text or Path(argument).expanduser().exists():
         name, text = "", argument
@@ -96,13 +91,13 @@ def line_up(
 ) -> Lineup:
     """Reads every source's captions, and refuses sources whose test sets differ.
 
-    If any of them is a multi-change run, all are judged as it is.
+    If any source is a multi-change run, all are scored as multi-change.
     """
-    several = [source for source in sources if source.settings.get("data.multi_change")]
-    own = [source.references for source in (*several, *sources) if source.references]
+    multi = [source for source in sources if source.settings.get("data.multi_change")]
+    own = [source.references for source in (*multi, *sources) if source.references]
     if not references and not own:
         raise UserError("There are no references to score against. Add --references=FILE.")
-    key = read_answer_key(references or own[:1], type_map, taxonomy, multi_change or bool(several))
+    key = read_answer_key(references or own[:1], type_map, taxonomy, multi_change or bool(multi))
     _check_same_test_set(sources)
     matched = {
         source.predictions: match_predictions(source.predictions, key.references, unmatched)
@@ -111,7 +106,7 @@ def line_up(
     first = matched[sources[0].predictions].captions
     for path, match in matched.items():
         if odd := sorted(first.keys() ^ match.captions.keys()):
-            raise _different(sources[0].predictions, path, f"only one has {abridge(odd)}")
+            raise _mismatch_error(sources[0].predictions, path, f"only one has {abridge(odd)}")
     key = key.only(first)
     systems = []
     for name, group in _group(sources).items():
@@ -127,9 +122,9 @@ def _check_same_test_set(sources: Sequence[Source]) -> None:
     for path, ours in list(test_sets.items())[1:]:
         first, theirs = next(iter(test_sets.items()))
         if odd := sorted(ours.keys() ^ theirs.keys()):
-            raise _different(first, path, f"only one has {abridge(odd)}")
+            raise _mismatch_error(first, path, f"only one has {abridge(odd)}")
         if odd := [key for key in ours if ours[key] != theirs[key]]:
-            raise _different(first, path, f"their references differ for {abridge(odd)}")
+            raise _mismatch_error(first, path, f"their references differ for {abridge(odd)}")
 
 
 def _test_set(path: Path) -> dict[str, list[str]]:
@@ -137,7 +132,7 @@ def _test_set(path: Path) -> dict[str, list[str]]:
     return {id_key(key): sorted(map(tokenize, texts)) for key, texts in references.items()}
 
 
-def _different(first: Path, second: Path, how: str) -> UserError:
+def _mismatch_error(first: Path, second: Path, how: str) -> UserError:
     return UserError(
         f"{first} and {second} are on different test sets: {how}. "
         "Compare only systems that were tested on the same pairs."
@@ -145,12 +140,12 @@ def _different(first: Path, second: Path, how: str) -> UserError:
 
 
 def _group(sources: Sequence[Source]) -> dict[str, list[Source]]:
-    """The sources by the name of their system."""
+    """Groups the sources by the name of their system."""
     groups: dict[str, list[Source]] = {}
     taken: collections.Counter[tuple[str, int | None]] = collections.Counter()
     for source in sources:
-        name = source.name or _describe(source, sources)
-        if not source.name:  # A second file of this name, or run of this seed, is no new sample.
+        name = source.name or _default_name(source, sources)
+        if not source.name:  # A repeated file name or seed is not an independent run.
             taken[name, source.seed] += 1
             if (count := taken[name, source.seed]) > 1:
                 name = f"{name} ({count})"
@@ -158,23 +153,23 @@ def _group(sources: Sequence[Source]) -> dict[str, list[Source]]:
     return {name: sorted(group, key=lambda s: s.seed or 0) for name, group in groups.items()}
 
 
-def _describe(source: Source, everyone: Sequence[Source]) -> str:
-    """The file's name or the run's method, and what tells it from the others of that name."""
+def _default_name(source: Source, sources: Sequence[Source]) -> str:
+    """Names a system by its file or method, plus the settings that distinguish it from others."""
     if not source.settings:
-        namesakes = {other.path for other in everyone if other.path.stem == source.path.stem}
+        namesakes = {other.path for other in sources if other.path.stem == source.path.stem}
         return source.path.stem if len(namesakes) == 1 else str(source.path)
     alike = [
-        _unseeded(other) for other in everyone if other.settings and other.method == source.method
+        _mask_seed(other) for other in sources if other.settings and other.method == source.method
     ]
     details = [
         f"{key}={value}"
-        for key, value in _unseeded(source).items()
-        if key not in _INCIDENTAL and any(other[key] != value for other in alike)
+        for key, value in _mask_seed(source).items()
+        if key not in _IGNORED_SETTINGS and any(other[key] != value for other in alike)
     ]
     return ", ".join([source.method, *details])
 
 
-def _unseeded(source: Source) -> dict[str, Any]:
-    """Its settings. The seeds of an extension start from folders such as seed0 and seed1."""
+def _mask_seed(source: Source) -> dict[str, Any]:
+    """Returns the settings with any seed in `train.start_from` masked, as in runs/seed0."""
     parent = re.sub(r"(seed[-_=]?)\d+", r"\1N", source.settings["train.start_from"])
     return {**source.settings, "train.start_from": parent}

@@ -1,4 +1,4 @@
-"""The form that every metric takes, so that subsets and resamples need no second scoring."""
+"""Per-pair statistics of a metric, so that subsets and resamples need no rescoring."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -9,10 +9,10 @@ import numpy.typing as npt
 
 @dataclasses.dataclass(frozen=True)
 class Tally:
-    """A metric as numbers that add up over pairs.
+    """A metric as statistics that sum over pairs.
 
     Attributes:
-        rows: (pairs, K), what each pair contributes.
+        rows: Each pair's statistics, of shape (pairs, K).
         formula: Turns totals of shape (..., K) into scores of shape (...), on the paper's scale.
     """
 
@@ -21,7 +21,7 @@ class Tally:
 
     @classmethod
     def mean_of(cls, values: npt.ArrayLike) -> "Tally":
-        """The metric that is 100 times the mean of one value per pair."""
+        """Returns the tally of a metric that is 100 times the mean of one value per pair."""
         column = np.asarray(values, dtype=np.float64)
         return cls(np.stack([column, np.ones_like(column)], axis=1), _percentage)
 
@@ -36,7 +36,7 @@ class Tally:
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """The quotient, or 0 where the denominator is 0."""
+    """Divides elementwise, with 0 where the denominator is 0."""
     return np.where(denominator == 0, 0, numerator / np.where(denominator == 0, 1, denominator))
 
 

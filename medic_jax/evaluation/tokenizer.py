@@ -1,8 +1,8 @@
 """The tokenisation that pycocoevalcap gets from Stanford's PTBTokenizer, without Java.
 
-Published scores depend on its habits: "cannot" is two words, "isn't" is "is n't", and a bracket
+Published scores depend on its quirks: "cannot" is two words, "isn't" is "is n't", and a bracket
 survives as "-lrb-". The rules here cover prose. Web and e-mail addresses, telephone numbers, tags
-with attributes and rare abbreviations may be split otherwise than the Java program splits them.
+with attributes and rare abbreviations may be split differently than by the Java program.
 """
 
 import re
@@ -83,7 +83,7 @@ _PUNCTUATION = re.compile(r"""[?!,:;'`"«»…\u2010-\u2015\u2018\u201c\u201d]|'
 
 
 def tokenize(text: str) -> str:
-    """The tokens of `text` in lower case, less punctuation, with one space between them."""
+    """Returns the lower-case tokens of `text`, without punctuation, joined by spaces."""
     text = _ENTITY.sub(lambda entity: _ENTITIES[entity[0]], text).replace("\xad", "")
     # The final space gives the last token the same context as the others.
     text = " ".join(_UNREADABLE.sub(" ", text).split()) + " "

@@ -1,4 +1,4 @@
-"""The ways to test one trained run."""
+"""The options for testing a trained run."""
 
 import dataclasses
 
@@ -7,11 +7,11 @@ LABEL_LEAK = "label_leak"
 
 @dataclasses.dataclass(frozen=True, order=True)
 class Trial:
-    """How to caption a split. Each departure from the run's own way gets its own results.
+    """How to caption a split. Each combination of options has its own results.
 
     Attributes:
-        beam_size: 0 for the run's own.
-        router_noise: The deviation of Gaussian noise on the routers' logits (appendix 0.M).
+        beam_size: The beam size, or 0 to use the run's setting.
+        router_noise: The standard deviation of Gaussian noise on router logits (appendix 0.M).
         label_leak: Whether to give the model the true change label, as the authors' code does.
     """
 
@@ -22,7 +22,7 @@ class Trial:
 
     @property
     def name(self) -> str:
-        """Its key in `results.json`, and its file's name in `predictions/`."""
+        """The trial's key in `results.json`, and the name of its file in `predictions/`."""
         return (
             self.split
             + f"_beam{self.beam_size}" * bool(self.beam_size)
