@@ -1,4 +1,4 @@
-"""Reading captions by id, from the files that datasets, tools and people keep them in."""
+"""Reads captions by id from JSON, JSON Lines, COCO and CSV files."""
 
 import ast
 import contextlib
@@ -14,21 +14,21 @@ from medic_jax.io.files import read_json, read_text
 
 MAX_CAPTION_CHARACTERS = 5_000
 
-# In order of precedence: beside `image_id`, a COCO record's `id` numbers the caption.
+# In order of precedence: a COCO record has both, and its `id` numbers the caption.
 _ID_FIELDS = ("image_id", "img_id", "uid", "pair_id", "id", "filename")
 _CAPTION_FIELDS = ("caption", "captions", "sentences", "sents", "sentence")
-# One file may hold both sides.
+# One file may hold both references and predictions.
 _REFERENCE_FIELDS = (*_CAPTION_FIELDS, "reference", "references")
 _PREDICTION_FIELDS = ("prediction", "hypothesis", *_CAPTION_FIELDS)
 _JSON_SHAPES = 'Write {id: [caption, ...]}, {id: caption} or [{"id": ..., "caption": ...}, ...].'
 _JSON_START = re.compile(r"\s*(?:\{|\[\s*[{\]])")
 
 _Entry = tuple[str, Any, Any]
-"""The place in the file, the id and the caption or captions, before they are checked."""
+"""An unvalidated entry: its place in the file, its id, and its caption or captions."""
 
 
 def read_captions(*paths: Path) -> dict[str, list[str]]:
-    """Each id's captions, in the order of the files. An id that repeats gathers all of its own.
+    """Reads each id's captions in file order. The captions of a repeated id are concatenated.
 
     A file is one of these:
 
@@ -38,15 +38,15 @@ def read_captions(*paths: Path) -> dict[str, list[str]]:
     - a COCO annotation file, or LEVIR-CC's;
     - a table with the columns `id` and `caption`.
 
-    Ids and captions lose only their outer spaces. Empty captions are kept.
+    Ids and captions are only stripped of outer whitespace. Empty captions are kept.
     """
     captions: dict[str, list[str]] = {}
     for path in paths:
         count = 0
         for place, raw_id, raw_captions in _entries(path, _REFERENCE_FIELDS):
-            with _at(path, place):
-                texts = _captions(raw_captions)
-                captions.setdefault(_id(raw_id), []).extend(texts)
+            with _errors_at(path, place):
+                texts = _parse_captions(raw_captions)
+                captions.setdefault(_parse_id(raw_id), []).extend(texts)
             count += len(texts)
         if not count:
             raise UserError(f"{path} holds no captions. Check that it is the right file.")
@@ -54,41 +54,41 @@ def read_captions(*paths: Path) -> dict[str, list[str]]:
 
 
 def read_predictions(path: Path) -> list[tuple[str, str]]:
-    """Every id and caption in a file that `read_captions` could read, repeats included.
+    """Reads every (id, caption), repeats included, from any format of `read_captions`.
 
-    What is no caption, such as null, NaN or runaway text, is read as an empty one, so that a
-    system's failure on one pair costs it that pair alone.
+    An invalid caption, such as null, NaN or overlong text, is read as an empty one, so that a
+    system's failure on one pair affects only that pair's score.
     """
     predictions, readable = [], False
     for place, raw_id, raw_captions in _entries(path, _PREDICTION_FIELDS):
         texts = [""]
         with contextlib.suppress(UserError):
-            texts, readable = _captions(raw_captions) or texts, True
-        with _at(path, place):
-            predictions += [(_id(raw_id), text) for text in texts]
+            texts, readable = _parse_captions(raw_captions) or texts, True
+        with _errors_at(path, place):
+            predictions += [(_parse_id(raw_id), text) for text in texts]
     if not readable:
         raise UserError(f"{path} holds no captions. {_JSON_SHAPES}")
     return predictions
 
 
 def read_image_types(path: Path) -> tuple[dict[str, tuple[str, ...]], bool]:
-    """The `types`, or else the `type`, of each image in a COCO annotation file.
+    """Reads the `types`, or else the `type`, of each image in a COCO annotation file.
 
-    Other files have none. The flag says whether any image has the field `types`.
+    Other formats give no types. The returned flag says whether any image has a `types` field.
     """
     try:
         images, types = json.loads(read_text(path))["images"], {}
         for image in images:
             given = image["types"] if isinstance(image.get("types"), list) else [image.get("type")]
             if names := tuple(dict.fromkeys(name for name in given if isinstance(name, str))):
-                types[_id(image["id"])] = names
+                types[_parse_id(image["id"])] = names
         return types, any(isinstance(image.get("types"), list) for image in images)
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
         return {}, False
 
 
 @contextlib.contextmanager
-def _at(path: Path, place: str) -> Iterator[None]:
+def _errors_at(path: Path, place: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:
@@ -96,7 +96,7 @@ def _at(path: Path, place: str) -> Iterator[None]:
 
 
 def _entries(path: Path, fields: Sequence[str]) -> Iterator[_Entry]:
-    """`fields` are the names that the captions may go by, in order of precedence."""
+    """Reads a file's entries. `fields` are the names of the caption field, preferred first."""
     text, suffix = read_text(path), path.suffix.lower()
     lines = [(n, line) for n, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
     named_as_lines = suffix in (".jsonl", ".ndjson") and not text.lstrip().startswith("[")
@@ -107,14 +107,14 @@ def _entries(path: Path, fields: Sequence[str]) -> Iterator[_Entry]:
     aliases = dict.fromkeys(_ID_FIELDS, "id") | dict.fromkeys(fields, fields[0])
     rows = read_table(path, required=("id", fields[0]), aliases=aliases)
     return (
-        (f"row {row.number}", row.cells["id"], _listed(row.cells[fields[0]]))
+        (f"row {row.number}", row.cells["id"], _cell_captions(row.cells[fields[0]]))
         for row in rows
         if row.cells["id"] != "```"  # It closes a table that was copied from Markdown.
     )
 
 
-def _listed(cell: str) -> list[str]:
-    """The captions in a cell: its text, or the list that a data frame wrote there."""
+def _cell_captions(cell: str) -> list[str]:
+    """Returns the captions in a cell: its text, or the Python list that a data frame wrote."""
     if cell.startswith(("['", '["')):
         with contextlib.suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             return list(ast.literal_eval(cell))
@@ -142,7 +142,7 @@ def _json_entries(path: Path, content: Any, fields: Sequence[str]) -> Iterator[_
         nested = (content.get(key) for key in ("annotations", "images"))
         if (records := next(filter(_is_record_list, nested), None)) is not None:
             content = records
-        elif _field(content, _ID_FIELDS) and _field(content, fields):
+        elif _find_key(content, _ID_FIELDS) and _find_key(content, fields):
             content = [content]  # JSON Lines with a single line.
         else:
             return ((f"key {key!r}", key, value) for key, value in content.items())
@@ -158,7 +158,7 @@ def _is_record_list(value: Any) -> bool:
 def _record(path: Path, place: str, record: Any, fields: Sequence[str]) -> _Entry:
     if not isinstance(record, dict):
         raise UserError(f"{path}, {place}: {record!r:.60} is not a record. {_JSON_SHAPES}")
-    id_field, caption_field = _field(record, _ID_FIELDS), _field(record, fields)
+    id_field, caption_field = _find_key(record, _ID_FIELDS), _find_key(record, fields)
     if id_field and not caption_field and "error" in record:
         return place, record[id_field], None  # A pair that its system could not caption.
     if id_field is None or caption_field is None:
@@ -169,13 +169,13 @@ def _record(path: Path, place: str, record: Any, fields: Sequence[str]) -> _Entr
     return place, record[id_field], record[caption_field]
 
 
-def _field(record: dict[str, Any], names: Sequence[str]) -> str | None:
-    """The key of `record` that is the first of `names`, whatever its case."""
+def _find_key(record: dict[str, Any], names: Sequence[str]) -> str | None:
+    """Returns the key of `record` that matches the first of `names`, ignoring case."""
     keys = {key.strip().casefold(): key for key in record}
     return next((keys[name] for name in names if name in keys), None)
 
 
-def _id(value: Any) -> str:
+def _parse_id(value: Any) -> str:
     if type(value) is float and value.is_integer():
         value = int(value)  # A data frame may have turned 7 into 7.0.
     if type(value) not in (str, int):
@@ -185,7 +185,7 @@ def _id(value: Any) -> str:
     return str(value).strip()
 
 
-def _captions(value: Any) -> list[str]:
+def _parse_captions(value: Any) -> list[str]:
     texts = []
     for item in value if isinstance(value, list) else [value]:
         text = item.get("raw", item.get("caption")) if isinstance(item, dict) else item

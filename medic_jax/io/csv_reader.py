@@ -1,4 +1,4 @@
-"""Reading CSV and TSV files as people and their spreadsheets save them."""
+"""Reads CSV and TSV files, tolerating the quirks of spreadsheets and hand editing."""
 
 import csv
 import dataclasses
@@ -17,15 +17,10 @@ _MAX_HEADER_ROW = 100
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """One row of a table.
+    """One row of a table."""
 
-    Attributes:
-        number: Its place in the file as a spreadsheet shows it, counted from 1.
-        cells: The stripped text under each wanted column; empty where there is none.
-    """
-
-    number: int
-    cells: dict[str, str]
+    number: int  # The row number as a spreadsheet shows it, from 1.
+    cells: dict[str, str]  # The stripped text of each requested column; empty if absent.
 
 
 def read_table(
@@ -34,10 +29,10 @@ def read_table(
     optional: Sequence[str] = (),
     aliases: Mapping[str, str] | None = None,
 ) -> Iterator[Row]:
-    """The rows below the header, which is the first row to name every required column.
+    """Yields the rows below the header, which is the first row to name every required column.
 
     The separator is whichever of comma, tab, semicolon and bar gives such a row. Empty rows,
-    repeats of the header and unwanted columns are passed over.
+    repeats of the header and other columns are skipped.
 
     Args:
         path: A text file in any encoding that `read_text` knows.
@@ -78,7 +73,7 @@ def read_table(
 def _find_header(
     path: Path, text: str, required: Sequence[str], aliases: Mapping[str, str]
 ) -> tuple[str, int, list[str]]:
-    """The separator, and the number and cells of the header."""
+    """Returns the separator, the header's row number and its cells."""
     lines = itertools.islice(io.StringIO(text, newline=""), _MAX_HEADER_ROW)
     for number, line in enumerate(lines, start=1):
         for separator in _SEPARATORS:
@@ -97,7 +92,7 @@ def _find_header(
 
 
 def _positions(header: Sequence[str], column: str, aliases: Mapping[str, str]) -> list[int]:
-    """Where `column` is in `header`: under its own name, or else under an alias."""
+    """Returns the indices of `column` in `header`: by its own name, or else by an alias."""
     keys = [heading_key(heading) for heading in header]
     own = [i for i, key in enumerate(keys) if key == heading_key(column)]
     others = {heading_key(alias) for alias, name in aliases.items() if name == column}
@@ -105,7 +100,7 @@ def _positions(header: Sequence[str], column: str, aliases: Mapping[str, str]) -
 
 
 def _rows(path: Path, text: str, separator: str, skip: int) -> Iterator[tuple[int, list[str]]]:
-    """The numbered rows after the first `skip` lines."""
+    """Yields the numbered rows after the first `skip` lines."""
     body = "".join(itertools.islice(io.StringIO(text, newline=""), skip, None))
     number = skip
     try:
@@ -127,5 +122,5 @@ def _reader(text: str, separator: str) -> Iterator[list[str]]:
 
 
 def heading_key(heading: str) -> str:
-    """What the spellings of one heading share: no case, spacing or punctuation."""
+    """Normalises a heading by removing case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "", heading.casefold())

@@ -1,4 +1,4 @@
-"""Reading the files that people save, and writing ours so that none is ever half written."""
+"""File helpers: tolerant reading, atomic writing, locking and the cache folder."""
 
 import codecs
 import contextlib
@@ -30,25 +30,25 @@ _BYTE_ORDER_MARKS = (
 
 
 def user_path(text: str | os.PathLike[str]) -> Path:
-    """The path with its `~` expanded. A name such as `~before.png` stays as it is."""
+    """Expands a leading `~`. A name such as `~before.png` stays as it is."""
     return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
 def cache_dir() -> Path:
-    """Where prepared datasets and features live."""
+    """Returns the folder of prepared datasets and features."""
     if chosen := os.environ.get("MEDIC_CACHE_DIR"):
         return Path(chosen).expanduser().resolve()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "medic-jax"
 
 
 def looks_like_html(head: bytes) -> bool:
-    """Whether a file's first bytes are a web page, which a failed download often leaves."""
+    """Checks whether a file starts like a web page, which a failed download often leaves."""
     start = head[:512].removeprefix(codecs.BOM_UTF8).lstrip().lower()
     return start.startswith((b"<!doctype html", b"<html", b"<head"))
 
 
 def read_text(path: Path) -> str:
-    """The text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    """Reads a text file in UTF-8, UTF-16, UTF-32 or Windows-1252."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise UserError(f"{path} is over {MAX_TEXT_BYTES >> 20} MiB, the limit for text.")
@@ -67,7 +67,7 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
-    """The value in a JSON file. A repeated key is an error, since one value would be lost."""
+    """Reads a JSON file. A repeated key is an error, since one value would be lost."""
 
     def without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -88,7 +88,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_bytes(path: Path, contents: bytes) -> None:
-    """Replaces `path` in one step, so that a reader sees the old contents or the new."""
+    """Replaces `path` atomically, so that a reader sees either the old contents or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
@@ -107,7 +107,7 @@ def check_vacant(folder: Path, flag: str) -> None:
 
 @contextlib.contextmanager
 def new_folder(folder: Path, flag: str) -> Iterator[Path]:
-    """A draft that becomes `folder` in one step, unless anything has appeared there."""
+    """Yields a temporary folder, then renames it atomically to `folder` if that is still vacant."""
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as scratch:
@@ -119,12 +119,12 @@ def new_folder(folder: Path, flag: str) -> Iterator[Path]:
 
 
 def sync(path: Path) -> None:
-    """Returns once a file's contents, or a folder's names, would outlast a power cut."""
+    """Flushes a file's contents, or a folder's entries, to disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Not every file system can.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems cannot.
             raise
     finally:
         os.close(descriptor)
@@ -132,7 +132,7 @@ def sync(path: Path) -> None:
 
 @contextlib.contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Puts `path` into the error of a failed write, which by itself names no file."""
+    """Adds `path` to an `OSError`, since the error of a failed write names no file."""
     try:
         yield
     except OSError as error:
@@ -145,12 +145,12 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def fingerprint(value: Any) -> str:
-    """A short name for a JSON value, which changes whenever the value does."""
+    """Returns a short hash of a JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def require_space(folder: Path, size: int, purpose: str) -> None:
-    """Refuses to begin work in the cache that the disk cannot hold."""
+    """Fails early if the cache's disk has fewer than `size` bytes free."""
     if size > (free := shutil.disk_usage(folder).free):
         raise UserError(
             f"{purpose} needs {size / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB "
@@ -160,7 +160,7 @@ def require_space(folder: Path, size: int, purpose: str) -> None:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Makes a shared folder, and waits until no other process is writing there."""
+    """Creates `folder` and holds its lock, first waiting for any other process that holds it."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock")
     try:

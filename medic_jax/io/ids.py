@@ -9,7 +9,7 @@ _NUMBER = re.compile(r"(?:CLEVR_default_)?([0-9]+)(?:\.0+)?(_n)?")
 
 
 def id_key(value: str | int) -> str:
-    """What the spellings of one id share: 7, "7", "7.png" and "000007.png" all give "7".
+    """Normalises an id: 7, "7", "7.png" and "000007.png" all give "7".
 
     So does "CLEVR_default_000007.png", the key in CLEVR-Change's caption file. That dataset's
     mark for a scene's unchanged pair is kept: "000007.png_n" gives "7_n".

@@ -1,4 +1,4 @@
-"""The one image loader: whatever a picture was saved as, it comes out as upright 8-bit RGB."""
+"""Loads images of any supported format as upright 8-bit RGB."""
 
 import functools
 import io
@@ -22,7 +22,7 @@ MAX_FILE_BYTES = 2**30
 # Pillow knows more formats, but some would take a stray file for an image or start Ghostscript.
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _PIXEL_LIMIT = f"the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down"
-_TURN_BY_ORIENTATION = {
+_TRANSPOSE_BY_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -34,18 +34,18 @@ _TURN_BY_ORIENTATION = {
 
 
 def load_image(source: ImageSource, *, name: str | None = None) -> Image.Image:
-    """Decodes `source` into a new RGB image, turned as its EXIF data asks.
+    """Decodes `source` into a new RGB image, rotated according to its EXIF orientation.
 
-    Transparent parts become white, deep pixels are scaled to 8 bits, and a file with several
+    Transparent parts become white, higher bit depths are scaled to 8 bits, and a file with several
     frames gives its first.
 
     Args:
         source: A path, the bytes of a file, a PIL image, or an array of shape (H, W) or
             (H, W, C), where C is grey, grey and alpha, RGB or RGBA.
-        name: What an error calls the image; by default its path.
+        name: The image's name in error messages; by default its path.
 
     Raises:
-        UserError: If `source` is not a whole image of at most `MAX_PIXELS` pixels.
+        UserError: If `source` is not an intact image of at most `MAX_PIXELS` pixels.
     """
     if isinstance(source, str | os.PathLike):
         name = name or os.fspath(source)
@@ -59,22 +59,22 @@ def load_image(source: ImageSource, *, name: str | None = None) -> Image.Image:
             "Give a path, bytes, a PIL image or a NumPy array."
         )
     decoded = _decode(source, name)
-    turn = _upright_turn(decoded)
+    transpose = _upright_transpose(decoded)
     image = _to_rgb(decoded, name)
-    image.info.clear()  # With its EXIF data, the result would be turned again if it came back.
-    return image if turn is None else image.transpose(turn)
+    image.info.clear()  # Without EXIF data, the result is not rotated again if it is reloaded.
+    return image if transpose is None else image.transpose(transpose)
 
 
 def load_pixels(
     source: ImageSource, size: tuple[int, int], *, name: str | None = None
 ) -> np.ndarray:
-    """The image as uint8 (H, W, 3), resized bicubically to `size`, which is (H, W)."""
+    """Loads an image as uint8 (H, W, 3), resized bicubically to `size`, which is (H, W)."""
     height, width = size
     return np.array(load_image(source, name=name).resize((width, height), Image.Resampling.BICUBIC))
 
 
 def read_image_bytes(path: str | os.PathLike[str]) -> bytes:
-    """The bytes of an image file as they are, once `load_image` has accepted them."""
+    """Returns an image file's bytes unchanged, after checking that they decode."""
     name = os.fspath(path)
     data = _read(Path(path), name)
     load_image(data, name=name)
@@ -82,7 +82,7 @@ def read_image_bytes(path: str | os.PathLike[str]) -> bytes:
 
 
 def encode_png(pixels: np.ndarray) -> bytes:
-    """A PNG file of uint8 (H, W, 3) pixels, compressed for speed rather than size."""
+    """Encodes uint8 (H, W, 3) pixels as PNG, compressed for speed rather than size."""
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
@@ -108,7 +108,7 @@ def _read(path: Path, name: str) -> bytes:
 
 
 def _decode(source: bytes | Image.Image, name: str) -> Image.Image:
-    """The image in its own mode, with all its pixels read."""
+    """Decodes all the pixels, keeping the image's own mode."""
     try:
         # MAX_PIXELS stands in for Pillow's own warning, which starts at 89 megapixels.
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
@@ -133,7 +133,7 @@ def _decode(source: bytes | Image.Image, name: str) -> Image.Image:
 
 
 def _open(data: bytes, name: str) -> Image.Image:
-    """Reads the header only."""
+    """Opens an image, reading only its header."""
     if not data:
         raise UserError(f"{name} is empty. Copy or download it again.")
     if looks_like_html(data):
@@ -147,8 +147,7 @@ def _open(data: bytes, name: str) -> Image.Image:
 
 @functools.cache
 def _register_heif() -> None:
-    """Loads the HEIC codecs, which most processes never need."""
-    import pillow_heif
+    import pillow_heif  # Its codecs are large, and most processes never need them.
 
     pillow_heif.register_heif_opener()
 
@@ -160,10 +159,10 @@ def _check_size(width: int, height: int, name: str) -> None:
         raise UserError(f"{name} is empty: it is {width} by {height} pixels.")
 
 
-def _upright_turn(image: Image.Image) -> Image.Transpose | None:
-    """Unlike `ImageOps.exif_transpose`, this does not fail on damaged EXIF data."""
+def _upright_transpose(image: Image.Image) -> Image.Transpose | None:
+    """Reads the EXIF orientation. Unlike `ImageOps.exif_transpose`, it survives damaged data."""
     try:
-        return _TURN_BY_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return _TRANSPOSE_BY_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except (SyntaxError, ValueError, struct.error):
         return None
 
@@ -174,9 +173,9 @@ def _to_rgb(image: Image.Image, name: str) -> Image.Image:
     if not image.has_transparency_data:
         return image.convert("RGB")
     layer = image.convert("RGBA")
-    page = Image.new("RGB", layer.size, "white")
-    page.paste(layer, mask=layer)
-    return page
+    background = Image.new("RGB", layer.size, "white")
+    background.paste(layer, mask=layer)
+    return background
 
 
 def _from_array(values: np.ndarray, name: str) -> Image.Image:
@@ -198,7 +197,7 @@ def _from_array(values: np.ndarray, name: str) -> Image.Image:
 
 
 def _value_range(values: np.ndarray) -> tuple[float, float]:
-    """The values that stand for black and for white.
+    """Returns the pixel values that represent black and white.
 
     A conventional range is preferred to the image's own extremes, so that the two images of a
     pair are scaled alike.

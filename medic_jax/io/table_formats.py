@@ -1,4 +1,4 @@
-"""Tables for the terminal, Markdown, LaTeX and spreadsheets, in which text stays text."""
+"""Formats tables for the terminal, Markdown, LaTeX and CSV, with special characters escaped."""
 
 import csv
 import io
@@ -23,7 +23,7 @@ _LATEX_SPELLINGS = str.maketrans(
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """The first column flush left, and the others flush right."""
+    """Formats a plain-text table, with the first column left-aligned and the rest right-aligned."""
     cells = [list(header), *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
@@ -38,7 +38,7 @@ def escape_markdown(text: str) -> str:
 def format_markdown(
     header: Sequence[str], rows: Sequence[Sequence[str]], notes: Sequence[str] = ()
 ) -> str:
-    """A pipe table, with a paragraph below it for each note."""
+    """Formats a pipe table, with a paragraph below it for each note."""
     top, *body = [f"| {' | '.join(map(escape_markdown, row))} |" for row in (header, *rows)]
     lines = [top, "|---|" + "--:|" * (len(header) - 1), *body]
     return "\n\n".join(["\n".join(lines), *map(escape_markdown, notes)])
@@ -47,7 +47,7 @@ def format_markdown(
 def format_latex(
     header: Sequence[str], rows: Sequence[Sequence[str]], notes: Sequence[str] = ()
 ) -> str:
-    """A table for the booktabs package, with the notes as its caption."""
+    """Formats a table for the booktabs package, with the notes as its caption."""
 
     def escaped(text: str) -> str:
         return _one_line(text.translate(_LATEX_SPELLINGS), indent=r"\quad ")
@@ -70,13 +70,13 @@ def format_csv(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 def format_csv_row(row: Sequence[object]) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """Formats one row. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     output = io.StringIO()
-    csv.writer(output, lineterminator="\n").writerow(map(_inert, row))
+    csv.writer(output, lineterminator="\n").writerow(map(_escape_formula, row))
     return output.getvalue().removesuffix("\n")
 
 
-def _inert(value: object) -> object:
+def _escape_formula(value: object) -> object:
     if not isinstance(value, str):
         return value
     text = _one_line(value, indent="")

@@ -3,7 +3,7 @@
 A sentence is either one of nine stock phrases for no change, or a subject that names an object
 followed by an ending that says what became of it. Only the ending tells the type, since a subject
 may hold colours, materials and "the same ... as". The rules also judge a model's captions, so the
-subject is checked too: one that is cut short, negated or holds a second ending earns no type.
+subject is checked too: one that is cut short, negated or holds a second ending gets no type.
 """
 
 from medic_jax.labeling.sentences import merge_types, split_sentences
@@ -57,11 +57,11 @@ _NEVER_LAST_IN_SUBJECT = _LINKS.union(
 
 
 def label(caption: str) -> tuple[str, ...]:
-    """The type of each sentence of `caption` that matches a rule, the first stated first."""
-    return merge_types(_type(tuple(sentence.split())) for sentence in split_sentences(caption))
+    """Returns the types of the sentences that match a rule, in order of first mention."""
+    return merge_types(_sentence_type(tuple(text.split())) for text in split_sentences(caption))
 
 
-def _type(words: tuple[str, ...]) -> str | None:
+def _sentence_type(words: tuple[str, ...]) -> str | None:
     if words[-4:] in _VIEWS:
         words = words[:-4]
     if words in _NO_CHANGE_PHRASES:
@@ -73,7 +73,7 @@ def _type(words: tuple[str, ...]) -> str | None:
 
 
 def _names_an_object(subject: tuple[str, ...]) -> bool:
-    """Whether `subject` opens with a noun phrase for an object, is complete and says no more."""
+    """Checks that `subject` starts with a noun phrase, is complete, and states no change itself."""
     if not subject or subject[-1] in _NEVER_LAST_IN_SUBJECT:
         return False
     head = next((word for word in subject if word in _NOUNS or word in _LINKS), None)

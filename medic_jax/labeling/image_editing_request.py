@@ -65,14 +65,14 @@ _RULES = tuple(
         ("background", rf"^(?:brighten|darken|lighten|change) (?:up )?{_MODIFIERS}{_BACKDROP}"),
         ("background", rf"^make {_MODIFIERS}{_BACKDROP}"),
         ("background", rf"^{_DEGREE}{_BACKDROP} (?!{_CLUTTER}).*(?:be|is|was) {_REMOVE}"),
-        # Opening verbs that settle the matter.
+        # Opening verbs that decide the type on their own.
         ("style", r"^(?:sharpen|filter|(?:de)?saturate|colorize|restore)"
                   r"(?! .*(?:darker|ground|contrast))"),
         ("illumination", r"^(?:brighten|darken|lighten)"),
         ("resize", rf"^(?:uncrop|zoom|crop (?:the |this )?{_PICTURE} (?:to|so|in))"),
         ("resize", rf"^(?:{_REMOVE}|cut off) {_DEGREE}{_MARGIN} of {_DEGREE}{_PICTURE}"),
         ("style", rf"^(?:distort|warp|swirl|animate|posterize|emboss) {_DEGREE}{_PICTURE}"),
-        # Verbs of adding and removing, whose object is no thing in the scene.
+        # Verbs of adding and removing whose object is not a thing in the scene.
         ("illumination", rf"(?:{_ADD}|{_REMOVE}) {_DEGREE}(?:{_LIGHT}|light){_END}"),
         ("illumination", rf"{_ADD} (?:{_DEGREE}shadows|{_MODIFIERS}(?:lighting|brightness))"),
         ("background", rf"{_CUT} {_MODIFIERS}{_BACKGROUND} (?:out|away|off)"),
@@ -153,8 +153,8 @@ _PREAMBLE = re.compile(
     r"^(?:(?:na|please|first|then|now|also|and|just|simply|basically|carefully|can|could"
     r"|i|we|you|youre|want|wanna|need|should|would|like|going|gonna|to|so|\w+(?:ant|ight)ly) )+"
 )
-_ONLY_LIFTS = re.compile(rf"^(?:take|{_CUT}(?! (?:the |this )?{_PICTURE}$))\b(?! (?:away|off)|$)")
-_SETS_DOWN = re.compile(
+_CUTS_OUT = re.compile(rf"^(?:take|{_CUT}(?! (?:the |this )?{_PICTURE}$))\b(?! (?:away|off)|$)")
+_PASTES = re.compile(
     rf"^{_ADD} (?:(?:him|her|it|them) (?:in|on|into|onto|to|against|next|over)\b"
     rf"|(?:this|the|these|cropped) .* (?:in|on|into|onto) .*(?:{_BACKGROUND}|picture|scene|front))"
     rf"|^(?:put|place|paste) .*{_BACKGROUND}"
@@ -168,7 +168,7 @@ _QUALITIES = {
 
 
 def label(caption: str) -> tuple[str, ...]:
-    """Every type that `caption` asks for, the first stated first."""
+    """Returns every type that `caption` asks for, in order of first mention."""
     instructions = [
         instruction.removesuffix(" and").removesuffix(" then")
         for sentence in split_sentences(re.sub("['\u2019]", "", caption))
@@ -177,7 +177,7 @@ def label(caption: str) -> tuple[str, ...]:
     types: list[str] = []
     for instruction, following in itertools.pairwise([*instructions, ""]):
         name = next((name for name, rule in _RULES if rule.search(instruction)), None)
-        if _ONLY_LIFTS.match(instruction) and _SETS_DOWN.match(following):
+        if _CUTS_OUT.match(instruction) and _PASTES.match(following):
             types.append("background")  # "Cut out the dog and put it on a beach."
         elif name in _QUALITIES:
             types += _qualities(instruction, name)
@@ -187,7 +187,7 @@ def label(caption: str) -> tuple[str, ...]:
 
 
 def _qualities(instruction: str, name: str) -> list[str]:
-    """The type `name`, and the others that are joined to it by "and", in the order stated."""
+    """Returns the type `name` and any others joined to it by "and", in the order stated."""
     listed = [
         next((quality for quality, words in _QUALITIES.items() if words.search(part)), None)
         for part in instruction.split(" and ")
@@ -196,6 +196,6 @@ def _qualities(instruction: str, name: str) -> list[str]:
 
 
 def _only_continues(instruction: str, name: str) -> bool:
-    """Whether this finishes the previous edit, as in "remove the background and make it white"."""
-    pattern = {"add": _SETS_DOWN, "replace": _ELABORATES}.get(name)
+    """Checks if this continues the last edit, as in "remove the background and make it white"."""
+    pattern = {"add": _PASTES, "replace": _ELABORATES}.get(name)
     return bool(pattern and pattern.match(instruction))

@@ -18,7 +18,7 @@ _VARIANTS = ("no change", "nothing has changed", "there is no change", "the scen
 
 
 def label(caption: str) -> tuple[str, ...]:
-    """`no_change` if every sentence of `caption` says so, else `change`; none if it is empty."""
+    """Returns `no_change` if every sentence says so, else `change`; nothing if it is empty."""
     return merge_types(
         NO_CHANGE if sentence in _STOCK_SENTENCES + _VARIANTS else "change"
         for sentence in split_sentences(caption)

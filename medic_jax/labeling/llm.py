@@ -14,9 +14,10 @@ from medic_jax.io.files import cache_dir, fingerprint
 from medic_jax.labeling.answer_cache import AnswerCache
 from medic_jax.labeling.prompts import Prompt
 from medic_jax.runtime.progress import progress_bar
+from medic_jax.text.taxonomy import Types
 
 KEY_VARIABLE = "OPENAI_API_KEY"
-# A model that fails on this many captions before its first good answer is not asked the rest.
+# Labelling stops if the model fails on this many captions before its first valid answer.
 MAX_OPENING_FAILURES = 10
 
 _REMINDER = "That was not valid. Reply only with the JSON for the last caption, using the types."
@@ -27,8 +28,6 @@ _REMEDIES = {
     429: "Lower --concurrency, or check your quota.",
 }
 
-Types = tuple[str, ...]
-
 
 @dataclasses.dataclass(frozen=True)
 class Endpoint:
@@ -36,7 +35,7 @@ class Endpoint:
 
     Attributes:
         url: The API's root. There is no default, so captions go only where the user sends them.
-        concurrency: The most requests in flight at once.
+        concurrency: The maximum number of requests in flight at once.
         timeout: Seconds to wait for one answer.
         retries: Further tries after a time-out, a rate limit, a server error or an invalid answer.
     """
@@ -65,7 +64,7 @@ class Endpoint:
 def ask_model(
     captions: Iterable[str], prompt: Prompt, endpoint: Endpoint
 ) -> dict[str, Types | None]:
-    """The types of each distinct caption; None where the model refused or gave no valid answer.
+    """Asks for each distinct caption's types; None if the model refused or gave no valid answer.
 
     Valid answers are cached as they arrive, under the endpoint, model, temperature and prompt.
     """
@@ -95,11 +94,11 @@ def ask_model(
 
 
 class _Session:
-    """The client and its threads. On leaving, requests in flight finish and no others start."""
+    """The API client and its threads. On exit, requests in flight finish and no others start."""
 
     def __init__(self, prompt: Prompt, endpoint: Endpoint, cache: AnswerCache) -> None:
         try:
-            import openai
+            import openai  # An optional extra, so it is imported only where it is used.
         except ImportError as error:
             raise UserError(
                 "--endpoint needs the openai package. Install it: pip install openai"
@@ -127,7 +126,7 @@ class _Session:
         self._client.close()
 
     def ask_all(self, captions: Sequence[str]) -> Iterator[tuple[str, Types | None]]:
-        """Each caption with its answer, in order."""
+        """Yields each caption with its answer, in order."""
         return zip(captions, self._pool.map(self._ask, captions), strict=True)
 
     def _ask(self, caption: str) -> Types | None:
@@ -146,8 +145,8 @@ class _Session:
         return None
 
     def _complete(self, messages: Any) -> str | None:
-        """The model's next turn: None for a refusal, and empty if the reply is not a completion."""
-        import openai
+        """Returns the model's reply: None for a refusal, and empty if it is malformed."""
+        import openai  # An optional extra.
 
         try:
             reply = self._client.chat.completions.with_raw_response.create(
@@ -173,12 +172,12 @@ class _Session:
             return ""
 
     def _explain(self, error: Exception) -> str:
-        import openai
+        import openai  # An optional extra.
 
         if isinstance(error, openai.APIStatusError):
-            said = str(error.body.get("message") if isinstance(error.body, dict) else error.body)
-            said = said.replace(self._key, "[key]") if self._key else said
-            cause = f"answered {error.status_code} ({' '.join(said.split())[:200]})"
+            detail = str(error.body.get("message") if isinstance(error.body, dict) else error.body)
+            detail = detail.replace(self._key, "[key]") if self._key else detail
+            cause = f"answered {error.status_code} ({' '.join(detail.split())[:200]})"
             remedy = _REMEDIES.get(error.status_code, "Check the server and --model.")
         elif isinstance(error, openai.APITimeoutError):
             cause = f"did not answer within {self._endpoint.timeout:g} s"

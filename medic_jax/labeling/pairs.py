@@ -1,4 +1,4 @@
-"""From the types of captions to the types of pairs, and how well those match known ones."""
+"""Combines caption types into pair types, and scores those against known types."""
 
 import collections
 import dataclasses
@@ -16,7 +16,7 @@ PairTypes = Mapping[str, tuple[str, ...]]
 
 @dataclasses.dataclass(frozen=True)
 class Accuracy:
-    """The percentage of `count` pairs that are labelled rightly; None if there are none."""
+    """The percentage of `count` pairs that are labelled correctly; None if there are none."""
 
     count: int
     accuracy: float | None
@@ -25,7 +25,7 @@ class Accuracy:
 def label_pairs(
     captions: Mapping[str, Sequence[str]], labeller: Labeller, multi: bool = False
 ) -> PairTypes:
-    """Each pair's most frequent type, or with `multi` all its types; none if no caption has one."""
+    """Gives each pair its most frequent type, or with `multi` all its types; possibly none."""
     labels = {}
     for pair, texts in captions.items():
         types = [labeller(text) for text in texts]
@@ -34,7 +34,7 @@ def label_pairs(
 
 
 def format_type_map(labels: PairTypes) -> str:
-    """`labels` as the JSON that `read_type_map` reads, with a line for each pair."""
+    """Formats `labels` as the JSON that `read_type_map` reads, with a line for each pair."""
     lines = (f"{json.dumps(pair)}:{json.dumps(types)}" for pair, types in labels.items())
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
@@ -42,7 +42,7 @@ def format_type_map(labels: PairTypes) -> str:
 def measure_accuracy(
     labels: PairTypes, truth: PairTypes, taxonomy: Taxonomy, multi: bool = False
 ) -> tuple[Accuracy, dict[str, Accuracy]]:
-    """The accuracy on all the pairs that `truth` knows, and on those of each true type.
+    """Returns the accuracy over all the pairs in `truth`, and for each true type.
 
     A single label is right if it is among the true types. With `multi`, the sets must be equal.
     `truth` is keyed by `id_key`.
@@ -59,9 +59,9 @@ def measure_accuracy(
 
 
 def purity(labels: PairTypes, truth: PairTypes) -> Accuracy:
-    """Of the pairs that `truth` knows, those of their group's most common true type.
+    """Measures cluster purity: the share of pairs that have their group's most common true type.
 
-    A pair in no group counts as wrong. `truth` is keyed by `id_key`.
+    Only pairs in `truth`, which is keyed by `id_key`, count. One in no group counts as wrong.
     """
     known = [
         (given, true[0]) for pair, given in labels.items() if (true := truth.get(id_key(pair)))

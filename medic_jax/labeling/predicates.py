@@ -1,4 +1,4 @@
-"""What English captions say happened, apart from what it happened to."""
+"""Extracts the words of English captions that say what happened, ignoring the objects."""
 
 import collections
 import re
@@ -10,7 +10,7 @@ from sklearn.feature_extraction import DictVectorizer
 from medic_jax.text.parts_of_speech import tag
 from medic_jax.text.vocabulary import split_words
 
-# Each tag as one letter, so that a pattern can find phrases. Any other tag is a full stop.
+# Each tag is one letter, so that a regex can find phrases. Any other tag becomes ".".
 _LETTERS = {
     **dict.fromkeys(("DT", "CD", "PRP$", "IN"), "f"),  # Function words that open a noun phrase,
     **dict.fromkeys(("TO", "CC", "PRP", "WDT", ","), "g"),  # and others.
@@ -21,38 +21,38 @@ _LETTERS = {
 }
 _OBJECT = re.compile(r"(?<=[fc])p?[an]*n")  # All of "the parked red car" but its opening word.
 
-_LEAST_USES = 5
-_MOST_DESCRIPTORS = 1000
+_MIN_USES = 5
+_MAX_DESCRIPTORS = 1000
 _CLASS_DISTANCE = 0.25
 
 
 def predicates(captions: Iterable[str]) -> dict[str, frozenset[str]]:
-    """For each caption, its words outside noun phrases, without function words.
+    """Returns each caption's words that are neither in a noun phrase nor function words.
 
-    A word that usually describes objects stands for its whole class. "Turned red" and "turned
-    blue" thus say the same, and "turned shiny" something else.
+    A word that usually describes objects is replaced by its class, so "turned red" and "turned
+    blue" give the same words, and "turned shiny" different ones.
     """
     sentences = {caption: split_words(caption) for caption in captions}
     words = sorted({word for sentence in sentences.values() for word in sentence})
     letters = {word: _LETTERS.get(t, ".") for word, t in zip(words, tag(words), strict=True)}
     # An `o` marks each word about an object.
     roles = {
-        caption: _OBJECT.sub(lambda found: "o" * len(found[0]), "".join(letters[w] for w in said))
-        for caption, said in sentences.items()
+        caption: _OBJECT.sub(lambda found: "o" * len(found[0]), "".join(letters[w] for w in tokens))
+        for caption, tokens in sentences.items()
     }
     classes = _descriptor_classes([(sentences[caption], roles[caption]) for caption in sentences])
     return {
         caption: frozenset(
             classes.get(word, word)
-            for word, role in zip(said, roles[caption], strict=True)
+            for word, role in zip(tokens, roles[caption], strict=True)
             if role not in "ofg"
         )
-        for caption, said in sentences.items()
+        for caption, tokens in sentences.items()
     }
 
 
 def _descriptor_classes(sentences: Sequence[tuple[Sequence[str], str]]) -> Mapping[str, str]:
-    """Words with the same neighbours in noun phrases form a class, named like `red/blue`."""
+    """Clusters words by their neighbours in noun phrases, into classes named like `red/blue`."""
     uses, describing = collections.Counter[str](), collections.Counter[str]()
     neighbours = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
     for words, roles in sentences:
@@ -65,8 +65,8 @@ def _descriptor_classes(sentences: Sequence[tuple[Sequence[str], str]]) -> Mappi
                 neighbours[word].update((f"<{left}", f">{right}"))
     descriptors = [
         word
-        for word, count in describing.most_common(_MOST_DESCRIPTORS)
-        if count >= _LEAST_USES and count > uses[word] / 2
+        for word, count in describing.most_common(_MAX_DESCRIPTORS)
+        if count >= _MIN_USES and count > uses[word] / 2
     ]
     if len(descriptors) < 2:
         return {}

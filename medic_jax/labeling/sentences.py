@@ -1,4 +1,4 @@
-"""What every labeller does first and last: cut a caption into sentences, and merge their types."""
+"""Helpers shared by the labellers: split a caption into sentences, and merge their types."""
 
 import re
 from collections.abc import Iterable
@@ -10,12 +10,12 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 def split_sentences(caption: str) -> list[str]:
-    """The sentences of `caption`, each as lower-case words with single spaces between them."""
+    """Splits `caption` into sentences, each as lower-case words joined by single spaces."""
     sentences = (" ".join(_WORD.findall(text)) for text in _SENTENCE_END.split(caption.lower()))
     return [sentence for sentence in sentences if sentence]
 
 
 def merge_types(types: Iterable[str | None]) -> tuple[str, ...]:
-    """Each of `types` once and in order. Beside a real change, no change is left out."""
+    """Removes duplicates and None, keeping the order. Drops `no_change` if any change is there."""
     distinct = tuple(dict.fromkeys(filter(None, types)))
     return tuple(name for name in distinct if name != NO_CHANGE) or distinct

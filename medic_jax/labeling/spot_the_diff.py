@@ -73,7 +73,7 @@ _PLACE = (
 _SIGHT = rf"(?:the )?(?:view|sight|{_PICTURE}|screen)\b"
 _HAS = r"(?:has|have|had|is|are|was|were)"
 
-# In order of precedence: "moved out of view" is no move, and "in a new spot" no add.
+# In order of precedence: "moved out of view" is not a move, nor "in a new spot" an add.
 _EVENTS = tuple(
     (name, re.compile(rf"\b(?:{pattern})\b"))
     for name, pattern in (
@@ -98,7 +98,7 @@ _DISPLACED = re.compile(
     r"|lean\w+|bent|bending|hunched|lifted|lowered|raised|stood|sat|spread|separated|dispersed"
     r"|backed|pulled|driven|drove|climbed|crossed|reached|joined|differently|facing|head)\b"
 )
-# Such words do not make a move of a thing that is only now introduced.
+# These mark a thing as newly introduced, so a `_DISPLACED` word does not make it a move.
 _NEWCOMER = re.compile(r"\bthere\b|\bhas (?:an?|someone) |^(?:an?|another) .*\b(?:pulled|facing)\b")
 _NEGATIVE = re.compile(
     r"\b(?:mis+ing|absent|lacks?|l[ea]ss|fewer|lesser|decreased|(?<!the )only|just(?= \d)"
@@ -124,22 +124,22 @@ _IN_SIGHT = re.compile(r"\b(?:vis[ia]ble|present|seen|there|in view|entering|com
 
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNT = re.compile(rf"\b(?:\d{{1,3}}|{'|'.join(_NUMBERS)}|an?|single)\b")
-_JOINT = re.compile(r" (?:and|but|while|whereas|however|also)(?= )")
+_CONJUNCTION = re.compile(r" (?:and|but|while|whereas|however|also)(?= )")
 _CLAUSE_END = re.compile(r"\b(?:and|but|while|whereas|however|that|which|who|where|than|as)\b")
 _VERB = re.compile(rf"\b(?:{_HAS}|moved|gone|missing|appeared|disappeared)\b")
 _NEW_SUBJECT = re.compile(rf" (?:the|there|an?|another|some|\d+|{'|'.join(_NUMBERS)}|{_THING})\b")
 
 
 def label(caption: str) -> tuple[str, ...]:
-    """Every type that `caption` states, the first stated first."""
+    """Returns every type that `caption` states, in order of first mention."""
     return merge_types(
-        _type(statement)
+        _statement_type(statement)
         for sentence in split_sentences(caption)
-        for statement in _statements(_name_views(sentence))
+        for statement in _statements(_normalise_views(sentence))
     )
 
 
-def _name_views(text: str) -> str:
+def _normalise_views(text: str) -> str:
     for view, names in _VIEW_NAMES.items():
         text = names.sub(view, text)
     if len(named := set(_VIEW.findall(text))) == 1:
@@ -148,18 +148,18 @@ def _name_views(text: str) -> str:
 
 
 def _statements(sentence: str) -> Iterator[str]:
-    """Cuts a sentence between full clauses, unless it sets one picture against the other."""
+    """Splits a sentence between full clauses, unless it contrasts the two pictures."""
     start = 0
     if len(set(_VIEW.findall(sentence))) < 2 and not re.search(r"\b(?:was|were) .* now", sentence):
-        for joint in _JOINT.finditer(sentence):
-            head, tail = sentence[start : joint.start()], sentence[joint.end() :]
+        for conjunction in _CONJUNCTION.finditer(sentence):
+            head, tail = sentence[start : conjunction.start()], sentence[conjunction.end() :]
             if _VERB.search(head) and _NEW_SUBJECT.match(tail) and _VERB.search(tail):
                 yield head
-                start = joint.end() + 1
+                start = conjunction.end() + 1
     yield sentence[start:]
 
 
-def _type(text: str) -> str | None:
+def _statement_type(text: str) -> str | None:
     if _NO_CHANGE.search(text):
         exception = _EXCEPTION.search(text)
         if not exception:
@@ -191,7 +191,7 @@ def _type(text: str) -> str | None:
 
 
 def _view_of(cue: re.Match[str], text: str) -> str:
-    """The picture of which a word such as "no" or "more" is said."""
+    """Returns the picture that a cue word such as "no" or "more" refers to."""
     head = _CLAUSE_END.split(text[: cue.start()])[-1]
     tail = _CLAUSE_END.split(text[cue.end() :])[0]
     view = f"({_VIEW.pattern})"
@@ -210,7 +210,7 @@ def _view_of(cue: re.Match[str], text: str) -> str:
 
 
 def _compare_counts(text: str) -> str | None:
-    """The type of a statement that counts things in each picture."""
+    """Returns the type of a statement that counts things in each picture."""
     if swap := re.search(r"(.*) (?:instead of|rather than|not|as opposed to) (?!an? )(\w+)", text):
         before, after = _count(swap[2]), _count(swap[1])
     else:
@@ -221,9 +221,9 @@ def _compare_counts(text: str) -> str | None:
         if len(views) != 2 or views[0][0] == views[1][0]:
             return None
         first, second = views
-        joint = _JOINT.search(text, first.end(), second.start())
+        conjunction = _CONJUNCTION.search(text, first.end(), second.start())
         views_lead = _count(text[: first.start()]) is None
-        cut = joint.start() if joint else second.start() if views_lead else first.end()
+        cut = conjunction.start() if conjunction else second.start() if views_lead else first.end()
         counts = {first[0]: _count(text[:cut]), second[0]: _count(text[cut:])}
         before, after = counts[_BEFORE], counts[_AFTER]
     if before is None or after is None or before == after:

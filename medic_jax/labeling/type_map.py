@@ -21,7 +21,6 @@ _COLUMN_ALIASES = {
     **dict.fromkeys(("types", "change_type", "change_types", "label"), "type"),
 }
 
-
 _Lists = dict[str, list[str]]
 
 
@@ -32,7 +31,7 @@ class _Entry(NamedTuple):
 
 
 def read_type_map(path: Path, taxonomy: Taxonomy) -> dict[str, tuple[str, ...]]:
-    """Each pair's types under its `id_key`, by their names in `taxonomy` and in the file's order.
+    """Reads each pair's types by `id_key`, spelled as in `taxonomy` and in the file's order.
 
     The file is JSON of the form `{type: [id, ...]}`, `{id: type}` or `{id: [type, ...]}`, or a
     table with the columns `id` and `type`. An id that is given no type is left out.
@@ -42,7 +41,7 @@ def read_type_map(path: Path, taxonomy: Taxonomy) -> dict[str, tuple[str, ...]]:
 
 
 def read_free_type_map(path: Path, ids: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """As `read_type_map`, for types of any name. The side that holds `ids` is the ids' side."""
+    """Reads like `read_type_map`, but accepts any type name. `ids` tells ids from types."""
     known = set(map(id_key, ids))
 
     def keys_are_types(lists: _Lists) -> bool:
@@ -75,7 +74,7 @@ def _collect(
             name, known = canonical(entry.type), types.get(key, ())
             first_spelling = spellings.setdefault(key, entry.id)
             if name not in known:
-                _check_further_type(entry.id, name, first_spelling, known)
+                _check_extra_type(entry.id, name, first_spelling, known)
                 types[key] = (*known, name)
         except UserError as error:
             raise UserError(f"{path}, {entry.place}: {error}") from error
@@ -84,10 +83,10 @@ def _collect(
     return types
 
 
-def _check_further_type(
+def _check_extra_type(
     spelling: str, name: str, first_spelling: str, known: tuple[str, ...]
 ) -> None:
-    """Refuses a type for a pair that may be another pair, or whose `known` types rule it out."""
+    """Rejects another type for an id that is spelled two ways, or that conflicts with no change."""
     if spelling != first_spelling:
         raise UserError(
             f"{spelling!r} and {first_spelling!r} count as the same id, but one is {name} and the "
@@ -117,7 +116,7 @@ def _json_entries(path: Path, keys_are_types: Callable[[_Lists], bool]) -> Itera
 
 
 def _strings(path: Path, key: str, value: Any) -> list[str]:
-    """The ids or types that a JSON value holds: none, one or a list."""
+    """Returns the ids or types in a JSON value, which may be empty, a single item or a list."""
     if value is None or value == "":
         return []
     items = value if isinstance(value, list) else [value]
@@ -130,7 +129,7 @@ def _strings(path: Path, key: str, value: Any) -> list[str]:
 
 
 def _keys_are_types(path: Path, lists: _Lists, taxonomy: Taxonomy) -> bool:
-    """Which way the map runs, judged by the side on which the types make up the greater share."""
+    """Decides whether the keys are the types, by which side has the larger share of type names."""
     values = list(itertools.chain.from_iterable(lists.values()))
     if not values:
         return False
@@ -148,7 +147,7 @@ def _keys_are_types(path: Path, lists: _Lists, taxonomy: Taxonomy) -> bool:
 
 
 def _share_of_types(words: Iterable[str], taxonomy: Taxonomy) -> float:
-    """The fraction of the first `words` that are types; the rest are checked as they are read."""
+    """Returns the share of the first `words` that are types. The rest are checked later."""
     sample = list(itertools.islice(words, 100))
     known = 0
     for word in sample:

@@ -28,10 +28,10 @@ _CLASS_OF_TAG = {
 
 
 def tag(words: Iterable[str]) -> tuple[str, ...]:
-    """The Penn Treebank tag of each English word, by the lexicon that comes with TextBlob.
+    """Returns the Penn Treebank tag of each English word, from TextBlob's lexicon.
 
     That tagger ignores context, so a word's tag here is its tag in every caption. A word that
-    the lexicon lacks is judged by its ending, and is otherwise a noun.
+    the lexicon lacks is tagged by its suffix, or else as a noun.
     """
     from textblob.en import parser  # It loads NLTK, which is slow and only training needs.
 
@@ -39,7 +39,7 @@ def tag(words: Iterable[str]) -> tuple[str, ...]:
 
 
 def classes_by_id(vocabulary: Vocabulary) -> np.ndarray:
-    """The class of each id. A word with no tag, or one outside the groups, counts as unknown."""
+    """Returns each token id's class. A word with no tag or an unlisted one counts as unknown."""
     classes = np.full(len(vocabulary), UNKNOWN, np.int32)
     known = [*range(len(SPECIAL_WORDS)), *(_CLASS_OF_TAG.get(t, UNKNOWN) for t in vocabulary.tags)]
     classes[: len(known)] = known

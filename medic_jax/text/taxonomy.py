@@ -1,4 +1,4 @@
-"""Which kinds of change a dataset tells apart."""
+"""Taxonomies: the change types of each dataset."""
 
 import dataclasses
 import re
@@ -10,7 +10,7 @@ NO_CHANGE = "no_change"
 NO_CHANGE_KEYS = ("nochange", "nochanges", "unchanged", "none")  # Without case or spacing.
 
 Types = tuple[str, ...]
-"""The names of one pair's types, each once; none if they are unknown."""
+"""The distinct type names of one pair; empty if they are unknown."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Taxonomy:
 
     Attributes:
         changes: The types of real change.
-        asymmetric: Those that become another type when the images are swapped.
+        asymmetric: The types that become another when the images are swapped, like add and drop.
         has_no_change: Whether a pair may show no change at all.
         multi_change: Whether a pair may show changes of several types at once.
     """
@@ -34,8 +34,8 @@ class Taxonomy:
             raise ValueError(f"A taxonomy needs distinct change types, not {self.changes}.")
         if NO_CHANGE in self.changes:
             raise ValueError(f"{NO_CHANGE!r} is not a change type; set has_no_change instead.")
-        if strangers := set(self.asymmetric) - set(self.changes):
-            raise ValueError(f"Asymmetric types {sorted(strangers)} are not in {self.changes}.")
+        if unknown := set(self.asymmetric) - set(self.changes):
+            raise ValueError(f"Asymmetric types {sorted(unknown)} are not in {self.changes}.")
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -44,16 +44,15 @@ class Taxonomy:
 
     @property
     def symmetric(self) -> tuple[bool, ...]:
-        """For each of `names`, whether the type survives swapping the images."""
+        """For each of `names`, whether the type stays the same when the images are swapped."""
         return tuple(name not in self.asymmetric for name in self.names)
 
     def names_with(self, pairs: Iterable[Types]) -> Types:
-        """`names`, and then the other types of `pairs`, such as one left out of training."""
-        strangers = {name for types in pairs for name in types}.difference(self.names)
-        return (*self.names, *sorted(strangers))
+        """Returns `names` followed by any other types in `pairs`, such as a left-out one."""
+        others = {name for types in pairs for name in types}.difference(self.names)
+        return (*self.names, *sorted(others))
 
     def without(self, name: str) -> "Taxonomy":
-        """The taxonomy that lacks the type `name`."""
         return dataclasses.replace(
             self,
             changes=tuple(kept for kept in self.changes if kept != name),
@@ -62,7 +61,7 @@ class Taxonomy:
         )
 
     def canonical(self, spelling: str) -> str:
-        """The type that `spelling` means, whatever its case and spacing: `No Change`."""
+        """Returns the type name for `spelling`, ignoring case and spacing, as in `No Change`."""
         by_key = {_key(name): name for name in self.names}
         key = _key(spelling)
         if name := by_key.get(key) or by_key.get(_SYNONYMS.get(key, key)):

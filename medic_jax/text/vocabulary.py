@@ -1,4 +1,4 @@
-"""Captions as words, and words as ids."""
+"""Splits captions into words, and maps words to token ids."""
 
 import dataclasses
 import functools
@@ -26,45 +26,40 @@ _WORD = re.compile(r"(?:[^\s,;.?]|(?<=\d)[.,](?=\d))+|[,;]")
 
 
 def space_out(text: str) -> str:
-    """Makes a word of each character of the scripts without spaces, and drops their full stops."""
+    """Puts spaces around each character of unspaced scripts, and drops their full stops."""
     if text.isascii():
         return text
     return _UNSPACED_CHARACTER.sub(r" \g<0> ", _WIDE_STOP.sub(" ", text))
 
 
 def split_words(caption: str) -> list[str]:
-    """Lower-case words. Outside numbers, `.` and `?` are dropped, and `,` and `;` are words."""
+    """Splits into lower-case words. Outside numbers, `.` and `?` are dropped; `,` and `;` kept."""
     return _WORD.findall(space_out(unicodedata.normalize("NFC", caption).lower()))
 
 
 def split_sentences(caption: str) -> list[str]:
-    """As `split_words`, with `SEPARATOR` between the words of one sentence and the next."""
+    """Splits like `split_words`, with `SEPARATOR` between one sentence and the next."""
     sentences = filter(None, map(split_words, _SENTENCE_END.split(caption)))
     return [word for sentence in sentences for word in (SEPARATOR, *sentence)][1:]
 
 
 def count_cut(captions: Iterable[str], length: int, *, sentences: bool = False) -> int:
-    """How many captions do not fit in `length` ids, of which the start and the end take two."""
+    """Counts the captions that are truncated at `length` tokens, start and end included."""
     split = split_sentences if sentences else split_words
     return sum(len(split(caption)) > length - 2 for caption in captions)
 
 
 class Specials(NamedTuple):
-    """The ids that a search must know.
-
-    Attributes:
-        stops: Those that end a caption.
-        banned: Those that it never chooses.
-    """
+    """The special token ids that decoding needs."""
 
     start: int = START
     pad: int = PAD
-    stops: tuple[int, ...] = (END, PAD)
-    banned: tuple[int, ...] = (UNKNOWN,)
+    stops: tuple[int, ...] = (END, PAD)  # These end a caption.
+    banned: tuple[int, ...] = (UNKNOWN,)  # These are never generated.
 
 
 class Tokenizer(Protocol):
-    """Captions to ids and back. It is part of a model's identity, so it must be hashable."""
+    """Maps captions to ids and back. It is part of a model's identity, so it must be hashable."""
 
     @property
     def specials(self) -> Specials: ...
@@ -72,10 +67,10 @@ class Tokenizer(Protocol):
     def __len__(self) -> int: ...
 
     def length(self, caption: str) -> int:
-        """How many ids `caption` takes, its start and end included."""
+        """Returns the number of tokens in `caption`, start and end included."""
 
     def encode(self, caption: str, length: int) -> np.ndarray:
-        """Exactly `length` int32 ids, cut or padded."""
+        """Returns exactly `length` int32 ids, truncated or padded."""
 
     def decode(self, ids: Sequence[int] | np.ndarray) -> str: ...
 
@@ -84,18 +79,14 @@ class Tokenizer(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
-    """The words that a model knows. Their ids follow the four special ones.
-
-    Attributes:
-        tags: Each word's part of speech, for a backbone that learns from them.
-    """
+    """A word-level tokenizer. The words' ids follow those of the four special tokens."""
 
     words: tuple[str, ...]
-    tags: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()  # Each word's part of speech, for a backbone that uses them.
 
     @classmethod
     def from_captions(cls, captions: Iterable[str], *, sentences: bool = False) -> "Vocabulary":
-        """With `sentences`, the full stop between two of them is a word too."""
+        """Collects the words. With `sentences`, the full stop between sentences is a word too."""
         split = split_sentences if sentences else split_words
         return cls(tuple(sorted({word for caption in captions for word in split(caption)})))
 
@@ -124,12 +115,12 @@ class Vocabulary:
         return len(self._split(caption)) + 2
 
     def encode(self, caption: str, length: int) -> np.ndarray:
-        """Start, words, end and padding in `length` ids. Words that do not fit are cut."""
+        """Returns `length` ids: start, words, end and padding. Extra words are truncated."""
         ids = [self._ids.get(word, UNKNOWN) for word in self._split(caption)[: length - 2]]
         return np.array([START, *ids, END, *[PAD] * (length - 2 - len(ids))], np.int32)
 
     def decode(self, ids: Sequence[int] | np.ndarray) -> str:
-        """The caption that `ids` spell, up to the first end or padding id."""
+        """Returns the caption for `ids`, up to the first end or padding token."""
         names = (*SPECIAL_WORDS, *self.words)
         words = []
         for index in ids:
