@@ -55,7 +55,7 @@ def generate(
         objects: The fewest and the most objects in an image.
         pairs_per_scene: Up to six pairs share one image of a scene. Those beyond six are the
             same images in the other order. A shared image is one read-only array.
-        most_changes: The maximum number of changes in a pair, one of which is its type in the cycle.
+        most_changes: The maximum number of changes in a pair. One is of the type in the cycle.
     """
     _check_arguments(split, count, size, viewpoint, objects, pairs_per_scene, most_changes)
     height, width = size
