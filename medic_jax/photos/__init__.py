@@ -1,1 +1,1 @@
-"""The `photos` model, which says what changed between two photographs with no training."""
+"""The `photos` model, which describes changes between two photographs without training."""

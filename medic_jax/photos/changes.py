@@ -10,26 +10,27 @@ from medic_jax.captioning.regions import Box, bounds
 from medic_jax.photos.comparison import Aligned, Comparison
 from medic_jax.photos.cues import CellCues, PixelCues, cell_cues, grow, pixel_cues
 
-THRESHOLD = 6.0  # Of `Comparison.evidence`.
-MOST_CHANGES = 12
+THRESHOLD = 6.0  # A cell has changed if its `Comparison.evidence` exceeds this.
+_MAX_CHANGES = 12
 
-_WEAKEST_SHARE = 0.28  # Of the strongest change. Weaker ones are mostly its shadow or reflection.
-_EXTENT_SHARE = 0.42  # Of a region's peak.
-_UNMATCHED = 0.6
+_MIN_PEAK_RATIO = 0.28  # Relative to the top peak. Lower ones are mostly shadows or reflections.
+_EXTENT_RATIO = 0.42  # A region extends until it falls below this fraction of its peak.
+_UNMATCHED_THRESHOLD = 0.6
 
-_BLOCK, _LEAST_DETAIL, _NOISE_FACTOR = 16, 24, 6  # In pixels, levels of 255, and medians.
-_LARGEST_DETAIL = 0.06  # Of the longer side. In a photograph, a larger one may be a shadow.
-_PLAIN_SHARE = 0.4  # Of a screen or a drawing, more pixels than this are flat and unchanged.
+_BLOCK = 16  # Noise is measured in blocks of this many pixels a side.
+_MIN_DETAIL, _NOISE_FACTOR = 24, 6  # A detail exceeds 24 of 255 levels, and 6 times the noise.
+_MAX_DETAIL_SIZE = 0.06  # Relative to the longer side. In a photo, a larger one may be a shadow.
+_FLAT_SHARE = 0.4  # A larger share of flat, unchanged pixels means a screenshot or a drawing.
 
 
 @dataclasses.dataclass(frozen=True)
 class Change:
-    """A region, before its type is known.
+    """A changed region whose type is not yet known.
 
     Attributes:
-        probability: That it changed.
+        probability: The probability that the region changed.
         colors: The changed pixels [2, N, 3] of the two images.
-        cells: On DINOv2's grid, the region's weights, which sum to 1. A fine detail has none.
+        cells: The region's weights on DINOv2's grid, which sum to 1. None for a fine detail.
     """
 
     box: Box
@@ -51,8 +52,8 @@ class Change:
         return (right - left) * (bottom - top)
 
 
-def probability(strength: float) -> float:
-    """For evidence that is given as a multiple of its threshold. It is not calibrated."""
+def change_probability(strength: float) -> float:
+    """Maps evidence, as a multiple of its threshold, to an uncalibrated probability."""
     return float(strength**6 / (1 + strength**6))
 
 
@@ -60,27 +61,31 @@ def find_changes(pair: Comparison, threshold: float = THRESHOLD) -> list[Change]
     """Grows a region from each peak of the evidence, the strongest first."""
     evidence, regions = pair.evidence.copy(), list[tuple[np.ndarray, float]]()
     taken = np.zeros(evidence.shape, bool)
-    least = max(threshold, _WEAKEST_SHARE * evidence.max())
-    while evidence.max() > least and len(regions) < MOST_CHANGES:
+    min_peak = max(threshold, _MIN_PEAK_RATIO * evidence.max())
+    while evidence.max() > min_peak and len(regions) < _MAX_CHANGES:
         peak = np.unravel_index(evidence.argmax(), evidence.shape)
-        inside = (pair.extent >= _EXTENT_SHARE * max(pair.extent[peak], threshold)) & ~taken
-        inside[peak] = True  # A new pattern may be evident where the colours agree.
+        inside = (pair.extent >= _EXTENT_RATIO * max(pair.extent[peak], threshold)) & ~taken
+        inside[peak] = True  # A new pattern can be a peak even where the colours agree.
         _, labels = cv2.connectedComponents(inside.astype(np.uint8))
         cells = labels == labels[peak]
-        # It may be a fainter part of a region: one that it touches, or in whose box it peaks.
-        if owners := [x for x, _ in regions if (grow(cells, 1) & x).any() or _spans(x, peak)]:
-            owners[0] |= cells
+        # Merge these cells into a stronger region that they touch, or whose box holds their peak.
+        if parents := [
+            x for x, _ in regions if (grow(cells, 1) & x).any() or _box_contains(x, peak)
+        ]:
+            parents[0] |= cells
         else:
-            regions.append((cells, probability(evidence[peak] / THRESHOLD)))
+            regions.append((cells, change_probability(evidence[peak] / THRESHOLD)))
         taken |= cells
         evidence[grow(cells, 1)] = 0
     # One end of a move may be too faint to be a region.
-    changed = taken | (pair.extent > THRESHOLD) | (pair.unmatched.max(0) > _UNMATCHED)
-    return [on_grid(pair, cells, changed, chance) for cells, chance in regions]
+    changed = taken | (pair.extent > THRESHOLD) | (pair.unmatched.max(0) > _UNMATCHED_THRESHOLD)
+    return [change_from_cells(pair, cells, changed, probability) for cells, probability in regions]
 
 
-def on_grid(pair: Comparison, cells: np.ndarray, changed: np.ndarray, chance: float) -> Change:
-    """The change in `cells`, with the box of the pixels that differ in and beside them."""
+def change_from_cells(
+    pair: Comparison, cells: np.ndarray, changed: np.ndarray, probability: float
+) -> Change:
+    """Builds the change in `cells`. Its box bounds the differing pixels in and next to them."""
     difference = pair.difference * (pair.to_pixels(grow(cells, 1)) > 0.7)
     mask = difference >= 0.3 * np.quantile(difference[pair.to_pixels(cells) > 0.4], 0.9) + 1e-3
     mask = mask if mask.any() else pair.to_pixels(cells) > 0.4
@@ -89,7 +94,7 @@ def on_grid(pair: Comparison, cells: np.ndarray, changed: np.ndarray, chance: fl
     weights = (pair.extent + 1e-6) * cells
     return Change(
         bounds(grow(mask, 2)),
-        chance,
+        probability,
         pair.images[:, core if core.any() else filled],
         pixel_cues(pair.images, grow(filled, 1)),
         weights / weights.sum(),
@@ -98,18 +103,18 @@ def on_grid(pair: Comparison, cells: np.ndarray, changed: np.ndarray, chance: fl
 
 
 def find_details(pair: Aligned, known: list[Change]) -> Iterator[Change]:
-    """Changes that are too fine for the grid, such as a digit, outside the `known` ones.
+    """Finds changes too small for the grid, such as a digit, outside the `known` changes.
 
-    They must stand far above the noise of the pair's other edges. In photographs they are sought
-    only if the camera stood still and nothing larger changed, whose fringes they would be.
+    They must far exceed the noise at the pair's other edges. In photographs they are sought only if
+    the camera did not move and nothing larger changed, or they would be that change's fringes.
     """
     images, (height, width) = pair.images, pair.covered.shape
     grey = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in images]
-    is_plain = (cv2.absdiff(*grey) <= 1) & (cv2.dilate(grey[1], np.ones((3, 3))) == grey[1])
-    is_screen = is_plain.mean() > _PLAIN_SHARE
+    is_flat = (cv2.absdiff(*grey) <= 1) & (cv2.dilate(grey[1], np.ones((3, 3))) == grey[1])
+    is_screen = is_flat.mean() > _FLAT_SHARE
     if not pair.registered or (not is_screen and (pair.camera_moved or known)):
         return
-    # JPEG keeps less of colour than of brightness, so colour is blurred more.
+    # JPEG stores colour less precisely than brightness, so colour is blurred more.
     channels = cv2.split(cv2.absdiff(*(cv2.GaussianBlur(x, (0, 0), 3) for x in images)))
     difference = np.max(
         [cv2.absdiff(*(cv2.GaussianBlur(x, (0, 0), 1) for x in grey)), *channels], 0
@@ -118,34 +123,29 @@ def find_details(pair: Aligned, known: list[Change]) -> Iterator[Change]:
     peaks = cv2.dilate(difference, block)[::_BLOCK, ::_BLOCK]
     edges = cv2.morphologyEx(grey[1], cv2.MORPH_GRADIENT, block)[::_BLOCK, ::_BLOCK] > 60
     noise = np.median(peaks[edges] if edges.sum() > 100 else peaks)
-    threshold = max(_LEAST_DETAIL, _NOISE_FACTOR * float(noise))
+    threshold = max(_MIN_DETAIL, _NOISE_FACTOR * float(noise))
     if difference.max() <= threshold:
         return
 
     mask = difference > threshold / 2
-    reach = max(height, width) // 200 + 1  # Letters and words this near are one change.
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(grow(mask, reach).astype(np.uint8))
-    settled = {0}
+    radius = max(height, width) // 200 + 1  # Letters and words this close form one change.
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(grow(mask, radius).astype(np.uint8))
+    excluded = {0}
     for change in known:
-        left, top, right, bottom = (np.array(change.box) * (width, height, width, height)).astype(
-            int
-        )
-        settled.update(np.unique(labels[top:bottom, left:right]))
-    strong = set(np.unique(labels[difference > threshold])) - settled
-    for label in sorted(strong, key=lambda n: -stats[n, cv2.CC_STAT_AREA])[:MOST_CHANGES]:
+        left, top, right, bottom = np.multiply(change.box, (width, height) * 2).astype(int)
+        excluded.update(np.unique(labels[top:bottom, left:right]))
+    strong = set(np.unique(labels[difference > threshold])) - excluded
+    for label in sorted(strong, key=lambda n: -stats[n, cv2.CC_STAT_AREA])[:_MAX_CHANGES]:
         x, y, across, down, _ = stats[label]
         window = np.s_[y : y + down, x : x + across]
         own = mask[window] & (labels[window] == label)
-        if is_screen or max(across, down) <= _LARGEST_DETAIL * max(height, width):
-            box = (np.reshape(bounds(own), (2, 2)) * [(across, down)] + [(x, y)]) / [
-                (width, height)
-            ]
+        if is_screen or max(across, down) <= _MAX_DETAIL_SIZE * max(height, width):
+            corners = np.reshape(bounds(own), (2, 2)) * [(across, down)] + [(x, y)]
+            box = tuple((corners / [(width, height)]).ravel().tolist())
             crops = images[:, *window]
-            chance = probability(difference[window][own].max() / threshold)
-            yield Change(tuple(box.ravel().tolist()), chance, crops[:, own], pixel_cues(crops, own))
+            probability = change_probability(difference[window][own].max() / threshold)
+            yield Change(box, probability, crops[:, own], pixel_cues(crops, own))
 
 
-def _spans(cells: np.ndarray, cell: tuple[np.intp, ...]) -> bool:
-    return all(
-        axis.min() <= at <= axis.max() for axis, at in zip(np.nonzero(cells), cell, strict=True)
-    )
+def _box_contains(cells: np.ndarray, cell: tuple[np.intp, ...]) -> bool:
+    return all(x.min() <= at <= x.max() for x, at in zip(np.nonzero(cells), cell, strict=True))

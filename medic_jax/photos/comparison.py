@@ -1,7 +1,7 @@
 """Measures, cell by cell, how much two aligned photographs differ.
 
-A change must show twice: in DINOv2's features, which largely ignore the light, and in the pixels,
-once exposure and shadows are taken out. Each measure is relative to the pair's own noise.
+A change must show both in DINOv2's features, which largely ignore lighting, and in the pixels,
+after correcting exposure and shadows. Each measure is relative to the pair's own noise.
 """
 
 import dataclasses
@@ -17,24 +17,24 @@ from medic_jax.pretrained.dinov2 import PATCH_SIZE
 from medic_jax.vision import alignment
 
 _CELLS = 576  # About how many cells a photograph is divided into.
-_LONGEST_SIDE = 4096  # Of the images that fine detail and objects' names are taken from.
-_CLIPPED = 250
-_SHIFT = np.ones((5, 5), np.uint8)  # Pixels may be misaligned by two.
-_DEEPEST_SHADOW = 2.5  # How many times darker a shadow can make a surface.
-_MOST_PARALLAX = 0.1  # Of the longer side.
+_MAX_SIDE = 4096  # Fine details are found, and objects named, at up to this resolution.
+_OVEREXPOSED = 250
+_SHIFT_KERNEL = np.ones((5, 5), np.uint8)  # Tolerates a misalignment of two pixels.
+_MAX_SHADOW = 2.5  # How many times darker a shadow can make a surface.
+_MAX_PARALLAX = 0.1  # Relative to the longer side.
 _PATTERN_WEIGHT = 1000
-_LEAST_FEATURE_NOISE = 0.05
+_FEATURE_NOISE_FLOOR = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """An aligned pair. Axis 0 is before and after, and a cell is one of DINOv2's patches.
+    """An aligned pair and its features. Axis 0 is (before, after). A cell is a DINOv2 patch.
 
     Attributes:
-        images: uint8 [2, H, W, 3], with one exposure.
+        images: uint8 [2, H, W, 3], with matched exposure.
         covered: [H, W], true where both cameras saw the scene.
         features: Unit vectors [2, h, w, C].
-        camera_moved: If so, near and far things have shifted against each other.
+        camera_moved: Whether the viewpoint changed, which causes parallax.
     """
 
     images: np.ndarray
@@ -44,29 +44,29 @@ class Comparison:
 
     @functools.cached_property
     def unmatched(self) -> np.ndarray:
-        """[2, h, w]: each cell's cosine distance from its best match nearby in the other image."""
+        """Each cell's cosine distance [2, h, w] to its best nearby match in the other image."""
         _, height, width, _ = self.features.shape
-        reach = 2 if self.camera_moved else 1
-        others = np.pad(self.features[::-1], ((0, 0), (reach, reach), (reach, reach), (0, 0)))
-        offsets = np.ndindex(2 * reach + 1, 2 * reach + 1)
+        radius = 2 if self.camera_moved else 1
+        others = np.pad(self.features[::-1], ((0, 0), (radius, radius), (radius, radius), (0, 0)))
+        offsets = np.ndindex(2 * radius + 1, 2 * radius + 1)
         shifted = (others[:, y : y + height, x : x + width] for y, x in offsets)
         cosines = [np.einsum("shwc,shwc->shw", self.features, other) for other in shifted]
         return np.maximum(1 - np.max(cosines, 0), 0)
 
     @functools.cached_property
     def difference(self) -> np.ndarray:
-        """[H, W]: the distance between the images' colours, in CIELAB."""
+        """The CIELAB distance [H, W] between the two images' colours."""
         return self._residual(_distance)
 
     @functools.cached_property
     def evidence(self) -> np.ndarray:
-        """[h, w]: how surely each cell changed."""
-        return self._with_features(self._residual(_distance_without_shadows))
+        """The evidence [h, w] that each cell changed, with shadows discounted."""
+        return self._combine_with_features(self._residual(_distance_without_shadows))
 
     @functools.cached_property
     def extent(self) -> np.ndarray:
-        """As `evidence`, with shadows left in. It also covers the inside of a plain object."""
-        return self._with_features(self.difference)
+        """Like `evidence`, but with shadows kept, so it also covers a plain object's interior."""
+        return self._combine_with_features(self.difference)
 
     def to_cells(self, pixels: np.ndarray) -> np.ndarray:
         size = self.features.shape[2:0:-1]
@@ -77,16 +77,16 @@ class Comparison:
 
     @functools.cached_property
     def _views(self) -> list[list[np.ndarray]]:
-        """For each image: itself, the other one, and the other one without parallax."""
+        """For each image: itself, the other image and, if the camera moved, a warp of that one."""
         smooth = [cv2.GaussianBlur(x.astype(np.float32) / 255, (0, 0), 1) for x in self.images]
         views = [smooth, smooth[::-1]]
         if self.camera_moved:
             grey = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in self.images]
             flow: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
             here = np.indices(self.covered.shape, np.float32)[::-1].transpose(1, 2, 0)
-            most = _MOST_PARALLAX * max(self.covered.shape)
+            limit = _MAX_PARALLAX * max(self.covered.shape)
             for side in (0, 1):
-                there = here + flow.calc(grey[side], grey[1 - side], None).clip(-most, most)
+                there = here + flow.calc(grey[side], grey[1 - side], None).clip(-limit, limit)
                 warped = cv2.remap(
                     smooth[1 - side], there, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
                 )
@@ -94,36 +94,38 @@ class Comparison:
         return views
 
     def _residual(self, distance: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        """What either image has that no view of the other explains."""
+        """The `distance` [H, W] to the closest view of the other image, in the worse direction."""
         sides = [np.min([distance(own, x) for x in others], 0) for own, *others in self._views]
-        return np.maximum(*sides) * cv2.erode(self.covered.astype(np.uint8), _SHIFT, iterations=2)
+        return np.maximum(*sides) * cv2.erode(
+            self.covered.astype(np.uint8), _SHIFT_KERNEL, iterations=2
+        )
 
-    def _with_features(self, distance: np.ndarray) -> np.ndarray:
+    def _combine_with_features(self, distance: np.ndarray) -> np.ndarray:
         seen = self.to_cells(self.covered) > 0.5
         pixels, features = self.to_cells(distance), self.unmatched.mean(0)
         pixels = np.maximum(pixels - 2 * _noise(pixels[seen]), 0)
-        features = features / (_noise(features[seen]) + _LEAST_FEATURE_NOISE)
-        return np.sqrt(pixels * np.maximum(features, 1.1))  # DINOv2 hardly sees a new colour.
+        features = features / (_noise(features[seen]) + _FEATURE_NOISE_FLOOR)
+        return np.sqrt(pixels * np.maximum(features, 1.1))  # DINOv2 often misses new colours.
 
 
 def _noise(values: np.ndarray) -> float:
-    """The median, unless a large change has raised it."""
+    """Estimates the noise as the median, capped in case a large change has raised it."""
     low, median = np.quantile(values, (0.2, 0.5))
     return float(min(median, 2.5 * low))
 
 
 def _distance(own: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """How far each pixel lies outside the colours around it in the other image, in CIELAB."""
+    """How far, in CIELAB, each pixel lies outside the range of nearby colours in `other`."""
     x, y = (cv2.cvtColor(image.clip(0, 1), cv2.COLOR_RGB2Lab) for image in (own, other))
-    excess = np.maximum(x - cv2.dilate(y, _SHIFT), cv2.erode(y, _SHIFT) - x).clip(0)
+    excess = np.maximum(x - cv2.dilate(y, _SHIFT_KERNEL), cv2.erode(y, _SHIFT_KERNEL) - x).clip(0)
     return np.sqrt(np.einsum("hwc,hwc->hw", excess, excess))
 
 
 def _distance_without_shadows(own: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The darker image is brightened first, place by place. A new pattern still counts."""
+    """Like `_distance`, after locally brightening the darker image. New patterns still count."""
     light = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) + 0.02 for image in (own, other)]
     level = [cv2.GaussianBlur(x, (0, 0), 2) for x in light]
-    gain = np.clip(level[1] / level[0], 1 / _DEEPEST_SHADOW, _DEEPEST_SHADOW)[..., None]
+    gain = np.clip(level[1] / level[0], 1 / _MAX_SHADOW, _MAX_SHADOW)[..., None]
     colors = _distance(own * np.maximum(gain, 1), other * np.maximum(1 / gain, 1))
     grain = [cv2.GaussianBlur(abs(x / y - 1), (0, 0), 3) for x, y in zip(light, level, strict=True)]
     # Opening removes the line that a shadow's edge leaves.
@@ -132,24 +134,24 @@ def _distance_without_shadows(own: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 class Aligned(NamedTuple):
-    """A pair in the after image's frame. What the before image does not show is the after's."""
+    """A pair in the after image's frame. Pixels that the before image lacks are copied over."""
 
-    images: np.ndarray  # uint8 [2, H, W, 3], with one exposure.
+    images: np.ndarray  # uint8 [2, H, W, 3], with matched exposure.
     covered: np.ndarray  # [H, W], true where both cameras saw the scene.
     registered: bool
     camera_moved: bool
-    homography: np.ndarray  # From the before image to the after, in shares of their sides.
+    homography: np.ndarray  # From the before image to the after image, in 0 to 1 coordinates.
 
     def in_before_frame(self, grid: np.ndarray) -> np.ndarray:
-        """A map that spans the after image, as one that spans the before image."""
+        """Warps a map from the after image's frame to the before image's."""
         to_grid = alignment.scaling((1, 1), grid.shape)
         back = to_grid @ np.linalg.inv(to_grid @ self.homography)
         return cv2.warpPerspective(grid.astype(np.float32), back, grid.shape[::-1])
 
 
 def align(before: np.ndarray, after: np.ndarray) -> Aligned:
-    """A pair that cannot be registered is only brought to one size."""
-    before, after = (alignment.shrink(image, _LONGEST_SIDE) for image in (before, after))
+    """Registers a pair and matches its exposure. If registration fails, it only matches sizes."""
+    before, after = (alignment.shrink(image, _MAX_SIDE) for image in (before, after))
     found = alignment.register(before, after)
     still = alignment.scaling(before.shape, after.shape)
     homography = still if found is None else found
@@ -169,7 +171,7 @@ def align(before: np.ndarray, after: np.ndarray) -> Aligned:
 
 
 def compare(pair: Aligned, patches: Callable[[np.ndarray], np.ndarray]) -> Comparison:
-    """`patches` gives an image's features. The grid has few shapes, as each is compiled."""
+    """Extracts features with `patches`. Grid sizes are rounded, since each is compiled anew."""
     height, width = pair.covered.shape
     rows = min(max(2 * round(math.sqrt(_CELLS * height / width) / 2), 8), 72)
     shape = rows * PATCH_SIZE, 2 * round(_CELLS / rows / 2) * PATCH_SIZE
@@ -181,10 +183,10 @@ def compare(pair: Aligned, patches: Callable[[np.ndarray], np.ndarray]) -> Compa
 
 
 def match_exposure(old: np.ndarray, new: np.ndarray, covered: np.ndarray) -> np.ndarray:
-    """`old` with the exposure and white balance of `new`.
+    """Returns `old` with the exposure and white balance of `new`.
 
-    Each channel gets a quadratic curve, from a robust fit that changed pixels hardly move. Where
-    `old` is overexposed, it may have been as bright as `new` is.
+    Each channel gets a quadratic curve, from a robust fit that changed pixels barely affect.
+    Overexposed pixels of `old` may be brighter than recorded, so they are raised to match `new`.
     """
     step = max(max(covered.shape) // 128, 1)
     x, y = (
@@ -192,10 +194,8 @@ def match_exposure(old: np.ndarray, new: np.ndarray, covered: np.ndarray) -> np.
         for image in (old, new)
     )
     powers, weights = x[..., None] ** [[[0, 1, 2]]], np.ones(x.shape[1])
-    usable = (x > _CLIPPED / 255) == (y > _CLIPPED / 255)
-    ridge = np.diag(
-        [1e-3, 1e-6, 1e-3]
-    )  # Where the pixels leave it open, the curve is a plain gain.
+    usable = (x > _OVEREXPOSED / 255) == (y > _OVEREXPOSED / 255)
+    ridge = np.diag([1e-3, 1e-6, 1e-3])  # Pulls an underdetermined curve towards a plain gain.
     for _ in range(6):
         weighted = powers.mT * (usable * weights[None] / weights.sum())[:, None]
         curves = np.linalg.solve(weighted @ powers + ridge, weighted @ (y - x)[..., None])
@@ -204,4 +204,4 @@ def match_exposure(old: np.ndarray, new: np.ndarray, covered: np.ndarray) -> np.
     levels = np.linspace(0, 1, 256)[:, None]
     table = levels + levels ** [[0, 1, 2]] @ curves[..., 0].T
     matched = cv2.LUT(old, (255 * table.clip(0, 1)).round().astype(np.uint8)[None])
-    return np.where(old > _CLIPPED, np.maximum(matched, new), matched)
+    return np.where(old > _OVEREXPOSED, np.maximum(matched, new), matched)

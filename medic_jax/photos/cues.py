@@ -1,4 +1,4 @@
-"""What the type of a change is judged by. No cue depends on what the object is."""
+"""The measurements that decide a change's type. None depends on the kind of object."""
 
 from typing import Any, NamedTuple
 
@@ -7,20 +7,20 @@ import numpy as np
 
 from medic_jax.photos.comparison import Comparison
 
-_RING = 3  # The cells around a region that show what its background is like.
-_SAME_COLOR = 30  # In CIELAB. A moved object's cells may differ by this much.
+_RING_WIDTH = 3  # This many cells around a region are taken as its background.
+_COLOR_TOLERANCE = 30  # The CIELAB distance by which a moved object's cells may differ.
 
 
 class CellCues(NamedTuple):
-    """From DINOv2's features: a grid of cosine distances for each cue, or its mean in a region.
+    """Cues from DINOv2's features. Each is a grid of cosine distances, or its mean in a region.
 
     Attributes:
-        novel_before, novel_after: How unlike the unchanged scene that image is here. An object is,
-            and the background that it hid is not.
-        unmatched_before, unmatched_after: How unlike anything nearby in the other image it is.
-        left, arrived: How much better a changed place of the other image matches than anything
-            else does. A moved object has `left` where it was, and `arrived` where it is.
-        distance: Between the two images at this very place.
+        novel_before, novel_after: The distance from the unchanged part of the scene. It is high on
+            an object, and low on the background that the object hid.
+        unmatched_before, unmatched_after: The distance from the other image's nearby cells.
+        left, arrived: How much better a changed cell of the other image matches than any other
+            does. A moved object has a high `left` where it was, and a high `arrived` where it is.
+        distance: The distance between the two images at the same cell.
     """
 
     novel_before: Any = 0.0
@@ -29,16 +29,16 @@ class CellCues(NamedTuple):
     unmatched_after: Any = 0.0
     left: Any = 0.0
     arrived: Any = 0.0
-    distance: Any = 0.45  # It speaks neither for the same object nor for another.
+    distance: Any = 0.45  # A neutral value, between "same object" and "replaced".
 
 
 class PixelCues(NamedTuple):
-    """From the changed pixels.
+    """Cues from the changed pixels.
 
     Attributes:
-        outline: The logarithm of how much stronger the after image's edges are along their border.
-        hue, lightness: The distances between their mean colours, in CIELAB.
-        grain: As `outline`, but inside the border.
+        outline: The log ratio of edge strength, after to before, along the region's border.
+        hue, lightness: The CIELAB distances between the region's mean colours before and after.
+        grain: The same ratio as `outline`, inside the region.
     """
 
     outline: float
@@ -56,27 +56,25 @@ def to_lab(image: np.ndarray) -> np.ndarray:
 
 
 def cell_cues(pair: Comparison, region: np.ndarray, changed: np.ndarray) -> CellCues:
-    """The grids for one `region` of cells, which is among the `changed` ones."""
+    """Computes the cue grids for `region`, which is a subset of the `changed` cells."""
     unchanged = ~grow(changed, 1)
-    ring = grow(region, _RING) & unchanged
+    ring = grow(region, _RING_WIDTH) & unchanged
     colors = [pair.to_cells(to_lab(image)) for image in pair.images]
     novel, elsewhere = [], []
     for side, (own, other) in enumerate((pair.features, pair.features[::-1])):
-        in_ring, in_scene = (
-            np.max(own @ x.T, -1, initial=0) for x in (own[ring], other[unchanged])
-        )
+        in_ring = np.max(own @ own[ring].T, -1, initial=0)
+        in_scene = np.max(own @ other[unchanged].T, -1, initial=0)
         novel.append(1 - (in_ring + in_scene) / 2)
-        apart = np.linalg.norm(
-            colors[side][:, :, None] - colors[1 - side][changed][None, None], axis=-1
-        )
-        in_changes = np.max(own @ other[changed].T - (apart - _SAME_COLOR).clip(0) / 100, -1)
+        offsets = colors[side][:, :, None] - colors[1 - side][changed][None, None]
+        color_penalty = (np.linalg.norm(offsets, axis=-1) - _COLOR_TOLERANCE).clip(0) / 100
+        in_changes = np.max(own @ other[changed].T - color_penalty, -1)
         elsewhere.append((in_changes - np.maximum(in_scene, 1 - pair.unmatched[side])).clip(0))
     distance = 1 - pair.features.prod(0).sum(-1)
     return CellCues._make([*novel, *pair.unmatched, *elsewhere, distance])
 
 
 def pixel_cues(images: np.ndarray, mask: np.ndarray) -> PixelCues:
-    """For two aligned images [2, H, W, 3], and the `mask` of their changed pixels."""
+    """Computes the cues of two aligned images [2, H, W, 3], given a mask of changed pixels."""
     old, new = (to_lab(cv2.GaussianBlur(image, (0, 0), 1)) for image in images)
     gradients = (cv2.morphologyEx(x, cv2.MORPH_GRADIENT, np.ones((3, 3))) for x in (old, new))
     old_edges, new_edges = (np.linalg.norm(x, axis=-1) + 1 for x in gradients)

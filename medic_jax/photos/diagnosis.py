@@ -10,14 +10,13 @@ import cv2
 import numpy as np
 
 from medic_jax.captioning.regions import Box
-from medic_jax.photos.changes import Change, on_grid
+from medic_jax.photos.changes import Change, change_from_cells
 from medic_jax.photos.comparison import Comparison
 from medic_jax.text.taxonomy import PHOTOS
 
-Diagnose = Callable[[Change], dict[str, float]]
-"""From a region to the probability of each of `PHOTOS.changes`."""
+Classifier = Callable[[Change], dict[str, float]]  # Gives a probability for each change type.
 
-_LEAST_ARRIVAL, _ARRIVAL_SHARE = 0.12, 0.4
+_BLOB_THRESHOLD, _BLOB_PEAK_RATIO = 0.12, 0.4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,28 +32,28 @@ class Diagnosis:
         return max(self.probabilities, key=self.probabilities.__getitem__)
 
     def as_type(self, name: str) -> "Diagnosis":
-        """Moves the probability of the present type to `name`."""
+        """Returns a copy in which the current type's probability is transferred to `name`."""
         shares = self.probabilities
         moved = {self.type: 0.0, name: shares[name] + shares[self.type]}
         return dataclasses.replace(self, probabilities=shares | moved)
 
 
 def by_rules(change: Change) -> dict[str, float]:
-    """A decision tree whose thresholds are soft, so that a close call shows as one."""
+    """Gives each type's probability from a decision tree with soft thresholds."""
     cells, pixels = change.mean_cues, change.pixel_cues
     gained = (
         (cells.novel_after - cells.novel_before)
         + 0.5 * (cells.unmatched_after - cells.unmatched_before)
         + 0.1 * pixels.outline
     )
-    move = _above(max(cells.left, cells.arrived), 0.07, 0.012)
-    # With an object in both images, one of them must stand out much more to count as alone.
-    both = _above(min(cells.novel_before, cells.novel_after), 0.3, 0.04)
-    add, drop = (_above(sign * gained, 0.17 + 0.22 * both, 0.04) for sign in (1, -1))
+    move = _soft_step(max(cells.left, cells.arrived), 0.07, 0.012)
+    # If both images show an object here, calling it an add or a drop takes a much larger gain.
+    both = _soft_step(min(cells.novel_before, cells.novel_after), 0.3, 0.04)
+    add, drop = (_soft_step(sign * gained, 0.17 + 0.22 * both, 0.04) for sign in (1, -1))
     other = max(1 - add - drop, 0)
-    replace = _above(cells.distance, 0.45, 0.07)
-    color = _above(max(pixels.hue, 0.6 * pixels.lightness), 13, 3)
-    texture = _above(abs(pixels.grain) - abs(pixels.outline), 0.25, 0.06)
+    replace = _soft_step(cells.distance, 0.45, 0.07)
+    color = _soft_step(max(pixels.hue, 0.6 * pixels.lightness), 13, 3)
+    texture = _soft_step(abs(pixels.grain) - abs(pixels.outline), 0.25, 0.06)
     altered = other * (1 - replace)  # It is the same object, in the same place.
     shares = {
         "add": add,
@@ -63,7 +62,7 @@ def by_rules(change: Change) -> dict[str, float]:
         "color": altered * color,
         "texture": altered * (1 - color) * texture,
     }
-    # What no rule explains is shared out, which leaves the type in doubt.
+    # The probability that no rule claims is spread evenly, which lowers the confidence.
     rest = (1 - sum(shares.values())) / len(shares)
     return {
         name: move if name == "move" else (1 - move) * (shares[name] + rest)
@@ -71,64 +70,64 @@ def by_rules(change: Change) -> dict[str, float]:
     }
 
 
-def diagnose(pair: Comparison, changes: Sequence[Change], judge: Diagnose) -> list[Diagnosis]:
-    """One diagnosis for each change, the largest first. A move is one change, where it ended."""
-    found = [Diagnosis(change, judge(change)) for change in changes]
+def diagnose(pair: Comparison, changes: Sequence[Change], classify: Classifier) -> list[Diagnosis]:
+    """Classifies the changes, largest first. A move counts once, at its destination."""
+    found = [Diagnosis(change, classify(change)) for change in changes]
     moves = [one for one in found if one.type == "move"]
     others = [one for one in found if one.type != "move"]
-    arrivals = _arrivals(pair, moves, others) if moves else []
-    return _largest_first(_without_fragments(others) + (arrivals or moves))
+    arrivals = _split_moves(pair, moves, others) if moves else []
+    return _largest_first(_merge_overlapping(others) + (arrivals or moves))
 
 
 def _largest_first(found: Sequence[Diagnosis]) -> list[Diagnosis]:
     return sorted(found, key=lambda one: -one.change.area)
 
 
-def _without_fragments(found: Sequence[Diagnosis]) -> list[Diagnosis]:
-    """A box that overlaps a larger one of its type is part of the same object."""
-    whole: list[Diagnosis] = []
+def _merge_overlapping(found: Sequence[Diagnosis]) -> list[Diagnosis]:
+    """Merges each box into a larger one of the same type that it overlaps."""
+    merged: list[Diagnosis] = []
     for one in _largest_first(found):
-        for index, larger in enumerate(whole):
+        for index, larger in enumerate(merged):
             starts, ends = np.reshape([one.change.box, larger.change.box], (2, 2, 2)).swapaxes(0, 1)
             if one.type == larger.type and (starts.max(0) < ends.min(0)).all():
                 box = (*starts.min(0).tolist(), *ends.max(0).tolist())
                 change = dataclasses.replace(larger.change, box=box)
-                whole[index] = dataclasses.replace(larger, change=change)
+                merged[index] = dataclasses.replace(larger, change=change)
                 break
         else:
-            whole.append(one)
-    return whole
+            merged.append(one)
+    return merged
 
 
-def _arrivals(
+def _split_moves(
     pair: Comparison, moves: Sequence[Diagnosis], others: Sequence[Diagnosis]
 ) -> list[Diagnosis]:
-    """Separates the objects of the after image from the places that they left, which may touch."""
+    """Finds each moved object's destination and origin, which may touch each other."""
     strongest = max(moves, key=lambda one: one.probabilities["move"])
-    cues, chance = strongest.change.cell_cues, max(one.change.probability for one in moves)
+    cues, probability = strongest.change.cell_cues, max(one.change.probability for one in moves)
     taken = [one.change.cells for one in others if one.change.cells is not None]
     free = ~np.any([np.zeros_like(cues.left), *taken], 0)
     ends, starts = (_blobs(grid * free) for grid in (cues.arrived, cues.left))
     changed = np.any([*ends, *starts], 0)
     arrivals = []
     for cells in ends:
-        look = pair.features[1][cells].mean(0)
-        start = max(starts, key=lambda x: pair.features[0][x].mean(0) @ look, default=None)
-        origin = None if start is None else on_grid(pair, start, changed, chance).box
-        change = on_grid(pair, cells, changed, chance)
+        feature = pair.features[1][cells].mean(0)
+        start = max(starts, key=lambda x: pair.features[0][x].mean(0) @ feature, default=None)
+        origin = None if start is None else change_from_cells(pair, start, changed, probability).box
+        change = change_from_cells(pair, cells, changed, probability)
         arrivals.append(Diagnosis(change, strongest.probabilities, origin))
     return arrivals
 
 
 def _blobs(grid: np.ndarray) -> list[np.ndarray]:
-    """The connected cells that are high, without the specks."""
+    """The connected components of a grid's high cells, without the very weak ones."""
     count, labels = cv2.connectedComponents(
-        (grid > min(_LEAST_ARRIVAL, _ARRIVAL_SHARE * grid.max())).astype(np.uint8)
+        (grid > min(_BLOB_THRESHOLD, _BLOB_PEAK_RATIO * grid.max())).astype(np.uint8)
     )
     blobs = [labels == label for label in range(1, count)]
     largest = max((grid[blob].sum() for blob in blobs), default=0)
     return [blob for blob in blobs if grid[blob].sum() >= 0.12 * largest]
 
 
-def _above(value: float, threshold: float, softness: float) -> float:
+def _soft_step(value: float, threshold: float, softness: float) -> float:
     return float(0.5 + 0.5 * np.tanh((value - threshold) / (2 * softness)))

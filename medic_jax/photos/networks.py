@@ -1,4 +1,4 @@
-"""The two pretrained networks that the model looks through."""
+"""The two pretrained networks of the `photos` model."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ REMEDY = (
     "from a machine that has run that model."
 )
 
-_PATCHES = EXTRACTORS["dinov2_small"]
+_DINOV2 = EXTRACTORS["dinov2_small"]
 
 
 def open_weights(name: str) -> TensorSource:
@@ -23,19 +23,19 @@ def open_weights(name: str) -> TensorSource:
 
 
 class Networks:
-    """DINOv2, which compares places, and SigLIP, which names what is there."""
+    """Holds DINOv2, which compares image patches, and SigLIP, which names objects."""
 
     def __init__(self) -> None:
-        self._dinov2 = dinov2.load(dinov2.SMALL, open_weights(_PATCHES.default_weights))
+        self._dinov2 = dinov2.load(dinov2.SMALL, open_weights(_DINOV2.default_weights))
         self._siglip = siglip.IMAGES.load(open_weights(siglip.NAME))
 
     def patches(self, image: np.ndarray) -> np.ndarray:
-        """A unit vector for each cell [h, w, C] of a uint8 image whose sides are whole cells."""
-        features = np.asarray(_patches(self._dinov2, _normalised(image, _PATCHES)))[0]
+        """Unit feature vectors [h, w, C] of a uint8 image whose sides are whole patches."""
+        features = np.asarray(_patches(self._dinov2, _normalised(image, _DINOV2)))[0]
         return features / np.linalg.norm(features, axis=-1, keepdims=True)
 
     def embed(self, crop: np.ndarray) -> np.ndarray:
-        """A unit vector for a uint8 image of SigLIP's size."""
+        """The unit embedding of a uint8 image of SigLIP's input size."""
         return np.asarray(_embed(self._siglip, _normalised(crop, EXTRACTORS["siglip"])))[0]
 
 
@@ -46,7 +46,7 @@ def _normalised(image: np.ndarray, encoder: ImageEncoder) -> np.ndarray:
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _patches(weights: Any, images: jax.Array) -> jax.Array:
-    return _PATCHES(weights, images)
+    return _DINOV2(weights, images)
 
 
 @jax.jit

@@ -1,4 +1,4 @@
-"""Puts changes into words. Each type has its own kind of clause."""
+"""Turns changes into a caption, with one clause template for each type."""
 
 import dataclasses
 import re
@@ -28,7 +28,7 @@ _PLACES = (
 
 @dataclasses.dataclass(frozen=True)
 class Thing:
-    """An object as one image shows it. What is unclear is None."""
+    """An object in one image. An attribute that could not be determined is None."""
 
     noun: str | None = None
     color: str | None = None
@@ -45,20 +45,20 @@ class Thing:
 
 
 def with_article(words: str, noun: str = "") -> str:
-    """`words` end in `noun`, which decides whether they take an article."""
+    """Adds "a" or "an" to `words`, unless their final `noun` is plural or uncountable."""
     if _PLURAL.fullmatch(noun or words) or _UNCOUNTABLE.fullmatch(noun or words):
         return words
     return f"{'an' if _STARTS_WITH_VOWEL.match(words) else 'a'} {words}"
 
 
 def place(box: Box) -> str:
-    """Which ninth of the picture holds the box's centre."""
+    """Names the ninth of the image that holds the box's centre."""
     left, top, right, bottom = box
     return _PLACES[min(int(1.5 * (top + bottom)), 2)][min(int(1.5 * (left + right)), 2)]
 
 
 def clause(kind: str | None, old: Thing, new: Thing, box: Box, origin: Box | None = None) -> str:
-    """One change. A `kind` of None says only that something changed."""
+    """Describes one change. If `kind` is None, it says only that something changed."""
     there = place(box)
     at = f"{'in' if there == 'middle' else 'at'} the {there}"
     subject = Thing(new.noun).phrase(known=True)
@@ -81,10 +81,10 @@ def clause(kind: str | None, old: Thing, new: Thing, box: Box, origin: Box | Non
     return f"{subject} {at} {new.has} changed {kind or ''}".strip()
 
 
-def join(clauses: Sequence[str], untold: int) -> str:
-    """`untold` is how many further changes have no clause."""
-    more = "there is one smaller change" if untold == 1 else f"there are {untold} smaller changes"
-    *first, last = [*clauses, more] if untold else clauses
+def join(clauses: Sequence[str], omitted: int) -> str:
+    """Joins the clauses, and mentions how many `omitted` changes have no clause."""
+    more = "there is one smaller change" if omitted == 1 else f"there are {omitted} smaller changes"
+    *first, last = [*clauses, more] if omitted else clauses
     return f"{', '.join(first)}, and {last}" if first else last
 
 

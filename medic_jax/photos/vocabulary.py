@@ -22,7 +22,7 @@ from medic_jax.runtime.progress import progress_bar
 FORMAT_VERSION = 1
 NOUNS = Path(__file__).with_name("nouns.txt")
 EMBEDDINGS = NOUNS.with_suffix(".safetensors")
-MOST_NOUNS, LONGEST_NOUN = 5_000, 60
+_MAX_NOUNS, _MAX_LENGTH = 5_000, 60
 
 _BATCH_SIZE = 8
 _HEADING = re.compile(r"(objects?|nouns?|names?|labels?|class(es)?):?")
@@ -39,7 +39,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, nouns: Sequence[str]) -> "Vocabulary":
-        """Embeds a list once, and keeps the result in the cache."""
+        """Embeds `nouns`, or reads their embeddings from the cache."""
         key = files.fingerprint([FORMAT_VERSION, hub.PINNED[siglip.NAME], _prompts(nouns)])
         if not (path := files.cache_dir() / "nouns" / f"{key}.safetensors").is_file():
             write_embeddings(nouns, path)
@@ -52,20 +52,18 @@ class Vocabulary:
 
 
 def read_nouns(path: Path) -> tuple[str, ...]:
-    """Nouns on lines of their own, or between commas, semicolons or tabs. `#` starts a comment."""
+    """Reads nouns separated by newlines, commas, semicolons or tabs. Skips `#` comment lines."""
     text = re.sub(r"(?m)^\s*#.*", "", files.read_text(path))
     cells = (" ".join(cell.strip().strip('"').split()) for cell in re.split(r"[\r\n,;\t]", text))
     nouns = list(dict.fromkeys(re.sub(r"^(an?|the) ", "", cell.lower()) for cell in cells if cell))
     if nouns and _HEADING.fullmatch(nouns[0]):
         del nouns[0]
-    if not 1 <= len(nouns) <= MOST_NOUNS:
-        raise UserError(
-            f"{path} has {len(nouns):,} nouns. List 1 to {MOST_NOUNS:,}, one on a line."
-        )
+    if not 1 <= len(nouns) <= _MAX_NOUNS:
+        raise UserError(f"{path} has {len(nouns):,} nouns. List 1 to {_MAX_NOUNS:,}, one per line.")
     for noun in nouns:
-        if len(noun) > LONGEST_NOUN or not noun.isprintable():
+        if len(noun) > _MAX_LENGTH or not noun.isprintable():
             raise UserError(
-                f"{path} has {noun[:LONGEST_NOUN]!r}, which is not a name of up to {LONGEST_NOUN} "
+                f"{path} has {noun[:_MAX_LENGTH]!r}, which is not a name of up to {_MAX_LENGTH} "
                 "characters. Give a text file with one noun on each line."
             )
     return tuple(nouns)
@@ -76,7 +74,7 @@ def write_embeddings(nouns: Sequence[str], path: Path) -> None:
     tokens = siglip.tokenize(build_tokenizer(rules), _prompts(nouns))
     tokens = np.pad(tokens, ((0, -len(tokens) % _BATCH_SIZE), (0, 0)))
     weights, parts = siglip.TEXTS.load(open_weights(siglip.NAME)), []
-    with progress_bar("Reading the nouns", len(tokens), "noun") as bar:
+    with progress_bar("Embedding the nouns", len(tokens), "noun") as bar:
         for batch in tokens.reshape(-1, _BATCH_SIZE, siglip.TEXT_LENGTH):
             parts.append(np.asarray(_embed(weights, batch), np.float16))
             bar.update(_BATCH_SIZE)
@@ -89,7 +87,7 @@ def _prompts(nouns: Sequence[str]) -> list[str]:
 
 
 def _key(nouns: Sequence[str]) -> str:
-    """The tensor's name, so that a file cannot be read with other nouns than it was made for."""
+    """The stored tensor's name. It depends on the nouns, so stale embeddings cannot be read."""
     return f"version {FORMAT_VERSION}, {files.fingerprint(_prompts(nouns))}"
 
 
