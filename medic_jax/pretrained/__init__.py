@@ -1,1 +1,1 @@
-"""Published networks: finding and reading their weights, and running them in Flax."""
+"""Pretrained networks: finding and reading their weights, and running them in Flax."""

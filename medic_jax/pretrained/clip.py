@@ -26,13 +26,13 @@ _QKV = tuple(f"self_attn.{part}_proj" for part in "qkv")
 
 
 def renamed(source: TensorSource) -> TensorSource:
-    """For files with CLIP's names, which SigLIP's have too."""
+    """Adapts a source that uses CLIP's tensor names, which SigLIP shares."""
     return Renamed(source, _NAMES, _QKV)
 
 
 @dataclasses.dataclass(frozen=True)
 class Tower:
-    """What the shapes of one encoder's weights do not tell."""
+    """The settings of an encoder that cannot be inferred from the shapes of its weights."""
 
     heads: int
     activation: str
@@ -44,7 +44,7 @@ class Tower:
 
 
 class ImageTower(Frozen):
-    """From normalised pictures [B, size, size, 3] to unit vectors."""
+    """Maps normalised images [B, size, size, 3] to unit embeddings."""
 
     sizes: Stack
     activation: str
@@ -60,7 +60,7 @@ class ImageTower(Frozen):
         return cls(Tuning(), sizes, tower.activation, patch_size, grid * patch_size, features)
 
     @nn.compact
-    def __call__(self, pictures: jax.Array) -> jax.Array:
+    def __call__(self, images: jax.Array) -> jax.Array:
         tokens = Vit(
             self.tuning,
             self.sizes,
@@ -68,7 +68,7 @@ class ImageTower(Frozen):
             activation=self.activation,
             input_norm=True,
             name="vision_model",
-        )(pictures)
+        )(images)
         weight = self.weight("visual_projection.weight", self.features, self.sizes.width)
         return unit(project(tokens[:, 0], weight))
 
@@ -82,28 +82,34 @@ class ImageTower(Frozen):
 
 
 class TextTower(Frozen):
-    """From ids [B, L], whose end marks are at `ends` [B], to unit vectors."""
+    """Maps token ids [B, L], with end tokens at positions `ends` [B], to unit embeddings."""
 
     sizes: Stack
     activation: str
-    words: int
+    vocab_size: int
     length: int
     features: int
 
     @classmethod
     def build(cls, shapes: Shapes, tower: Tower) -> "TextTower":
-        words, length = (
+        vocab_size, length = (
             shapes[f"text_model.embeddings.{kind}_embedding.weight"][0]
             for kind in ("token", "position")
         )
         sizes, features = tower.sizes(shapes, "text_model"), shapes["text_projection.weight"][0]
-        return cls(Tuning(), sizes, tower.activation, words, length, features)
+        return cls(Tuning(), sizes, tower.activation, vocab_size, length, features)
 
     @nn.compact
     def __call__(self, tokens: jax.Array, ends: jax.Array) -> jax.Array:
         sizes = self.sizes
         states = TextEncoder(
-            self.tuning, sizes, self.words, self.length, self.activation, True, name="text_model"
+            self.tuning,
+            sizes,
+            self.vocab_size,
+            self.length,
+            self.activation,
+            True,
+            name="text_model",
         )(tokens)
         weight = self.weight("text_projection.weight", self.features, sizes.width)
         return unit(project(states[jnp.arange(len(states)), ends], weight))

@@ -1,4 +1,4 @@
-"""DINOv2 (Oquab et al., 2023), which learnt to describe image patches without labels."""
+"""DINOv2 (Oquab et al., 2023), a self-supervised vision transformer."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def load(sizes: Stack, source: TensorSource) -> Any:
     renamed = Renamed(source, _NAMES, _QKV)
 
     def with_layer_scale(name: str, shape: tuple[int, ...]) -> np.ndarray:
-        """DINOv2 scales each branch's channels, which the branch's last map can do as well."""
+        """Folds DINOv2's LayerScale into the last linear layer of each residual branch."""
         tensor = renamed(name, shape)
         for branch, scale in _LAYER_SCALES.items():
             if branch in name:

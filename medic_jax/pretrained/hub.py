@@ -1,7 +1,7 @@
 """Finds a model's files: on the disk, in the Hugging Face cache, or on the Hub.
 
 A source is a folder, a Hub name such as `owner/model`, or `owner/model@revision`. A file that is in
-the cache is used with no network access. With `HF_HUB_OFFLINE=1`, nothing else is tried.
+the cache is used with no network access. With `HF_HUB_OFFLINE=1`, nothing is downloaded.
 """
 
 import contextlib
@@ -11,6 +11,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import huggingface_hub
+from huggingface_hub import constants
+
 from medic_jax.errors import UserError
 from medic_jax.io.files import user_path
 
@@ -18,7 +21,7 @@ _logger = logging.getLogger(__name__)
 
 WEIGHTS = "model.safetensors"
 
-# The revision that a bare name means, so that an upload cannot change our results.
+# The revision used when a source gives none, so that a new upload cannot change results.
 PINNED = {
     "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
@@ -37,14 +40,14 @@ _EXTRACTOR_REMEDY = (
 
 
 def is_name(source: str) -> bool:
-    """Whether `source` has the form of a repository's name, and not of a file's."""
+    """Whether `source` looks like a Hub repository name rather than a file name."""
     return bool(_HUB_NAME.fullmatch(source)) and not source.endswith(_FILE_SUFFIXES)
 
 
 def locate(source: str, remedy: str = _EXTRACTOR_REMEDY) -> Path:
-    """The weights file of a source. `source` may also be that file itself."""
+    """Returns a source's weights file, downloading it if needed. `source` may be the file."""
     path = user_path(source)
-    if os.path.isfile(path):  # noqa: PTH113 (Path's raises for a name that is too long)
+    if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a name that is too long.)
         return path
     if not (os.path.isdir(path) or is_name(source)):  # noqa: PTH112
         raise UserError(
@@ -55,7 +58,7 @@ def locate(source: str, remedy: str = _EXTRACTOR_REMEDY) -> Path:
 
 
 def fetch(repository: str, names: Sequence[str], remedy: str) -> Path:
-    """The first of the files `names` that a source has. `remedy` ends every error message."""
+    """Returns the first of `names` that a source has. `remedy` is appended to any error."""
     if os.path.isdir(folder := user_path(repository)):  # noqa: PTH112
         if found := [folder / name for name in names if (folder / name).is_file()]:
             return found[0]
@@ -68,25 +71,20 @@ def fetch(repository: str, names: Sequence[str], remedy: str) -> Path:
 
 def snapshot(repository: str, patterns: list[str], remedy: str) -> Path:
     """A folder with a repository's files that match `patterns`, all from one revision."""
-    import huggingface_hub
-
-    name, revision = _split(repository)
-    with _explaining(repository, remedy):  # Without a network, the client gives the cached one.
-        return Path(
-            huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns)
-        )
+    name, revision = _split_revision(repository)
+    with _as_user_error(repository, remedy):  # Offline, the client returns the cached copy.
+        folder = huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns)
+    return Path(folder)
 
 
-def _split(source: str) -> tuple[str, str]:
+def _split_revision(source: str) -> tuple[str, str]:
     repository, _, revision = source.partition("@")
     return repository, revision or PINNED.get(repository, "main")
 
 
 def _cached(source: str, names: Sequence[str]) -> Path | None:
-    """Follows the cache's documented layout, as importing the client takes half a second."""
-    from huggingface_hub import constants
-
-    repository, revision = _split(source)
+    """Looks in the cache's documented layout, because loading the Hub client is slow."""
+    repository, revision = _split_revision(source)
     folder = Path(constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
     with contextlib.suppress(OSError):  # Only a branch or a tag has such a file.
         revision = (folder / "refs" / revision).read_text(encoding="utf-8").strip()
@@ -95,13 +93,14 @@ def _cached(source: str, names: Sequence[str]) -> Path | None:
 
 
 def _download(source: str, names: Sequence[str], remedy: str) -> Path | None:
-    """Says how large the file is, and then lets the client draw its progress bar."""
+    """Downloads the first of `names` that exists, after logging its size."""
+    # Imported here: these load the slow HTTP client, which a cached model does not need.
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
-    repository, revision = _split(source)
+    repository, revision = _split_revision(source)
     for name in names:
-        with _explaining(source, remedy), contextlib.suppress(RemoteEntryNotFoundError):
+        with _as_user_error(source, remedy), contextlib.suppress(RemoteEntryNotFoundError):
             size = hf_hub_download(repository, name, revision=revision, dry_run=True).file_size
             message = "Downloading %s/%s (%.1f MB) from the Hub; it is kept for next time."
             _logger.info(message, repository, name, (size or 0) / 1e6)
@@ -110,11 +109,11 @@ def _download(source: str, names: Sequence[str], remedy: str) -> Path | None:
 
 
 @contextlib.contextmanager
-def _explaining(repository: str, remedy: str) -> Iterator[None]:
+def _as_user_error(repository: str, remedy: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # The client passes on the errors of its HTTP and Xet libraries.
-        # It also words a refusal as a connection problem, and keeps the truth in the cause.
+    except Exception as error:  # The client lets errors from its HTTP and Xet libraries through.
+        # It also reports a refused request as a connection problem, with the real error as cause.
         cause = error.__cause__ or error
         first_line = str(cause).strip().partition("\n")[0]
         reason = first_line.rstrip(".").removesuffix(": None") or type(cause).__name__

@@ -1,6 +1,6 @@
-"""Layers whose weights lie in the `frozen` collection, as Transformers shapes and names them.
+"""Layers whose weights are in the `frozen` collection, with Transformers' names and shapes.
 
-Matrix products run in the weights' type. Norms, softmaxes and residual sums are in float32.
+Matrix products run in the weights' dtype. Norms, softmaxes and residual sums are in float32.
 """
 
 import dataclasses
@@ -27,11 +27,11 @@ class Stack:
 
 @dataclasses.dataclass(frozen=True)
 class Tuning:
-    """What a run chooses, where the checkpoint does not.
+    """The fine-tuning settings, which come from the run rather than the checkpoint.
 
     Attributes:
-        rank: Of the LoRA adapters, in a network that has them.
-        dropout: In BLIP-2's Q-Former and OPT. The adapters' inputs get half of it.
+        rank: The rank of the LoRA adapters, in a network that has them.
+        dropout: The rate in BLIP-2's Q-Former and OPT. The adapters' inputs use half this rate.
     """
 
     rank: int = 0
@@ -40,13 +40,13 @@ class Tuning:
 
 
 class Frozen(nn.Module):
-    """The base of every module here."""
+    """The base class of modules with pretrained, frozen weights."""
 
     tuning: Tuning
 
     @nn.nowrap
     def weight(self, name: str, *shape: int) -> jax.Array:
-        """A pretrained array. Initialising makes zeros, which serve only to learn its shape."""
+        """Declares a pretrained array. `init` fills it with zeros, only to record its shape."""
         return self.variable("frozen", name, jnp.zeros, shape, self.tuning.dtype).value
 
 
@@ -88,7 +88,7 @@ def unit(x: jax.Array) -> jax.Array:
 
 
 def split_heads(x: jax.Array, heads: int) -> jax.Array:
-    """From [..., N, D] to [..., A, N, E]."""
+    """Reshapes [..., N, D] to [..., A, N, E]."""
     return x.reshape(*x.shape[:-1], heads, -1).swapaxes(-2, -3)
 
 
@@ -98,13 +98,13 @@ def attend(
     mask: jax.Array | None = None,
     drop: Callable[[jax.Array], jax.Array] = lambda weights: weights,
 ) -> tuple[jax.Array, jax.Array]:
-    """Lets `queries` [..., A, L, E] read `sources` as one sequence, where `mask` [L, N] is true.
+    """Attends from `queries` [..., A, L, E] to `sources`, where `mask` [L, N] is true.
 
-    The sources are pairs of keys and values. They are never joined,
-    so a leading axis of length 1 is shared and not copied.
+    Each source is a (keys, values) pair. They act as one sequence but are never concatenated, so a
+    leading axis of length 1 is broadcast instead of copied.
 
     Returns:
-        The result [..., L, D], and the weights as a mean over the heads [..., L, N].
+        The output [..., L, D], and the attention weights averaged over heads [..., L, N].
     """
     parts = [
         jnp.einsum("...le,...ne->...ln", queries, keys, preferred_element_type=jnp.float32)
@@ -125,12 +125,12 @@ def attend(
 
 
 def repeated(layer: Any, count: int, *, train_at: int, **axes: Any) -> Any:
-    """`count` of `layer` in a row, compiled once, with their weights stacked on axis 0.
+    """Scans `count` copies of `layer`, compiled once, with their weights stacked on axis 0.
 
-    The backward pass keeps only each layer's input, and computes the rest again.
+    Each layer is rematerialised: the backward pass keeps only its input and recomputes the rest.
 
     Args:
-        train_at: The place of the layer's `train` argument, where `self` has place 0.
+        train_at: The index of the layer's `train` argument, counting `self` as 0.
         axes: `in_axes` and `out_axes`, as `nn.scan` takes them.
     """
     return nn.scan(

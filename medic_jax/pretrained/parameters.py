@@ -1,4 +1,4 @@
-"""Fills a tree of shapes with tensors, which it asks for by their names in Transformers."""
+"""Loads pretrained tensors, by their Transformers names, into a tree of Flax variables."""
 
 import dataclasses
 import math
@@ -15,14 +15,13 @@ from medic_jax.errors import UserError
 if TYPE_CHECKING:  # The models need only JAX, Flax and NumPy.
     from medic_jax.pretrained.tensors import TensorFiles
 
-# (name, shape) -> a tensor of that shape
-TensorSource = Callable[[str, tuple[int, ...]], np.ndarray]
+TensorSource = Callable[[str, tuple[int, ...]], np.ndarray]  # Maps (name, shape) to that tensor.
 
 _SCANNED, _FUSED = ".layers.", "self_attn.qkv"
 
 
 def checked(tensors: "TensorFiles", label: str, remedy: str) -> TensorSource:
-    """Refuses a tensor that is absent or has another shape. Axes of length 1 may differ."""
+    """A source that rejects missing or misshapen tensors. Axes of length 1 are ignored."""
 
     def read(name: str, shape: tuple[int, ...]) -> np.ndarray:
         if name not in tensors:
@@ -39,11 +38,11 @@ def checked(tensors: "TensorFiles", label: str, remedy: str) -> TensorSource:
 
 @dataclasses.dataclass(frozen=True)
 class Renamed:
-    """A source whose tensors have other names than `vit.Vit` asks for.
+    """Adapts a source whose tensor names differ from those that `vit.Vit` asks for.
 
     Attributes:
-        names: For a part of our name, what stands in its place there.
-        qkv: Its names for the three maps that we fuse: queries, keys and values.
+        names: Maps a substring of our name to the source's equivalent.
+        qkv: The source's names for the query, key and value projections, which we fuse.
     """
 
     source: TensorSource
@@ -60,7 +59,7 @@ class Renamed:
 
 
 def load_frozen(network: nn.Module, source: TensorSource, *sample: np.ndarray) -> Any:
-    """The `frozen` collection of a network that takes inputs like `sample`."""
+    """Loads the `frozen` collection of a network that takes inputs like `sample`."""
     return assemble(jax.eval_shape(lambda: network.init({}, *sample))["frozen"], source)
 
 
@@ -81,7 +80,7 @@ def assemble(shapes: Any, source: TensorSource) -> Any:
 
 
 def random_tensor(name: str, shape: tuple[int, ...]) -> np.ndarray:
-    """Seeded by its name, and scaled so that a signal passes through every layer."""
+    """A random tensor, seeded by its name and scaled so that signals survive every layer."""
     if len(shape) == 1:
         return np.zeros(shape) if name.endswith(".bias") else np.ones(shape)
     # Only the legacy generator promises the same numbers in every version of NumPy.

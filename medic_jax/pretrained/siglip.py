@@ -28,11 +28,11 @@ BASE = Stack(width=768, hidden=3072, layers=12, heads=12, epsilon=1e-6)
 PATCH_SIZE, IMAGE_SIZE, TEXT_LENGTH = 16, 224, 64
 MEAN = STD = (0.5, 0.5, 0.5)
 
-_ACTIVATION, _WORDS, _END = "gelu_pytorch_tanh", 32_000, 1
+_ACTIVATION, _VOCAB_SIZE, _END_TOKEN = "gelu_pytorch_tanh", 32_000, 1
 
 
 class AttentionPool(Frozen):
-    """One learned query reads all the patches [B, N, D], and gives [B, D]."""
+    """Pools patches [B, N, D] to [B, D] by attention from one learned query."""
 
     sizes: Stack
 
@@ -53,12 +53,12 @@ class AttentionPool(Frozen):
 
 
 class ImageTower(Frozen):
-    """From normalised pictures to their patches [B, N, D] and a unit vector [B, D]."""
+    """Maps normalised images to patch features [B, N, D] and unit embeddings [B, D]."""
 
     sizes: Stack = BASE
 
     @nn.compact
-    def __call__(self, pictures: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, images: jax.Array) -> tuple[jax.Array, jax.Array]:
         patches = Vit(
             self.tuning,
             self.sizes,
@@ -67,7 +67,7 @@ class ImageTower(Frozen):
             _ACTIVATION,
             class_token=False,
             name="vision_model",
-        )(pictures)
+        )(images)
         pool = AttentionPool(self.tuning, self.sizes, name="vision_model.head")
         return patches, unit(pool(patches))
 
@@ -77,14 +77,14 @@ class ImageTower(Frozen):
 
 
 class TextTower(Frozen):
-    """From the ids that `tokenize` gives to unit vectors [B, D]."""
+    """Maps the ids from `tokenize` to unit embeddings [B, D]."""
 
     sizes: Stack = BASE
 
     @nn.compact
     def __call__(self, tokens: jax.Array) -> jax.Array:
         states = TextEncoder(
-            self.tuning, self.sizes, _WORDS, TEXT_LENGTH, _ACTIVATION, False, name="text_model"
+            self.tuning, self.sizes, _VOCAB_SIZE, TEXT_LENGTH, _ACTIVATION, False, name="text_model"
         )(tokens)
         return unit(Linear(self.tuning, self.sizes.width, name="text_model.head")(states[:, -1]))
 
@@ -97,8 +97,8 @@ IMAGES, TEXTS = ImageTower(Tuning()), TextTower(Tuning())
 
 
 def tokenize(tokenizer: Any, texts: Sequence[str]) -> np.ndarray:
-    """Ids [B, 64], padded with the end mark. SigLIP reads the padding too, so none may be cut."""
-    tokens = np.full((len(texts), TEXT_LENGTH), _END, np.int32)
+    """Token ids [B, 64], padded with the end token. SigLIP attends to padding, so keep it all."""
+    tokens = np.full((len(texts), TEXT_LENGTH), _END_TOKEN, np.int32)
     for row, text in zip(tokens, texts, strict=True):
         ids = tokenizer.encode(text).ids[: TEXT_LENGTH - 1]
         row[: len(ids)] = ids

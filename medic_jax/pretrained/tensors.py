@@ -1,4 +1,4 @@
-"""The one reader of safetensors files."""
+"""Reads safetensors files, with clear errors for unusable ones."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -16,11 +16,11 @@ from medic_jax.pretrained import hub
 _INDEX = "model.safetensors.index.json"
 _PYTORCH_SIGNATURES = (b"PK\x03\x04", b"\x80\x02\x8a")  # Its zip format, and the older pickle.
 _FLOATS = ("F64", "F32", "F16", "BF16")
-_WHOLE_NUMBERS = ("BOOL", "U8", "I8", "U16", "I16", "U32", "I32", "U64", "I64")
+_INTEGERS = ("BOOL", "U8", "I8", "U16", "I16", "U32", "I32", "U64", "I64")
 
 
 class TensorFiles(Mapping[str, np.ndarray]):
-    """The tensors of one file, or of a model's shards. Each is read when it is asked for.
+    """The tensors of one file, or of a model's shards, read lazily.
 
     Attributes:
         shapes: Every tensor's shape, from the headers alone.
@@ -28,18 +28,18 @@ class TensorFiles(Mapping[str, np.ndarray]):
 
     def __init__(self, *paths: Path) -> None:
         self.shapes: dict[str, tuple[int, ...]] = {}
-        self._places: dict[str, tuple[Path, str]] = {}
+        self._entries: dict[str, tuple[Path, str]] = {}
         for path in paths:
             with _opened(path) as file:
-                for name in file.keys():  # noqa: SIM118 (It is no dict.)
+                for name in file.keys():  # noqa: SIM118 (The file is not a dict.)
                     header = file.get_slice(name)
                     self.shapes[name] = tuple(header.get_shape())
-                    self._places[name] = path, header.get_dtype()
-                    self._require(name, _FLOATS + _WHOLE_NUMBERS)
+                    self._entries[name] = path, header.get_dtype()
+                    self._require_dtype(name, _FLOATS + _INTEGERS)
 
     @classmethod
     def of_model(cls, source: str, remedy: str) -> "TensorFiles":
-        """The weights in a folder or on the Hub, whole or in shards, as Transformers saves them."""
+        """Opens a Transformers model's weights, sharded or not, in a folder or on the Hub."""
         path = hub.fetch(source, [hub.WEIGHTS, _INDEX], remedy)
         if path.name != _INDEX:
             return cls(path)
@@ -50,13 +50,13 @@ class TensorFiles(Mapping[str, np.ndarray]):
         return cls(*(hub.fetch(source, [name], remedy) for name in shards))
 
     def weight(self, name: str) -> np.ndarray:
-        """A tensor that must hold floats."""
-        self._require(name, _FLOATS)
+        """Reads a tensor, and rejects it unless it is floating point."""
+        self._require_dtype(name, _FLOATS)
         return self[name]
 
     def __getitem__(self, name: str) -> np.ndarray:
-        # A file that stayed open would keep all that was read from it mapped in memory.
-        with _opened(self._places[name][0]) as file:
+        # Reopen the file each time: an open file keeps everything read from it mapped in memory.
+        with _opened(self._entries[name][0]) as file:
             return file.get_tensor(name)
 
     def __contains__(self, name: object) -> bool:
@@ -68,8 +68,8 @@ class TensorFiles(Mapping[str, np.ndarray]):
     def __len__(self) -> int:
         return len(self.shapes)
 
-    def _require(self, name: str, kinds: tuple[str, ...]) -> None:
-        path, kind = self._places[name]
+    def _require_dtype(self, name: str, kinds: tuple[str, ...]) -> None:
+        path, kind = self._entries[name]
         if kind not in kinds:
             raise UserError(
                 f"{path} is quantised: {name} has the type {kind}. Give weights that are not "

@@ -1,6 +1,6 @@
-"""One vision transformer for BLIP-2, CLIP, DINOv2 and SigLIP, and the text encoder of two of them.
+"""The ViT shared by BLIP-2, CLIP, DINOv2 and SigLIP, and the text encoder of CLIP and SigLIP.
 
-The weights have the names that Transformers gives BLIP-2's. `parameters.Renamed` maps the others.
+Weights are named as in Transformers' BLIP-2. `parameters.Renamed` maps the other models' names.
 """
 
 from collections.abc import Callable
@@ -31,10 +31,10 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
 
 
 class VitLayer(Frozen):
-    """Self-attention and then a perceptron, each after a norm.
+    """A pre-norm transformer layer: self-attention, then an MLP.
 
     Attributes:
-        adapter: A trainable kind of `Linear` for the queries, keys and values, such as LoRA's.
+        adapter: A trainable replacement for `Linear` in the QKV projection, such as `LoraLinear`.
     """
 
     sizes: Stack
@@ -59,11 +59,11 @@ class VitLayer(Frozen):
 
 
 class Vit(Frozen):
-    """From normalised pictures [B, H, W, 3] to a class token, if any, and the patches, row by row.
+    """Maps normalised images [B, H, W, 3] to an optional class token, then patches row by row.
 
     Attributes:
-        trained_grid: The side of the square grid that the stored positions are for. They are
-            interpolated for any other grid. None means the grid of the input.
+        trained_grid: The side of the square grid that the position embeddings were trained on. They
+            are interpolated for any other grid. None means the input's grid.
     """
 
     sizes: Stack
@@ -78,7 +78,7 @@ class Vit(Frozen):
     def __call__(self, pictures: jax.Array, *, train: bool = False) -> jax.Array:
         tuning, sizes, x = self.tuning, self.sizes, self._embed(pictures)
         if self.input_norm:
-            x = LayerNorm(tuning, sizes.epsilon, name="pre_layrnorm")(x)  # The files spell it so.
+            x = LayerNorm(tuning, sizes.epsilon, name="pre_layrnorm")(x)  # CLIP's own spelling.
         layers = repeated(VitLayer, sizes.layers, train_at=2, in_axes=nn.broadcast)(
             tuning, sizes, self.activation, adapter=self.adapter, name="encoder.layers"
         )
@@ -108,10 +108,10 @@ class Vit(Frozen):
 
 
 class TextEncoder(Frozen):
-    """From ids [B, L] to a state for each, with the ViT's layers."""
+    """Maps token ids [B, L] to hidden states [B, L, D], using the ViT's layer type."""
 
     sizes: Stack
-    words: int
+    vocab_size: int
     length: int
     activation: str
     causal: bool
@@ -119,7 +119,7 @@ class TextEncoder(Frozen):
     @nn.compact
     def __call__(self, tokens: jax.Array) -> jax.Array:
         tuning, sizes = self.tuning, self.sizes
-        x = self.weight("embeddings.token_embedding.weight", self.words, sizes.width)[tokens]
+        x = self.weight("embeddings.token_embedding.weight", self.vocab_size, sizes.width)[tokens]
         positions = self.weight("embeddings.position_embedding", 1, self.length, sizes.width)
         layers = repeated(VitLayer, sizes.layers, train_at=2, in_axes=nn.broadcast)(
             tuning, sizes, self.activation, self.causal, name="encoder.layers"
@@ -129,7 +129,7 @@ class TextEncoder(Frozen):
 
 
 def _bicubic(old: int, new: int) -> np.ndarray:
-    """PyTorch's bicubic resizing as a matrix [new, old]. `jax.image` uses another kernel."""
+    """PyTorch's bicubic resizing as a matrix [new, old]. `jax.image` uses a different kernel."""
     centres = (np.arange(new) + 0.5) * old / new - 0.5
     taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)[None]
     d = np.abs(centres[:, None] - taps)

@@ -1,6 +1,6 @@
-"""Registers a pair: finds the homography that lays the before image onto the after image.
+"""Image registration: finds the homography that maps the before image onto the after image.
 
-Images are uint8 [H, W, 3]. A homography maps pixels (x, y, 1) of the before image to the after.
+Images are uint8 [H, W, 3]. A homography acts on pixel coordinates (x, y, 1).
 """
 
 import contextlib
@@ -10,28 +10,28 @@ import cv2
 import numpy as np
 from PIL import Image
 
-VERSION = 1  # It keys cached features. Raise it when the same pair would be aligned otherwise.
+VERSION = 1  # Part of the feature cache's key. Increase it whenever alignment results change.
 
-_MATCH_SIDE, _REFINE_SIDE = 640, 320  # The longer side at which each step works.
-_KEYPOINTS, _RATIO_TEST, _FEWEST_INLIERS = 2000, 0.8, 8
-_LEAST_OVERLAP, _MOST_ZOOM = 0.4, 2.5
-_LOCAL_SHARE = 0.35
-_LEAST_AGREEMENT, _GOOD_AGREEMENT = 0.25, 0.9
-_ECC_GAIN, _KEYPOINT_GAIN = 0.005, 0.08  # The agreement that each must add to be believed.
+_MATCH_SIDE, _REFINE_SIDE = 640, 320  # The longer side of the images in each step.
+_KEYPOINTS, _RATIO_TEST, _MIN_INLIERS = 2000, 0.8, 8
+_MIN_OVERLAP, _MAX_ZOOM = 0.4, 2.5
+_MAX_LOCAL_AREA = 0.35
+_MIN_AGREEMENT, _GOOD_AGREEMENT = 0.25, 0.9
+_ECC_GAIN, _KEYPOINT_GAIN = 0.005, 0.08  # The gain in agreement that each must bring to be used.
 
 
 def register(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
-    """The homography under which the images agree best, or None if they agree under none.
+    """The homography that best aligns the images, or None if none aligns them well enough.
 
-    Keypoints alone may follow a moved object and not the scene. So their homography only competes
-    with a camera that stood still, and both are judged on the whole picture.
+    Keypoints may follow a moved object instead of the scene, so their homography is compared with
+    that of a static camera, and both are scored on the whole image.
     """
     (old, from_before), (new, from_after) = (_grey(x, _REFINE_SIDE) for x in (before, after))
-    if before.shape == after.shape and _spread_of_differences(old, new) < _LOCAL_SHARE:
+    if before.shape == after.shape and _changed_area(old, new) < _MAX_LOCAL_AREA:
         return np.eye(3)  # On a blank background, following the one object would agree best.
 
-    def settle(start: np.ndarray) -> tuple[float, np.ndarray]:
-        """The better of a homography and its refinement, after its agreement."""
+    def improve(start: np.ndarray) -> tuple[float, np.ndarray]:
+        """Returns (agreement, homography) for `start` or its refinement, whichever is better."""
         small = from_after @ start @ np.linalg.inv(from_before)
         score = _agreement(old, new, small)
         refined = _refine(old, new, small) if score < _GOOD_AGREEMENT else None
@@ -39,12 +39,12 @@ def register(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
             return better, np.linalg.inv(from_after) @ refined @ from_before
         return score, start
 
-    score, homography = settle(scaling(before.shape, after.shape))
-    if score < _GOOD_AGREEMENT and (matched := _match(before, after)) is not None:
-        rival_score, rival = settle(matched)
-        if rival_score > score + _KEYPOINT_GAIN:
-            score, homography = rival_score, rival
-    return homography if score >= _LEAST_AGREEMENT else None
+    score, homography = improve(scaling(before.shape, after.shape))
+    if score < _GOOD_AGREEMENT and (matched := _match_keypoints(before, after)) is not None:
+        other_score, other = improve(matched)
+        if other_score > score + _KEYPOINT_GAIN:
+            score, homography = other_score, other
+    return homography if score >= _MIN_AGREEMENT else None
 
 
 def scaling(source: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:
@@ -56,7 +56,7 @@ def scaling(source: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:
 def warp(
     image: np.ndarray, homography: np.ndarray, shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The image in a frame of `shape`, and a mask of the pixels that it covers there."""
+    """Warps an image into a frame of `shape`. Also returns a mask of the pixels it covers."""
     size = shape[1], shape[0]
     warped = cv2.warpPerspective(
         image, homography, size, flags=cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
@@ -66,7 +66,7 @@ def warp(
 
 
 def shrink(image: np.ndarray, side: int) -> np.ndarray:
-    """The image with no side longer than `side`."""
+    """Scales an image down, if needed, so that no side is longer than `side`."""
     scale = side / max(image.shape[:2])
     return image if scale >= 1 else resize(image, [round(n * scale) for n in image.shape[:2]])
 
@@ -78,9 +78,9 @@ def resize(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 
 
 def align(before: Image.Image, after: Image.Image) -> Image.Image:
-    """The before image as the after image's camera saw it, or as it is if that cannot be found.
+    """Warps the before image to the after image's viewpoint, or returns it as is if that fails.
 
-    What only the after image shows is copied from it, so that it does not look like a change.
+    Areas that only the after image shows are copied from it, so they do not look like changes.
     """
     old, new = (shrink(np.asarray(image), 2048) for image in (before, after))
     if (homography := register(old, new)) is None:
@@ -96,26 +96,26 @@ def _grey(image: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
     return grey, scaling(image.shape, grey.shape)
 
 
-def _spread_of_differences(old: np.ndarray, new: np.ndarray) -> float:
-    """The share of the picture within the convex hull of all pixels that differ."""
+def _changed_area(old: np.ndarray, new: np.ndarray) -> float:
+    """The fraction of the image inside the convex hull of all pixels that differ."""
     points = cv2.findNonZero((cv2.absdiff(old, new) > 1).astype(np.uint8))
     return 0 if points is None else cv2.contourArea(cv2.convexHull(points)) / new.size
 
 
-def _match(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
+def _match_keypoints(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
     """The homography of the images' SIFT keypoints, if enough of them match."""
     sift = cv2.SIFT.create(_KEYPOINTS, contrastThreshold=0.01)
     (old, from_before), (new, from_after) = (_grey(x, _MATCH_SIDE) for x in (before, after))
     (sources, queries), (targets, known) = (sift.detectAndCompute(x, None) for x in (old, new))
-    if min(len(sources), len(targets)) < _FEWEST_INLIERS:
+    if min(len(sources), len(targets)) < _MIN_INLIERS:
         return None
     nearest = cv2.BFMatcher().knnMatch(queries, known, k=2)
     matches = [best for best, second in nearest if best.distance < _RATIO_TEST * second.distance]
-    if len(matches) < _FEWEST_INLIERS:
+    if len(matches) < _MIN_INLIERS:
         return None
     points = np.array([(sources[m.queryIdx].pt, targets[m.trainIdx].pt) for m in matches])
     homography, inliers = cv2.findHomography(points[:, 0], points[:, 1], cv2.USAC_MAGSAC, 3.0)
-    if homography is None or inliers.sum() < _FEWEST_INLIERS:
+    if homography is None or inliers.sum() < _MIN_INLIERS:
         return None
     return np.linalg.inv(from_after) @ homography @ from_before
 
@@ -136,31 +136,31 @@ def _refine(old: np.ndarray, new: np.ndarray, start: np.ndarray) -> np.ndarray |
 
 
 def _edges(grey: np.ndarray, blur: float) -> np.ndarray:
-    """Band-passed and compressed, so that faint edges count beside strong ones."""
+    """A band-pass filtered image with normalised contrast, so that faint edges count too."""
     grey = grey.astype(np.float32)
     band = cv2.GaussianBlur(grey, (0, 0), blur) - cv2.GaussianBlur(grey, (0, 0), 3 * blur)
     return band / np.sqrt(cv2.GaussianBlur(band**2, (0, 0), 4 * blur) + 4)
 
 
 def _agreement(old: np.ndarray, new: np.ndarray, homography: np.ndarray) -> float:
-    """The correlation of the images' edges where they overlap, less a share for the rest."""
+    """The correlation of the images' edges where they overlap, discounted for low overlap."""
     if not _is_plausible(homography, new.shape):
         return -1
     warped, covered = warp(old, homography, new.shape)
-    if covered.mean() < _LEAST_OVERLAP:
+    if covered.mean() < _MIN_OVERLAP:
         return -1
     a, b = (_edges(x, 1)[covered] for x in (warped, new))
     return float((a @ b + 1) / np.sqrt((a @ a + 1) * (b @ b + 1)) * covered.mean() ** 0.5)
 
 
 def _is_plausible(homography: np.ndarray, shape: tuple[int, ...]) -> bool:
-    """Whether, at each corner, it neither mirrors nor stretches the picture far."""
+    """Whether the homography avoids mirroring and extreme zoom at all four corners."""
     for x, y in ((0, 0), (shape[1], 0), (0, shape[0]), (shape[1], shape[0])):
         *point, depth = homography @ (x, y, 1)
         jacobian = depth * homography[:2, :2] - np.outer(point, homography[2, :2])
         if not np.isfinite(jacobian).all() or np.linalg.det(jacobian) <= 0:
             return False
-        most, least = np.linalg.svd(jacobian, compute_uv=False)
-        if most > _MOST_ZOOM * depth**2 or least < depth**2 / _MOST_ZOOM:
+        largest, smallest = np.linalg.svd(jacobian, compute_uv=False)
+        if largest > _MAX_ZOOM * depth**2 or smallest < depth**2 / _MAX_ZOOM:
             return False
     return True

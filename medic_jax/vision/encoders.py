@@ -19,13 +19,13 @@ RANDOM = "random"
 
 
 class ImageEncoder(abc.ABC):
-    """A network from images to a grid of features. It holds no weights, and must be hashable.
+    """A network that maps images to a grid of features. It is hashable and holds no weights.
 
     Attributes:
-        channels: Of each cell's features.
+        channels: The number of features per grid cell.
         stride: The side of a cell, in pixels.
-        default_weights: What `read` is given unless `features.weights` is set.
-        mean, std: Of each colour, on a scale of 0 to 1. They normalise the images.
+        default_weights: The source passed to `read` unless `features.weights` is set.
+        mean, std: The per-channel statistics that normalise images, on a scale of 0 to 1.
     """
 
     channels: int
@@ -36,14 +36,14 @@ class ImageEncoder(abc.ABC):
 
     @abc.abstractmethod
     def __call__(self, params: Any, images: jax.Array) -> jax.Array:
-        """From normalised images [B, H, W, 3] to features [B, h, w, C]. It runs under `jit`."""
+        """Maps normalised images [B, H, W, 3] to features [B, h, w, C]. It runs under `jit`."""
 
     def read(self, source: str) -> Mapping[str, Any]:
-        """The weights, as a dict of arrays or of further dicts. Their digest keys the cache."""
+        """Reads the weights as a (nested) dict of arrays. Their hash is part of the cache key."""
         return dict(TensorFiles(hub.locate(source))) if source else {}
 
     def prepare(self, tensors: Mapping[str, Any]) -> Any:
-        """The `params` that `__call__` takes."""
+        """Converts the result of `read` to the `params` that `__call__` takes."""
         return tensors
 
     def feature_shape(self, image_size: tuple[int, ...]) -> tuple[int, int, int]:
@@ -59,7 +59,7 @@ class ImageEncoder(abc.ABC):
 class ResNetEncoder(ImageEncoder):
     stride = resnet.STRIDE
     mean = (0.485, 0.456, 0.406)
-    std = (0.229, 0.224, 0.224)  # As MEDIC's authors have it; ImageNet's last value is 0.225.
+    std = (0.229, 0.224, 0.224)  # As in MEDIC's official code. ImageNet's last value is 0.225.
 
     def __init__(self, name: str, default_weights: str) -> None:
         self.name, self.default_weights = name, default_weights
@@ -122,8 +122,8 @@ def get_encoder(name: str) -> ImageEncoder:
     return EXTRACTORS[name]
 
 
-def _tensor_source(source: str, like: str) -> TensorSource:
+def _tensor_source(source: str, example: str) -> TensorSource:
     if source == RANDOM:
         return random_tensor
-    remedy = f"Give weights like those of {like}, or choose another --config.features.extractor."
+    remedy = f"Give weights like those of {example}, or choose another --config.features.extractor."
     return checked(TensorFiles(hub.locate(source)), source, remedy)

@@ -1,4 +1,4 @@
-"""From pixels to the frozen features that the captioning models read."""
+"""Extracts the frozen image features that the captioning models take as input."""
 
 import functools
 from typing import Any
@@ -25,8 +25,7 @@ class Extractor:
 
     Attributes:
         feature_shape: The (h, w, C) of one image's features.
-        identity: Everything that decides the features, as JSON values. It holds no path, so it
-            is the same wherever the weights are kept.
+        identity: Everything that determines the features, as JSON. It holds no file path.
     """
 
     def __init__(
@@ -49,11 +48,11 @@ class Extractor:
         }
 
     def load(self, image: ImageSource) -> np.ndarray:
-        """An image's pixels, at the size that `__call__` takes."""
+        """Loads an image's pixels at the size that `__call__` takes."""
         return load_pixels(image, self.image_size)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """uint8 (B, H, W, 3) to float16 (B, h, w, C). Each new B is compiled once."""
+        """Maps uint8 [B, H, W, 3] to float16 [B, h, w, C]. Each new batch size recompiles."""
         if pixels.dtype != np.uint8 or pixels.shape[1:] != (*self.image_size, 3):
             raise ValueError(
                 f"Expected a batch of uint8 images of shape {(*self.image_size, 3)}, "
@@ -78,6 +77,6 @@ def _extract(encoder: ImageEncoder, params: Any, pixels: jax.Array) -> tuple[jax
     """The features in float16, and whether all of them are finite."""
     mean, std = jnp.array([encoder.mean, encoder.std], jnp.float32).reshape(2, 1, 1, 1, 3)
     images = (pixels.astype(jnp.float32) / 255 - mean) / std
-    with jax.default_matmul_precision("highest"):  # Accelerators would round to fewer bits.
+    with jax.default_matmul_precision("highest"):  # Accelerators default to lower precision.
         features = encoder(params, images).astype(jnp.float16)
     return features, jnp.isfinite(features).all()

@@ -8,7 +8,7 @@ from medic_jax.io.images import ImageSource, load_pixels
 
 
 class Pixels:
-    """Stands where an `Extractor` does. Its features are the pixels, from 0 to 255."""
+    """A drop-in replacement for `Extractor` whose features are the pixels, from 0 to 255."""
 
     def __init__(self, image_size: tuple[int, int]) -> None:
         self.image_size = image_size

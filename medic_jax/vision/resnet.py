@@ -27,7 +27,7 @@ class Architecture:
         return _STAGE_WIDTHS[-1] * (4 if self.bottleneck else 1)
 
     def kernel_shapes(self) -> dict[tuple[str, ...], tuple[int, ...]]:
-        """Each convolution's HWIO shape by its path. Tracing the network for them is slow."""
+        """Maps each convolution's path to its HWIO shape, without the cost of tracing."""
         channels = _STAGE_WIDTHS[0]
         shapes: dict[tuple[str, ...], tuple[int, ...]] = {("conv1",): (7, 7, 3, channels)}
         for name, width, _ in self.blocks():
@@ -59,7 +59,7 @@ ARCHITECTURES = {
 def _conv(x: jax.Array, channels: int, size: int, stride: int, name: str) -> jax.Array:
     padding = size // 2  # "SAME" would pad one side only at stride 2, unlike PyTorch.
     if x.shape[1] * x.shape[2] < size * size:
-        # XLA swaps a kernel with a smaller input, and has only a slow loop for that on the CPU.
+        # If the input is smaller than the kernel, XLA swaps the two, which is slow on the CPU.
         sides = (padding, padding)
         x, padding = jax.lax.optimization_barrier(jnp.pad(x, ((0, 0), sides, sides, (0, 0)))), 0
     return nn.Conv(
@@ -67,7 +67,7 @@ def _conv(x: jax.Array, channels: int, size: int, stride: int, name: str) -> jax
         (size, size),
         strides=stride,
         padding=padding,
-        precision=jax.lax.Precision.HIGHEST,  # Accelerators would round to fewer bits.
+        precision=jax.lax.Precision.HIGHEST,  # Accelerators default to lower precision.
         name=name,
     )(x)
 
@@ -94,7 +94,7 @@ class Block(nn.Module):
 
 
 class ResNet(nn.Module):
-    """Normalised images (B, H, W, 3) to features (B, ceil(H / 16), ceil(W / 16), C)."""
+    """Maps normalised images [B, H, W, 3] to features [B, ceil(H / 16), ceil(W / 16), C]."""
 
     architecture: Architecture
 

@@ -1,4 +1,4 @@
-"""ResNet weights: from tensors named as in torchvision and timm to Flax parameters."""
+"""Converts ResNet weights from torchvision's and timm's format to Flax parameters."""
 
 import hashlib
 import math
@@ -30,12 +30,12 @@ def read_tensors(path: Path, name: str) -> Tensors:
         for key, shape in stored.shapes.items()
         if not key.startswith(("layer4.", "fc.")) and not key.endswith(".num_batches_tracked")
     }
-    _check_fit(shapes, name, path)
+    _check_shapes(shapes, name, path)
     return {key: stored.weight(key).astype(np.float32, copy=False) for key in shapes}
 
 
 def random_tensors(name: str) -> Tensors:
-    """Seeded stand-ins for trained weights, which keep the activations of order 1."""
+    """Seeded random weights, scaled to keep the activations of order 1."""
     rng = np.random.default_rng(0)
     last_norm = "bn3" if resnet.ARCHITECTURES[name].bottleneck else "bn2"
     tensors = {}
@@ -75,9 +75,8 @@ def fold_batch_norm(tensors: Tensors, name: str) -> dict[str, Any]:
 
 def _tensor_shapes(name: str) -> _Shapes:
     shapes: dict[str, tuple[int, ...]] = {}
-    for path, (height, width, inputs, outputs) in (
-        resnet.ARCHITECTURES[name].kernel_shapes().items()
-    ):
+    kernels = resnet.ARCHITECTURES[name].kernel_shapes()
+    for path, (height, width, inputs, outputs) in kernels.items():
         conv = ".".join(path)
         shapes[f"{conv}.weight"] = (outputs, inputs, height, width)
         shapes |= {f"{_norm_after(conv)}.{field}": (outputs,) for field in _NORM_FIELDS}
@@ -88,8 +87,8 @@ def _norm_after(conv: str) -> str:
     return conv.replace("conv", "bn").replace("downsample.0", "downsample.1")
 
 
-def _check_fit(found: _Shapes, name: str, path: Path) -> None:
-    """Left-over tensors count too: ResNet-101 holds every tensor of ResNet-50."""
+def _check_shapes(found: _Shapes, name: str, path: Path) -> None:
+    """Rejects extra tensors too, because ResNet-101 contains every tensor of ResNet-50."""
     expected = _tensor_shapes(name)
     if found == expected:
         return
@@ -104,9 +103,7 @@ def _check_fit(found: _Shapes, name: str, path: Path) -> None:
         "of another shape": [key for key in found if expected.get(key, found[key]) != found[key]],
         "unexpected": [key for key in found if key not in expected],
     }
-    summary = "; ".join(
-        f"{fault}: {abridge(sorted(keys), 2)}" for fault, keys in faults.items() if keys
-    )
+    summary = "; ".join(f"{kind}: {abridge(sorted(x), 2)}" for kind, x in faults.items() if x)
     raise UserError(
         f"The tensors in {path} do not fit {name} ({summary}). "
         f"Give weights for a plain {name}, named as in timm or torchvision."

@@ -1,4 +1,4 @@
-"""BLIP2IDC: a frozen BLIP-2 with LoRA adapters, which reads both images as one picture."""
+"""BLIP2IDC: a frozen BLIP-2 with LoRA adapters, whose input is the two images stacked."""
 
 from medic_jax.models.backbones.blip2.backbone import RANDOM, Blip2Idc
 

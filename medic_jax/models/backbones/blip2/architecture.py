@@ -38,7 +38,7 @@ _DEFAULTS: Mapping[str, Mapping[str, int | float]] = {
         "bos_token_id": 2,
     },
 }
-# Options of which only the default is implemented.
+# Only the default value of these options is implemented.
 _FIXED: Mapping[str, Mapping[str, Any]] = {
     "vision_config": {"hidden_act": "gelu", "qkv_bias": True},
     "qformer_config": {"hidden_act": "gelu", "position_embedding_type": "absolute"},
@@ -57,12 +57,12 @@ _OPT_EPSILON = 1e-5
 
 @dataclasses.dataclass(frozen=True)
 class Architecture:
-    """All that shapes a BLIP-2.
+    """The sizes that define a BLIP-2.
 
     Attributes:
-        cross_every: The Q-Former reads the picture in each layer whose index is a multiple of it.
-        words: The rows of OPT's embedding table, which may be more than its tokeniser has ids.
-        start: The id that begins a text. OPT ends a text with the same one.
+        cross_every: The Q-Former has cross-attention in layers whose index is a multiple of this.
+        words: The number of rows in OPT's embedding table, which may exceed the tokeniser's size.
+        start: The start token's id. OPT uses it as the end token too.
     """
 
     vision: Stack
@@ -101,14 +101,14 @@ class Architecture:
 
     @classmethod
     def from_config(cls, config: Any) -> "Architecture":
-        """Raises a `ValueError` that says what is wrong with `config`, or not supported."""
+        """Parses a `config.json`. Raises `ValueError` if it is invalid or not supported."""
         if (kind := config.get("model_type") if isinstance(config, dict) else None) != "blip-2":
             raise ValueError(f"its model_type is {kind!r}, not 'blip-2'")
         vision, qformer, text = (_section(config, name) for name in _DEFAULTS)
         if text.get("word_embed_proj_dim") not in (None, text["hidden_size"]):
             raise ValueError("text_config.word_embed_proj_dim differs from its hidden_size")
         if vision["image_size"] % (2 * vision["patch_size"]):
-            raise ValueError("its picture does not split into two halves of whole patches")
+            raise ValueError("its input image does not split into two halves of whole patches")
         return cls(
             vision=_stack(vision, vision["intermediate_size"], vision["layer_norm_eps"]),
             qformer=_stack(qformer, qformer["intermediate_size"], qformer["layer_norm_eps"]),
@@ -124,14 +124,14 @@ class Architecture:
 
 
 def _section(config: Mapping[str, Any], name: str) -> dict[str, Any]:
-    stated = config.get(name) or {}
-    if not isinstance(stated, dict):
+    given = config.get(name) or {}
+    if not isinstance(given, dict):
         raise ValueError(f"{name} is not a section")
     for key, only in _FIXED[name].items():
-        if stated.get(key, only) != only:
-            raise ValueError(f"{name}.{key} is {stated[key]!r}, and only {only!r} is supported")
-    return stated | {
-        key: _positive(f"{name}.{key}", stated.get(key, default), type(default))
+        if given.get(key, only) != only:
+            raise ValueError(f"{name}.{key} is {given[key]!r}, and only {only!r} is supported")
+    return given | {
+        key: _positive(f"{name}.{key}", given.get(key, default), type(default))
         for key, default in _DEFAULTS[name].items()
     }
 

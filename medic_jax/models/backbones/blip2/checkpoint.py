@@ -1,4 +1,4 @@
-"""A BLIP-2 as Transformers saves it, in a folder or on the Hugging Face Hub."""
+"""Reads a BLIP-2 checkpoint in Transformers' format, from a folder or the Hugging Face Hub."""
 
 import dataclasses
 import functools
@@ -16,7 +16,7 @@ from medic_jax.pretrained.parameters import checked
 from medic_jax.pretrained.tensors import TensorFiles
 
 _HASHING_THREADS = 4
-# The two are one matrix, which a file may hold under either name.
+# These weights are tied, and a file may hold them under either name.
 _TIED = {"language_model.model.decoder.embed_tokens.weight": "language_model.lm_head.weight"}
 _REMEDY = (
     "Give a BLIP-2 with OPT, such as Salesforce/blip2-opt-2.7b or a folder with its config.json, "
@@ -26,7 +26,7 @@ _REMEDY = (
 
 
 class Checkpoint:
-    """Reads, and from the Hub downloads, each file only once it is needed."""
+    """A checkpoint whose files are downloaded and read only when they are needed."""
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -34,14 +34,13 @@ class Checkpoint:
     @functools.cached_property
     def architecture(self) -> Architecture:
         try:
-            return Architecture.from_config(
-                read_json(hub.fetch(self.source, ["config.json"], _REMEDY))
-            )
+            config = read_json(hub.fetch(self.source, ["config.json"], _REMEDY))
+            return Architecture.from_config(config)
         except ValueError as error:
             raise UserError(f"Cannot use {self.source}: {error}. {_REMEDY}") from error
 
     def tokenizer(self) -> BytePairTokenizer:
-        """It also carries the weights' digest, and so a run records both."""
+        """Reads the tokeniser, with the weights' hash attached so that a run records both."""
         architecture, path = self.architecture, hub.fetch(self.source, ["tokenizer.json"], _REMEDY)
         tokenizer = BytePairTokenizer.read(path, architecture.start, architecture.words)
         return dataclasses.replace(tokenizer, model_digest=self._digest())
@@ -51,15 +50,15 @@ class Checkpoint:
         return checked(self._tensors, self.source, _REMEDY)(stored, shape)
 
     def _digest(self) -> str:
-        """Of the sizes and of every tensor, however they are split into files."""
+        """Hashes the architecture and every tensor, regardless of how they are sharded."""
 
-        def of_tensor(name: str) -> tuple[str, str]:
+        def hash_tensor(name: str) -> tuple[str, str]:
             contents = self._tensors.weight(name).reshape(-1).view(np.uint8)
             return name, hashlib.sha256(contents.data).hexdigest()
 
         names = list(self._tensors)
         with ThreadPoolExecutor(_HASHING_THREADS) as pool:
-            tensors = dict(pool.map(of_tensor, names))
+            tensors = dict(pool.map(hash_tensor, names))
         return fingerprint([dataclasses.asdict(self.architecture), tensors])
 
     @functools.cached_property

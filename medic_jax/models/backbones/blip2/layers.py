@@ -5,17 +5,13 @@ import jax
 
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.layers import fan_in_uniform
-from medic_jax.pretrained.layers import (
-    Frozen,
-    add,
-    project,
-)
+from medic_jax.pretrained.layers import Frozen, add, project
 
-LORA_SCALE = 2.0  # Alpha over the rank.
+LORA_SCALE = 2.0  # LoRA's alpha divided by its rank.
 
 
 class LoraLinear(Frozen):
-    """A frozen affine map plus a trained one of low rank, which starts at zero."""
+    """A frozen linear layer plus a trainable low-rank update, which starts at zero."""
 
     features: int
 

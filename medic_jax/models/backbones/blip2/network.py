@@ -16,7 +16,7 @@ from medic_jax.models.backbones.blip2.vit import Vit
 from medic_jax.models.layers import KeyValues
 from medic_jax.pretrained.layers import Frozen, Linear, Tuning
 
-_CACHE_POSITIONS = 4  # The axis of [B, K, layers, A, N, E].
+_POSITION_AXIS = 4  # The position axis of the KV cache [B, K, layers, A, N, E].
 
 
 class Blip2(Frozen):
@@ -31,7 +31,7 @@ class Blip2(Frozen):
         self.opt = Opt(tuning, sizes, name="language_model.model.decoder")
 
     def __call__(self, pictures: jax.Array, tokens: jax.Array, *, train: bool) -> jax.Array:
-        """The logits [B, L, V] that follow `tokens` [B, L], for normalised pictures."""
+        """The next-token logits [B, L, V] for `tokens` [B, L] and normalised images."""
         return self.decode(self.see(pictures, train=train), tokens, train=train)[0]
 
     def see(self, pictures: jax.Array, *, train: bool) -> jax.Array:
@@ -40,21 +40,21 @@ class Blip2(Frozen):
     def decode(
         self, seen: jax.Array, tokens: jax.Array, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        """Reads all of `tokens` [B, L] after the ViT's output `seen` [B, N, D].
+        """Decodes `tokens` [B, L] with teacher forcing, given the ViT's output `seen` [B, N, D].
 
         Returns:
-            The logits, and OPT's attention to the queries times theirs to `seen` [B, L, N].
+            The logits, and OPT's attention to `seen` [B, L, N], traced through the Q-Former.
         """
         self._check_length(tokens.shape[1])
         queries = self.architecture.queries
-        prompt, looked = self._prompt(seen, train=train)
+        prompt, query_attention = self._prompt(seen, train=train)
         x = jnp.concatenate([prompt, self.opt.embed(tokens)], 1)
         states, _, attention = self.opt(x[:, None], train=train)
         logits = self.opt.logits(states[:, 0, queries:])
-        return logits, attention[:, 0, queries:, :queries] @ looked
+        return logits, attention[:, 0, queries:, :queries] @ query_attention
 
     def prefill(self, seen: jax.Array, beams: int, length: int) -> tuple[KeyValues, KeyValues]:
-        """The queries' keys and values, which a pair's beams share, and an empty cache."""
+        """Returns the prompt's keys and values, shared by a pair's beams, and an empty KV cache."""
         self._check_length(length)
         prompt, _ = self._prompt(seen, train=False)
         context = self.opt(prompt[:, None], train=False).key_values
@@ -66,7 +66,7 @@ class Blip2(Frozen):
         self, context: KeyValues, cache: KeyValues, tokens: jax.Array, position: jax.Array
     ) -> tuple[jax.Array, KeyValues]:
         def store(past: jax.Array, new: jax.Array) -> jax.Array:
-            return jax.lax.dynamic_update_slice_in_dim(past, new, position, _CACHE_POSITIONS)
+            return jax.lax.dynamic_update_slice_in_dim(past, new, position, _POSITION_AXIS)
 
         x, start = self.opt.embed(tokens[:, :, None]), self.architecture.queries + position
         states, key_values, _ = self.opt(x, (context, cache), start, train=False)
@@ -74,19 +74,19 @@ class Blip2(Frozen):
 
     def _prompt(self, seen: jax.Array, *, train: bool) -> tuple[jax.Array, jax.Array]:
         queries = jnp.tile(self.queries, (len(seen), 1, 1))
-        queries, looked = self.qformer(queries, seen, train=train)
-        return self.language_projection(queries), looked
+        queries, query_attention = self.qformer(queries, seen, train=train)
+        return self.language_projection(queries), query_attention
 
     def _check_length(self, length: int) -> None:
-        if length > (room := self.architecture.positions - self.architecture.queries):
+        if length > (limit := self.architecture.positions - self.architecture.queries):
             raise UserError(
-                f"This BLIP-2 has positions for {room} tokens, and data.max_length is {length}. "
+                f"This BLIP-2 has positions for {limit} tokens, and data.max_length is {length}. "
                 "Lower it."
             )
 
 
 def frozen_shapes(architecture: Architecture, tuning: Tuning) -> dict[str, Any]:
-    """The tree of the `frozen` collection, with a shape and a type for each leaf."""
+    """The shape and dtype of each leaf of the `frozen` collection."""
 
     def init() -> Any:
         pictures = jnp.zeros((1, architecture.image_size, architecture.image_size, 3))

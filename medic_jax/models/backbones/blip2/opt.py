@@ -26,8 +26,8 @@ FIRST_POSITION = 2  # OPT never reads the first two rows of its position table.
 
 class Reading(NamedTuple):
     states: jax.Array  # [B, K, L, D]
-    key_values: KeyValues  # Of these L positions: [B, K, layers, A, L, E]
-    attention: jax.Array  # As a mean over layers and heads: [B, K, L, N]
+    key_values: KeyValues  # For these L positions: [B, K, layers, A, L, E]
+    attention: jax.Array  # Averaged over layers and heads: [B, K, L, N]
 
 
 class OptLayer(Frozen):
@@ -77,17 +77,17 @@ class Opt(Frozen):
         *,
         train: bool,
     ) -> Reading:
-        """Reads the embeddings `x`, which begin at position `start`.
+        """Runs the decoder on the embeddings `x`, which begin at position `start`.
 
         Args:
-            earlier: Keys and values [B, K or 1, layers, A, N, E], which laid end to end begin at
-                position 0. Those from `start` on are unfilled, and are not read.
+            earlier: KV caches [B, K or 1, layers, A, N, E], which together begin at position 0.
+                Their entries from `start` on are unfilled, and are masked out.
         """
         length, slots = x.shape[2], sum(keys.shape[4] for keys, _ in earlier)
         filled = jnp.broadcast_to(jnp.arange(slots) < start, (length, slots))
         mask = jnp.concatenate([filled, jnp.tri(length, dtype=bool)], 1)
-        places = jax.lax.dynamic_slice_in_dim(self.positions, FIRST_POSITION + start, length)
-        x = add(x.astype(jnp.float32), places)
+        positions = jax.lax.dynamic_slice_in_dim(self.positions, FIRST_POSITION + start, length)
+        x = add(x.astype(jnp.float32), positions)
         indices = jnp.arange(self.architecture.language.layers)
         x, (key_values, attention) = self.layers(x, indices, earlier, mask, train)
         return Reading(self.final_layer_norm(x), key_values, attention.mean(2))

@@ -1,4 +1,4 @@
-"""The Q-Former, whose learned queries sum up a picture in a few vectors."""
+"""The Q-Former, whose learned queries summarise an image in a few vectors."""
 
 import functools
 
@@ -42,8 +42,8 @@ class Attention(Frozen):
         values = LoraLinear(tuning, width, name="attention.value")(source, train=train)
         queries, keys, values = (split_heads(y, self.sizes.heads) for y in (queries, keys, values))
         drop = functools.partial(Dropout(tuning.dropout), train=train)
-        read, weights = attend(queries, [KeyValues(keys, values)], drop=drop)
-        return Output(tuning, self.sizes.epsilon, name="output")(read, x, train=train), weights
+        output, weights = attend(queries, [KeyValues(keys, values)], drop=drop)
+        return Output(tuning, self.sizes.epsilon, name="output")(output, x, train=train), weights
 
 
 class QFormerLayer(Frozen):
@@ -53,13 +53,13 @@ class QFormerLayer(Frozen):
     def __call__(
         self, x: jax.Array, picture: jax.Array | None, *, train: bool
     ) -> tuple[jax.Array, jax.Array | None]:
-        tuning, sizes, looked = self.tuning, self.sizes, None
+        tuning, sizes, weights = self.tuning, self.sizes, None
         x, _ = Attention(tuning, sizes, adapt_query=False, name="attention")(x, x, train=train)
         if picture is not None:
             cross = Attention(tuning, sizes, adapt_query=True, name="crossattention")
-            x, looked = cross(x, picture, train=train)
+            x, weights = cross(x, picture, train=train)
         y = gelu(Linear(tuning, sizes.hidden, name="intermediate_query.dense")(x))
-        return Output(tuning, sizes.epsilon, name="output_query")(y, x, train=train), looked
+        return Output(tuning, sizes.epsilon, name="output_query")(y, x, train=train), weights
 
 
 class QFormer(Frozen):
@@ -70,17 +70,17 @@ class QFormer(Frozen):
     def __call__(
         self, queries: jax.Array, picture: jax.Array, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        """Lets `queries` [B, Q, D] read `picture` [B, N, C].
+        """Updates `queries` [B, Q, D] by attending to the image features `picture` [B, N, C].
 
         Returns:
-            The queries, and their attention [B, Q, N] as a mean over layers and heads.
+            The queries, and their cross-attention [B, Q, N] averaged over layers and heads.
         """
         tuning, sizes, attention = self.tuning, self.sizes, []
         x = LayerNorm(tuning, sizes.epsilon, name="layernorm")(queries)
         x = Dropout(tuning.dropout)(x, train=train)
-        for index in range(sizes.layers):  # They are few and of two kinds, so not scanned.
+        for index in range(sizes.layers):  # Not scanned: the layers are few, and of two kinds.
             layer = QFormerLayer(tuning, sizes, name=f"encoder.layer.{index}")
-            x, looked = layer(x, None if index % self.cross_every else picture, train=train)
-            if looked is not None:
-                attention.append(looked)
+            x, weights = layer(x, None if index % self.cross_every else picture, train=train)
+            if weights is not None:
+                attention.append(weights)
         return x, jnp.stack(attention).mean(0)

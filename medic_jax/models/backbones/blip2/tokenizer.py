@@ -13,7 +13,7 @@ from medic_jax.io.files import fingerprint, read_json
 from medic_jax.pretrained.tokenizer import build_tokenizer
 from medic_jax.text.vocabulary import Specials
 
-# Without these parts, a tokeniser adds no ids of its own, and reads "</s>" as plain text.
+# With these parts cleared, a tokeniser adds no special tokens, and reads "</s>" as plain text.
 _PLAIN: dict[str, Any] = {
     "added_tokens": [],
     "post_processor": None,
@@ -24,11 +24,11 @@ _PLAIN: dict[str, Any] = {
 
 @dataclasses.dataclass(frozen=True)
 class BytePairTokenizer:
-    """One id starts a caption, ends it and pads it. Case and punctuation are kept.
+    """A tokeniser with one id for start, end and padding. It keeps case and punctuation.
 
     Attributes:
-        digest: Of the rules that turn text into ids.
-        model_digest: Of the weights that it came with.
+        digest: The hash of the tokenisation rules.
+        model_digest: The hash of the checkpoint's weights.
     """
 
     specials: Specials
@@ -39,26 +39,26 @@ class BytePairTokenizer:
 
     @classmethod
     def read(cls, path: Path, start: int, words: int) -> "BytePairTokenizer":
-        """From a `tokenizer.json`, for a model whose embedding table has `words` rows."""
+        """Reads a `tokenizer.json`, for a model whose embedding table has `words` rows."""
         stored = read_json(path)
         try:
             plain = stored | _PLAIN
             engine = build_tokenizer(plain)
             ids = set(stored["model"]["vocab"].values())
-            marks = {token["id"] for token in stored["added_tokens"]}
+            special = {token["id"] for token in stored["added_tokens"]}
             (newline,) = engine.encode("\n").ids
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(
                 f"{path} is not a byte-pair tokeniser ({error}). Use the checkpoint's own."
             ) from error
-        if max(ids) >= words or start not in marks:
+        if max(ids) >= words or start not in special:
             raise UserError(
                 f"{path} does not fit its model, which has {words:,} ids and starts a text with "
                 f"id {start}. Use the checkpoint's own."
             )
-        # The pretrained model ends a caption with a newline, and the tuned one with `start`.
+        # The pretrained model ends a caption with a newline, and the fine-tuned one with `start`.
         stops = (start, newline)
-        banned = tuple(sorted(set(range(words)) - (ids - marks) - set(stops)))
+        banned = tuple(sorted(set(range(words)) - (ids - special) - set(stops)))
         return cls(Specials(start, start, stops, banned), len(ids), fingerprint(plain), engine)
 
     def to_json(self) -> dict[str, Any]:
@@ -75,7 +75,7 @@ class BytePairTokenizer:
         return np.array([self.specials.start, *ids, *[end] * (length - 1 - len(ids))], np.int32)
 
     def decode(self, ids: Sequence[int] | np.ndarray) -> str:
-        """The caption between the start id and the first stop."""
+        """Returns the text between the start token and the first stop token."""
         written = itertools.takewhile(lambda n: n not in self.specials.stops, map(int, ids[1:]))
         return " ".join(self.engine.decode(list(written)).split())
 
