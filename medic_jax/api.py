@@ -1,4 +1,4 @@
-"""Captioning from Python."""
+"""The Python API for captioning image pairs."""
 
 import itertools
 import logging
@@ -36,7 +36,7 @@ UNFAMILIAR = (
 
 
 class Captioner:
-    """Says what changed between two images. Several threads may share one.
+    """Describes what changed between two images. It is safe to share between threads.
 
     >>> captioner = Captioner.load()
     >>> captioner("before.png", "after.png").caption
@@ -51,11 +51,13 @@ class Captioner:
         use_photos: Literal["never", "if unfamiliar", "always"] = "never",
         nouns: Sequence[str] | None = None,
     ) -> None:
-        """Programs should call `load`. `name` is what the results call `trained`."""
+        """Use `load` instead. `name` is the `Result.model` of the captions from `trained`."""
         self._trained, self._use_photos, self._nouns = trained, use_photos, nouns
-        self._own = None if use_photos == "always" else TrainedCaptioner(trained, familiar, name)
+        self._captioner = (
+            None if use_photos == "always" else TrainedCaptioner(trained, familiar, name)
+        )
         self._photos = PhotoModel(nouns) if use_photos == "always" else None
-        self._may_load_photos, self._loading = use_photos == "if unfamiliar", threading.Lock()
+        self._may_load_photos, self._photos_lock = use_photos == "if unfamiliar", threading.Lock()
 
     @classmethod
     def load(
@@ -69,9 +71,9 @@ class Captioner:
 
         Args:
             model: `photos`, `shapes`, a run, an exported folder, or the Hugging Face name of one.
-                By default, `shapes` takes the CLEVR-like pairs and `photos` all others.
+                By default, `shapes` captions CLEVR-like pairs and `photos` captions all others.
             weights: The extractor's weights, if the model names a file that has since moved.
-            objects: A text file of the nouns that `photos` may use, in place of its own.
+            objects: A text file of the nouns that `photos` may use, replacing its built-in list.
         """
         is_photos = built_in_name(model) == PHOTOS
         if objects is not None and model is not None and not is_photos:
@@ -83,7 +85,7 @@ class Captioner:
         if model is None or is_photos:
             use_photos: Any = "always" if is_photos else "if unfamiliar"
             return cls(trained, familiar, name=SHAPES, use_photos=use_photos, nouns=nouns)
-        name = os.fspath(model)  # A run in a folder called photos is not that model.
+        name = os.fspath(model)  # Tell a run folder named "photos" from the built-in model.
         return cls(trained, familiar, name=f"./{name}" if name == PHOTOS else name)
 
     @property
@@ -96,7 +98,7 @@ class Captioner:
 
     @property
     def types(self) -> tuple[str, ...]:
-        """Every type that a result may have: those of `taxonomy`, then any more of `photos`."""
+        """Every type that a result may have: those in `taxonomy`, then any that `photos` adds."""
         more = () if self._use_photos == "never" else PHOTO_TYPES.names
         return tuple(dict.fromkeys((*self.taxonomy.names, *more)))
 
@@ -108,7 +110,7 @@ class Captioner:
         beam_size: int | None = None,
         heat_maps: bool = False,
     ) -> Result:
-        """Captions two paths, PIL images or arrays, by default with the model's own beam size."""
+        """Captions two paths, PIL images or arrays. `beam_size` defaults to the model's setting."""
         pairs = [(before, after)]
         return next(self.batch(pairs, batch_size=1, beam_size=beam_size, heat_maps=heat_maps))
 
@@ -120,10 +122,10 @@ class Captioner:
         beam_size: int | None = None,
         heat_maps: bool = False,
     ) -> Iterator[Result]:
-        """Captions any number of pairs in order, and holds only one batch of them at a time.
+        """Captions any number of pairs in order, keeping only one batch in memory at a time.
 
         Raises:
-            UserError: At a pair that cannot be read, after the results of all before it.
+            UserError: If a pair cannot be read, after yielding the results of all earlier pairs.
         """
         for outcome in self.attempt(
             pairs, batch_size=batch_size, beam_size=beam_size, heat_maps=heat_maps
@@ -140,20 +142,22 @@ class Captioner:
         beam_size: int | None = None,
         heat_maps: bool = False,
     ) -> Iterator[Result | UserError]:
-        """As `batch`, but a pair that cannot be read gives its error, and the others go on."""
+        """Like `batch`, but yields the error for an unreadable pair and continues."""
         beam_size = self.settings.eval.beam_size if beam_size is None else beam_size
         _check_count("beam_size", beam_size, MAX_BEAM_SIZE)
         _check_count("batch_size", batch_size, MAX_BATCH_SIZE)
         remaining = iter(pairs)
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            while taken := [self._take(x, pool) for x in itertools.islice(remaining, batch_size)]:
-                loaded = [x.result() if isinstance(x, Future) else x for x in taken]
-                whole = [pair for pair in loaded if not isinstance(pair, UserError)]
-                results = self._caption(whole, batch_size, beam_size, heat_maps)
+            while started := [
+                self._submit(x, pool) for x in itertools.islice(remaining, batch_size)
+            ]:
+                loaded = [x.result() if isinstance(x, Future) else x for x in started]
+                readable = [pair for pair in loaded if not isinstance(pair, UserError)]
+                results = self._caption(readable, batch_size, beam_size, heat_maps)
                 yield from (x if isinstance(x, UserError) else next(results) for x in loaded)
 
-    def _take(self, pair: Pair, pool: ThreadPoolExecutor) -> _Loaded | Future[_Loaded]:
-        """Files are read on threads. An image in memory is read now: its owner may reuse it."""
+    def _submit(self, pair: Pair, pool: ThreadPoolExecutor) -> _Loaded | Future[_Loaded]:
+        """Reads files on a thread, but in-memory images at once, as the caller may reuse them."""
         if isinstance(pair, str | bytes) or not hasattr(pair, "__len__") or len(pair) != 2:
             return UserError(f"A pair is two images, (before, after), not {pair!r:.80}.")
         if all(isinstance(image, str | bytes | os.PathLike) for image in pair):
@@ -161,14 +165,14 @@ class Captioner:
         return self._load(pair)
 
     def _load(self, pair: Pair) -> _Loaded:
-        """`photos` reads files in its own turn, so that a batch holds no full-size images."""
+        """Loads a pair. For `photos`, files are read later, so a batch holds no full-size image."""
         try:
             before, after = (
                 x if isinstance(x, str | bytes | os.PathLike) else load_image(x) for x in pair
             )
-            if self._own is None:
+            if self._captioner is None:
                 return Loaded((before, after))
-            loaded = self._own.load(before, after)
+            loaded = self._captioner.load(before, after)
             return loaded._replace(sources=None) if self._use_photos == "never" else loaded
         except UserError as error:
             return error
@@ -177,14 +181,14 @@ class Captioner:
         self, pairs: Sequence[Loaded], batch_size: int, beam_size: int, heat_maps: bool
     ) -> Iterator[Result | UserError]:
         results: Sequence[Result | None] = [None] * len(pairs)
-        if self._own:
-            results = self._own(
+        if self._captioner:
+            results = self._captioner(
                 pairs, batch_size, beam_size, heat_maps, leave_unfamiliar=self._load_photos
             )
         for pair, result in zip(pairs, results, strict=True):
-            yield result or self._photograph(pair, heat_maps)
+            yield result or self._caption_with_photos(pair, heat_maps)
 
-    def _photograph(self, pair: Loaded, heat_maps: bool) -> Result | UserError:
+    def _caption_with_photos(self, pair: Loaded, heat_maps: bool) -> Result | UserError:
         assert self._photos
         assert pair.sources
         try:
@@ -194,17 +198,17 @@ class Captioner:
         return self._photos(before, after, heat_maps)
 
     def _load_photos(self) -> bool:
-        """Whether `photos` can take the unfamiliar pairs. It is loaded for the first of them."""
-        with self._loading:
+        """Loads `photos` at the first unfamiliar pair, and returns whether it is available."""
+        with self._photos_lock:
             if self._may_load_photos:
                 try:
                     self._photos = PhotoModel(self._nouns)
                 except UserError as error:
-                    logger.warning("%s Until then, the model for CLEVR-like scenes answers.", error)
+                    logger.warning("%s Until then, the model for CLEVR-like scenes is used.", error)
                 self._may_load_photos = False
         return self._photos is not None
 
 
-def _check_count(name: str, value: int, most: int) -> None:
-    if not (isinstance(value, int | np.integer) and 1 <= value <= most):
-        raise UserError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
+def _check_count(name: str, value: int, limit: int) -> None:
+    if not (isinstance(value, int | np.integer) and 1 <= value <= limit):
+        raise UserError(f"{name} must be a whole number from 1 to {limit}, not {value!r}.")

@@ -1,1 +1,1 @@
-"""What `Captioner` is made of: its results, their regions, and pictures of them."""
+"""The parts of `Captioner`: its results, their regions, and drawings of them."""

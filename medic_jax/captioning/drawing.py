@@ -1,4 +1,4 @@
-"""A pair drawn with its regions and heat maps."""
+"""Draws an image pair with its regions and heat maps."""
 
 from collections.abc import Mapping, Sequence
 
@@ -15,7 +15,7 @@ _BOX_COLOR = "#00e676"
 
 
 def draw_result(before: ImageSource, after: ImageSource, result: Result) -> Image.Image:
-    """`photos` has no attention to show: its `decoder` map only repeats the boxes."""
+    """Draws a result. For `photos` it omits the `decoder` map, which only repeats the boxes."""
     heat_maps = {} if result.model == "photos" else result.heat_maps or {}
     return draw_pair(before, after, heat_maps, result.regions, result.image_maps)
 
@@ -27,10 +27,10 @@ def draw_pair(
     regions: Sequence[Region] = (),
     image_maps: Sequence[np.ndarray] | None = None,
 ) -> Image.Image:
-    """Two columns, with the images and the regions in the first row, and the maps below.
+    """Draws two columns, with the images and regions in the first row and the maps below.
 
-    Each of `image_maps` lies on its own image, and they replace the `router` heat map. A heat map
-    belongs to the pair as a whole, so it lies on a blend of the two images.
+    Each of `image_maps` is overlaid on its own image, and they replace the `router` heat map. A
+    heat map belongs to the whole pair, so it is overlaid on a blend of the two images.
     """
     images = [load_image(before), load_image(after)]
     size, scale = images[1].size, _SIDE / max(images[1].size)
@@ -42,15 +42,14 @@ def draw_pair(
             panels[f"{side}: {_TITLES['router']}"] = _overlay(image, grid)
     for name, grid in heat_maps.items():
         if name != "router" or image_maps is None:
-            panels[f"Both: {_TITLES[name]}"] = _overlay(
-                Image.blend(images[0], images[1], 0.5), grid
-            )
+            blend = Image.blend(images[0], images[1], 0.5)
+            panels[f"Both: {_TITLES[name]}"] = _overlay(blend, grid)
 
-    pitch, rows = _HEADING + height, (len(panels) + 1) // 2
-    sheet = Image.new("RGB", (2 * width + 3 * _GAP, rows * pitch + _GAP), "white")
+    row_height, rows = _HEADING + height, (len(panels) + 1) // 2
+    sheet = Image.new("RGB", (2 * width + 3 * _GAP, rows * row_height + _GAP), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
-    for place, (title, panel) in enumerate(panels.items()):
-        left, top = _GAP + place % 2 * (width + _GAP), place // 2 * pitch
+    for index, (title, panel) in enumerate(panels.items()):
+        left, top = _GAP + index % 2 * (width + _GAP), index // 2 * row_height
         pen.text((left, top + _GAP), title, "black", font)
         sheet.paste(panel, (left, top + _HEADING))
     return sheet
@@ -59,7 +58,7 @@ def draw_pair(
 def draw_regions(
     image: Image.Image, regions: Sequence[Region], size: tuple[int, int]
 ) -> Image.Image:
-    """A copy with labelled boxes. They are in pixels of `size`, from which `image` was scaled."""
+    """Draws labelled boxes on a copy of `image`. Their coordinates are for an image of `size`."""
     image = image.copy()
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(14)
     for region in reversed(regions):
@@ -78,7 +77,7 @@ def draw_regions(
 
 
 def _overlay(image: Image.Image, grid: np.ndarray) -> Image.Image:
-    """In the report's colours: from clear, through red, to yellow."""
+    """Overlays a heat map in the report's colours: from transparent, through red, to yellow."""
     smooth = Image.fromarray(grid.astype(np.float32)).resize(image.size, Image.Resampling.BILINEAR)
     heat = np.asarray(smooth).clip(0, 1)
     channels = [np.full_like(heat, 255), 70 + 160 * heat**2, 50 * heat, 200 * heat**0.8]

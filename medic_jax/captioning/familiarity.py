@@ -1,4 +1,4 @@
-"""How far an image lies from those that a model was trained on."""
+"""Detects out-of-distribution images: those far from a model's training images."""
 
 import dataclasses
 import random
@@ -14,20 +14,20 @@ from medic_jax.pretrained.tensors import TensorFiles
 
 FORMAT_VERSION = 1
 
-_MOST_IMAGES, _CHUNK = 2048, 32
+_MAX_IMAGES, _CHUNK = 2048, 32
 _AXES = 64
-_RIDGE = 0.3  # Of the mean variance. A channel that training never excites must not decide alone.
+_RIDGE = 0.3  # Times the mean variance. It keeps channels that never varied from dominating.
 _QUANTILE, _MARGIN = 0.99, 1.75
 
 
 @dataclasses.dataclass(frozen=True)
 class Familiar:
-    """A Mahalanobis distance from the training images' features, each averaged over its grid.
+    """A Mahalanobis distance from the training images, on average-pooled features.
 
     Attributes:
-        mean: [C]
-        axes: [K, C], the principal axes, each scaled by how much of a step along it is forgiven.
-        limit: The distance beyond which an image is unfamiliar.
+        mean: The mean [C] of the training features.
+        axes: The principal axes [K, C], each scaled by how much distance along it is discounted.
+        limit: The threshold beyond which an image is unfamiliar.
     """
 
     mean: np.ndarray
@@ -38,23 +38,23 @@ class Familiar:
     def measure(
         cls, images: Sequence[str], read: Callable[[Sequence[str]], np.ndarray]
     ) -> "Familiar":
-        """From a seeded sample of `images`, whose features [B, H, W, C] `read` gives."""
-        sample = random.Random(0).sample(images, min(len(images), _MOST_IMAGES))
+        """Fits the distance to a seeded sample of `images`. `read` gives features [B, H, W, C]."""
+        sample = random.Random(0).sample(images, min(len(images), _MAX_IMAGES))
         chunks = (sample[at : at + _CHUNK] for at in range(0, len(sample), _CHUNK))
         pooled = np.concatenate([_pool(read(chunk)) for chunk in chunks])
-        # The limit comes from other images than the axes, which fit their own too well.
+        # The threshold is set on held-out images, because the axes overfit the others.
         cut = max(len(pooled) * 3 // 4, 1)
         fitted, held_out = pooled[:cut], pooled[min(cut, len(pooled) - 1) :]
         mean = fitted.mean(0)
-        _, spreads, axes = np.linalg.svd(fitted - mean, full_matrices=False)
-        ridge = _RIDGE * np.sum(spreads**2) / len(mean) + 1e-12
-        forgiven = spreads / np.sqrt(spreads**2 + ridge)
-        unit = cls(mean, (forgiven[:, None] * axes)[:_AXES], 1.0)
-        usual = float(np.quantile(unit._distance(held_out), _QUANTILE))
-        return dataclasses.replace(unit, limit=_MARGIN * max(usual, 1e-6))
+        _, singular, axes = np.linalg.svd(fitted - mean, full_matrices=False)
+        ridge = _RIDGE * np.sum(singular**2) / len(mean) + 1e-12
+        discount = singular / np.sqrt(singular**2 + ridge)
+        unscaled = cls(mean, (discount[:, None] * axes)[:_AXES], 1.0)
+        usual = float(np.quantile(unscaled._distance(held_out), _QUANTILE))
+        return dataclasses.replace(unscaled, limit=_MARGIN * max(usual, 1e-6))
 
     def novelty(self, features: np.ndarray) -> np.ndarray:
-        """For features [B, H, W, C], their distance [B] as a multiple of the limit."""
+        """The distance [B] of features [B, H, W, C], as a multiple of the threshold."""
         return self._distance(_pool(features)) / self.limit
 
     def write(self, path: Path) -> None:
@@ -64,7 +64,7 @@ class Familiar:
 
     @classmethod
     def read(cls, path: Path, channels: int) -> "Familiar | None":
-        """None if there is no such file."""
+        """Reads what `write` stored, or returns None if the file does not exist."""
         if not path.exists():
             return None
         stored = TensorFiles(path)

@@ -1,4 +1,4 @@
-"""Where a change is."""
+"""Bounding boxes of changes, and how to derive them from heat maps."""
 
 import dataclasses
 import re
@@ -9,21 +9,21 @@ import cv2
 import numpy as np
 
 Box = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of an image's width and height."""
+"""Left, top, right and bottom, as fractions of an image's width and height."""
 
-_GONE = re.compile(r"drop(ped)?|remov(e|ed|al)|disappear(ed)?|delet(e|ed|ion)")
+_REMOVAL = re.compile(r"drop(ped)?|remov(e|ed|al)|disappear(ed)?|delet(e|ed|ion)")
 _UPSAMPLING = 8
 
 
 @dataclasses.dataclass(frozen=True)
 class Region:
-    """One change.
+    """The location of one change.
 
     Attributes:
-        box: Left, top, right and bottom, in pixels of the upright after image. It shows where an
-            object has gone from, or where one has moved to.
+        box: Left, top, right and bottom, in pixels of the upright after image. It shows where a
+            removed object was, or where a moved object now is.
         score: The strength of the evidence, from 0 to 1.
-        type: The kind of change, if the model knows kinds.
+        type: The type of change, if the model predicts types.
         object: What changed, if the model can name it.
     """
 
@@ -37,7 +37,7 @@ class Region:
 
 
 def in_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
-    """For an image of `size`, which is its width and height. The result is never empty."""
+    """Converts a box to pixels of an image of `size` (width, height). It is never empty."""
     scaled = np.round(np.reshape(box, (2, 2)) * [size], 3)
     left, top = np.clip(np.floor(scaled[0]), 0, np.subtract(size, 1)).astype(int).tolist()
     right, bottom = np.clip(np.ceil(scaled[1]), (left + 1, top + 1), size).astype(int).tolist()
@@ -54,7 +54,7 @@ def bounds(mask: np.ndarray) -> Box:
 def from_maps(
     maps: np.ndarray, types: Sequence[str | None], size: tuple[int, int]
 ) -> tuple[Region, ...]:
-    """A region for each of `types`, around the highest peak that no earlier one has taken.
+    """Finds a region for each of `types`, around the highest peak that is not yet taken.
 
     Args:
         maps: The evidence of change in the before and the after image [2, H, W], from 0 to 1.
@@ -64,9 +64,9 @@ def from_maps(
     before, after = (cv2.resize(grid.astype(np.float32), None, **scale) for grid in maps)
     regions, free = [], np.ones(after.shape, bool)
     for kind in types:
-        # An object that has gone shows only in the before image.
-        heat = np.maximum(before, after) if not kind else before if _GONE.fullmatch(kind) else after
-        heat = heat * free
+        # A removed object shows only in the before image.
+        heat = before if kind and _REMOVAL.fullmatch(kind) else after
+        heat = (heat if kind else np.maximum(before, after)) * free
         _, labels = cv2.connectedComponents((heat >= heat.max() / 2).astype(np.uint8))
         blob = labels == labels.flat[heat.argmax()]
         regions.append(Region(in_pixels(bounds(blob), size), float(heat.max().clip(0, 1)), kind))

@@ -1,6 +1,6 @@
-"""What captioning one pair gives."""
+"""The result of captioning one pair."""
 
-import dataclasses
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,31 +9,29 @@ from medic_jax.captioning.regions import Region
 from medic_jax.decoding.predictions import Prediction
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Result(Prediction):
-    """A prediction, where its changes are, and whether the model was out of its depth.
+    """A prediction with its regions, and whether the images were out of distribution.
 
     Attributes:
-        unfamiliar: Whether either image lies far outside the training images. It is None for a
-            model that holds no statistics of those.
+        unfamiliar: Whether either image is far from the training images. It is None if the model
+            has no statistics of its training images.
         heat_maps: On request, grids [H, W] from 0 to 1 that span the image: the change `router`'s
             evidence and the `decoder`'s attention, each if the model has it.
-        model: Which model answered: `shapes`, `photos`, or the name that it was opened by.
-        regions: The changes, the most important first. There are none if nothing changed.
+        model: The model used: `shapes`, `photos`, or the name that it was loaded by.
+        regions: The changes, the most important first. It is empty if nothing changed.
         image_maps: With `heat_maps`, the evidence of change in the before and in the after image.
     """
 
     unfamiliar: bool | None = None
-    heat_maps: dict[str, np.ndarray] | None = dataclasses.field(
-        default=None, repr=False, compare=False
-    )
-    model: str = dataclasses.field(default="", compare=False)
+    heat_maps: dict[str, np.ndarray] | None = field(default=None, repr=False, compare=False)
+    model: str = field(default="", compare=False)
     regions: tuple[Region, ...] = ()
-    image_maps: tuple[np.ndarray, np.ndarray] | None = dataclasses.field(
+    image_maps: tuple[np.ndarray, np.ndarray] | None = field(
         default=None, repr=False, compare=False
     )
 
     def to_json(self) -> dict[str, Any]:
-        """All but the maps."""
+        """Returns every field except the heat maps."""
         fields = {name: value for name, value in vars(self).items() if not name.endswith("_maps")}
         return {**fields, "regions": [region.to_json() for region in self.regions]}

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages that show what a model does: one run's report, or two compared."""
+"""Self-contained HTML pages: the report of one run, and the comparison of two."""
 
 from medic_jax.report.pages import write_comparison, write_report
 from medic_jax.report.scored_run import ScoredRun

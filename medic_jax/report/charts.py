@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ class Axis:
         return [(v, f"{v / 1000:g}k" if abs(v) >= 1000 else f"{v:g}") for v in values]
 
     def percent(self, value: float) -> float:
-        """How far along the axis `value` lies."""
+        """The position of `value` along the axis, from 0 to 100."""
         return round(100 * (value - self.low) / (self.high - self.low), 2)
 
 
@@ -50,11 +49,10 @@ class Curve:
 
 
 def read_curves(path: Path) -> dict[str, Curve]:
-    """A curve over the steps for each name in `metrics.jsonl`, if there is such a file."""
+    """Reads a curve over the steps for each metric in `metrics.jsonl`, if that file exists."""
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    logged: list[dict[str, Any]] = [json.loads(line) for line in lines]
     series: dict[str, list[tuple[float, float]]] = {}
-    for line in logged:
+    for line in map(json.loads, lines):
         for name, value in line.items():
             if name != "step" and value is not None and math.isfinite(value):
                 series.setdefault(name, []).append((line["step"], value))
@@ -62,7 +60,7 @@ def read_curves(path: Path) -> dict[str, Curve]:
 
 
 def _curve(points: Sequence[tuple[float, float]]) -> Curve:
-    """A long log is thinned by averaging neighbours."""
+    """Builds a curve, downsampling a long log by averaging neighbouring points."""
     groups = np.array_split(np.array(points), min(len(points), MAX_CURVE_POINTS))
     steps, values = np.array([group.mean(0) for group in groups]).T.tolist()
     return Curve(list(zip(steps, values, strict=True)), Axis.covering(steps), Axis.covering(values))

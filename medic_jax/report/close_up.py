@@ -1,4 +1,4 @@
-"""Chooses the pairs to look at closely, and gathers what each run did with them."""
+"""Selects the pairs that a report inspects in detail, and gathers each run's outputs on them."""
 
 import dataclasses
 import itertools
@@ -21,7 +21,7 @@ class Selection:
     """Indices of a split's pairs.
 
     Attributes:
-        shuffled: All of them, in a seeded order that begins with the sample.
+        shuffled: Every index, in a seeded random order. The first ones are the sample.
         worst: Each run's worst cases.
     """
 
@@ -34,14 +34,14 @@ class Selection:
 
     @property
     def inspected(self) -> list[int]:
-        """The sample, and then the worst cases that it missed."""
+        """The sample, followed by the worst cases that are not in it."""
         return list(dict.fromkeys([*self.sample, *self.worst]))
 
     @property
     def by_priority(self) -> list[int]:
-        """All pairs, so ordered that a page with room for few has both usual and bad ones."""
-        turns = itertools.chain.from_iterable(zip(self.shuffled, self.worst, strict=False))
-        return list(dict.fromkeys([*turns, *self.shuffled]))
+        """All pairs, alternating random and worst cases at first, so a truncated page has both."""
+        mixed = itertools.chain.from_iterable(zip(self.shuffled, self.worst, strict=False))
+        return list(dict.fromkeys([*mixed, *self.shuffled]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,8 +58,8 @@ class CloseUp:
 
     def tsne(self) -> list[tuple[Verdict, list[float]]]:
         sample = self.selection.sample
-        places = experts.tsne(self.inspection.embedding[: len(sample)])
-        return [(self.verdicts[row], place) for row, place in zip(sample, places, strict=False)]
+        points = experts.tsne(self.inspection.embedding[: len(sample)])
+        return [(self.verdicts[row], point) for row, point in zip(sample, points, strict=False)]
 
     def slot_use(self) -> list[experts.ExpertSlots]:
         taxonomy = self.scored.trained.spec.taxonomy
@@ -68,7 +68,7 @@ class CloseUp:
 
 
 def close_ups_of(runs: Sequence[ScoredRun]) -> list[CloseUp]:
-    """Studies the same pairs in each of `runs`, whose records must be in the same order."""
+    """Inspects the same pairs in each of `runs`, whose records must be in the same order."""
     judged = [judge(scored.captioned) for scored in runs]
     rankings = [worst_first(verdicts)[:WORST_PAIRS] for verdicts in judged]
     selection = Selection(

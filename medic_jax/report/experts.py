@@ -1,4 +1,4 @@
-"""What the experts have learned: the t-SNE of figure S.6 and the slots of figure S.7."""
+"""Shows what the experts learned: the paper's t-SNE (figure S.6) and slot use (figure S.7)."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -11,18 +11,18 @@ from medic_jax.text.taxonomy import Types
 
 MIN_TSNE_PAIRS = 20
 MIN_SLOT_PAIRS = 5
-MAX_SLOTS_SHOWN = 2_000  # Of all experts together.
+MAX_SLOTS_SHOWN = 2_000  # The total over all experts.
 
-# A slot is active if it is read this many times more than an even share would give it.
+# A slot is active if its attention exceeds this multiple of uniform attention.
 ACTIVE_FACTOR = 1.25
-# The shares of a type's pairs in which a type-specific and an input-specific slot are active.
+# A slot is type-specific or input-specific if active in at least this fraction of a type's pairs.
 TYPE_SPECIFIC_SHARE = 0.9
 INPUT_SPECIFIC_SHARE = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
 class Slot:
-    """How much one slot is read, in percent of its expert's attention.
+    """The attention that one memory slot receives, in percent of its expert's total.
 
     Attributes:
         kind: `type-specific`, `input-specific` or `quiet`.
@@ -47,23 +47,23 @@ class ExpertSlots:
 
 
 def tsne(embedding: np.ndarray) -> list[list[float]]:
-    """A place in the unit square for each row. None of them, if t-SNE could show nothing."""
+    """Maps each row to a point in the unit square. Too few or identical rows give no points."""
     if len(embedding) < MIN_TSNE_PAIRS or not np.ptp(embedding, axis=0).any():
         return []
-    from sklearn.manifold import TSNE  # Takes a second, which a tiny run need not pay.
+    from sklearn.manifold import TSNE  # Imported here: it takes a second, and tiny runs skip it.
 
     perplexity = min(30, (len(embedding) - 1) / 3)
-    # On a busy machine, its threads spend far longer waiting for each other than working.
+    # Use one thread: on a busy machine, t-SNE's threads mostly wait for each other.
     with threadpoolctl.threadpool_limits(1):
-        places = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(embedding)
-    places -= (places.min(0) + places.max(0)) / 2
-    return (0.5 + places / (2 * np.abs(places).max())).tolist()
+        points = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(embedding)
+    points -= (points.min(0) + points.max(0)) / 2
+    return (0.5 + points / (2 * np.abs(points).max())).tolist()
 
 
 def slot_use(
     addresses: np.ndarray, truth: Sequence[Types], names: Sequence[str]
 ) -> list[ExpertSlots]:
-    """How each expert of `addresses` [B, T, S] reads its slots, if its type has enough pairs."""
+    """Summarises slot attention `addresses` [B, T, S] for each type that has enough pairs."""
     experts = []
     for index, name in enumerate(names):
         own = 100 * addresses[[name in types for types in truth], index]

@@ -1,4 +1,4 @@
-"""The data behind the gallery, held to a size that a browser opens at once."""
+"""Builds the gallery's data, limited in size so that a browser opens the page quickly."""
 
 import base64
 import io
@@ -18,25 +18,23 @@ from medic_jax.report.verdicts import Verdict
 # With the charts, these keep a page under 10 MB.
 TEXT_BYTES = 4_200_000
 PICTURE_BYTES = 4_400_000
-SOURCE_BYTES = 100_000_000  # Of image files read: decoding large photographs is the slow part.
+SOURCE_BYTES = 100_000_000  # Limits the image files read, since decoding photographs is slow.
 THUMBNAIL_SIDE = 320
-BRIEF_REFERENCES = 2  # Shown for a pair that was not inspected.
+BRIEF_REFERENCES = 2  # The number of references shown for a pair that was not inspected.
 
 
 def to_script_json(value: Any) -> str:
-    """Compact JSON that no text in it can end a <script> element with."""
+    """Serialises to compact JSON, escaped so that it is safe inside a <script> element."""
     return htmlsafe_json_dumps(value, json.dumps, separators=(",", ":"))
 
 
 def gallery_pairs(close_ups: Sequence[CloseUp]) -> list[dict[str, Any]]:
-    """As many pairs as fit, in the sample's order, and pictures for as many of those as fit."""
+    """Returns the pairs that fit the page, shuffled, with images for as many as possible."""
     selection = close_ups[0].selection
     inspected = set(selection.inspected)
     pairs, size = {}, 0
     for row in selection.by_priority:
-        pair = _describe(
-            [close_up.verdicts[row] for close_up in close_ups], brief=row not in inspected
-        )
+        pair = _describe([run.verdicts[row] for run in close_ups], brief=row not in inspected)
         if (size := size + len(to_script_json(pair))) > TEXT_BYTES:
             break
         pairs[row] = pair
@@ -76,21 +74,21 @@ def _pictures(close_ups: Sequence[CloseUp], rows: Iterable[int]) -> dict[int, di
     first = close_ups[0]
     images = first.scored.images
     is_stored = first.scored.trained.spec.extractor.get("stored")
-    places = {row: place for place, row in enumerate(first.selection.inspected)}
+    index = {row: at for at, row in enumerate(first.selection.inspected)}
     heat = [_maps(close_up.inspection) for close_up in close_ups]
-    chosen, size, read = {}, 0, 0
+    chosen, size, bytes_read = {}, 0, 0
     for row in rows:
         record = first.verdicts[row].record
         sources = [] if is_stored else [images[record.before], images[record.after]]
         pictures = {
             "images": [_thumbnail(source) for source in sources],
-            "maps": [{name: _grid(maps[places[row]]) for name, maps in h.items()} for h in heat],
-            "boxes": _boxes(first, row, first.inspection.image_maps[places[row]]),
+            "maps": [{name: _encode_map(x[index[row]]) for name, x in h.items()} for h in heat],
+            "boxes": _boxes(first, row, first.inspection.image_maps[index[row]]),
         }
         size += len(to_script_json(pictures))
-        if size > PICTURE_BYTES or read > SOURCE_BYTES:
+        if size > PICTURE_BYTES or bytes_read > SOURCE_BYTES:
             break
-        read += sum(map(len, sources))
+        bytes_read += sum(map(len, sources))
         chosen[row] = pictures
     return chosen
 
@@ -102,19 +100,19 @@ def _maps(inspection: Inspection) -> dict[str, np.ndarray]:
 
 def _boxes(close_up: CloseUp, row: int, maps: np.ndarray) -> list[tuple[int, ...]]:
     """The regions of one pair, in percent of the after image's sides."""
-    said, spec = close_up.verdicts[row].prediction, close_up.scored.trained.spec
-    types = spec.changes_found(said.caption, said.change_type)
+    prediction, spec = close_up.verdicts[row].prediction, close_up.scored.trained.spec
+    types = spec.changes_found(prediction.caption, prediction.change_type)
     return [region.box for region in from_maps(maps, types, (100, 100))]
 
 
-def _grid(values: np.ndarray) -> dict[str, Any]:
+def _encode_map(values: np.ndarray) -> dict[str, Any]:
     levels = np.round(255 * values).astype(np.uint8)
     return {"width": levels.shape[1], "levels": base64.b64encode(levels.tobytes()).decode()}
 
 
 def _thumbnail(contents: bytes) -> str:
     image, buffer = load_image(contents), io.BytesIO()
-    is_small = max(image.size) <= THUMBNAIL_SIDE / 2  # It will be enlarged, flaws and all.
+    is_small = max(image.size) <= THUMBNAIL_SIDE / 2  # Enlarging it will show any artefacts.
     image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     image.save(buffer, "WEBP", quality=92 if is_small else 75, method=2)
     return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"

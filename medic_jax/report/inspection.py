@@ -1,4 +1,4 @@
-"""Looks into a model at the pairs that it was scored on."""
+"""Collects a model's internal activations on the pairs that it was scored on."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from medic_jax.runtime import devices
 
 
 def inspect_run(scored: ScoredRun, rows: Sequence[int]) -> Inspection:
-    """Looks into the model at the given pairs of the split, with the captions that it wrote."""
+    """Inspects the model on the given rows of the split, feeding it its own captions."""
     trained, captioned = scored.trained, scored.captioned
     spec, records = trained.spec, [captioned.records[row] for row in rows]
     # One host writes the report alone, on its own devices.

@@ -17,7 +17,7 @@ from medic_jax.report.gallery import gallery_pairs, to_script_json
 from medic_jax.report.scored_run import ScoredRun
 from medic_jax.text.taxonomy import NO_CHANGE
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart, and then some more.
+# Okabe and Ito's colours, which colour-blind readers can tell apart, followed by six more.
 _COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"),
     *("#7a5bbf", "#8c6d31", "#b5b800", "#a3224f", "#17a2b8", "#2f4b1f"),
@@ -39,7 +39,7 @@ def write_report(scored: ScoredRun) -> Path:
 
 
 def write_comparison(path: Path, first: ScoredRun, second: ScoredRun) -> Path:
-    """Writes a page that sets two runs side by side on the same pairs, and returns its path."""
+    """Writes a page that compares two runs on the same pairs, and returns its path."""
     runs = [first, _in_order_of(first, second)]
     if first.title == second.title:
         runs = [dataclasses.replace(r, label=f"{r.title} ({n})") for n, r in enumerate(runs, 1)]
@@ -93,7 +93,7 @@ def _render(template: str, close_ups: Sequence[CloseUp], **values: Any) -> str:
 
 
 def _metrics(close_ups: Sequence[CloseUp]) -> list[str]:
-    """The metrics that any run has a score for. CIDEr leads, where a phone shows it."""
+    """The metrics that any run has a score for. CIDEr is first, so a phone screen shows it."""
     tables = [close_up.scored.split_results["scores"] for close_up in close_ups]
     names = [name for scores in tables for name, value in scores.items() if value is not None]
     return sorted(dict.fromkeys(names), key=lambda name: name != "CIDEr")

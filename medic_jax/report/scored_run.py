@@ -1,4 +1,4 @@
-"""What a page is made from."""
+"""The inputs of a report page."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ class ScoredRun:
     """A run, and one split that it has captioned and scored.
 
     Attributes:
-        images: The split's files by digest.
+        images: The contents of the split's image files, by their hash.
         features: A cache that holds the split's features.
         results: All of `results.json`.
         name: The split's key in `results`.

@@ -1,4 +1,4 @@
-"""Each pair's caption and routing, judged one at a time."""
+"""Judges the caption and the routing of each pair."""
 
 import dataclasses
 import statistics
@@ -15,12 +15,12 @@ from medic_jax.text.taxonomy import Types
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
-    """How a model did on one pair. A judgement that cannot be made is None.
+    """How well a model did on one pair. A judgement that cannot be made is None.
 
     Attributes:
-        truth, stated, routed: The pair's types, those that the labeller's rules read in the
-            caption, and those that the routers chose. Only a multi-change run has several.
-        caption_right, router_right: Whether each gave the true types and no other.
+        truth, stated, routed: The true change types, the types that the labelling rules find in
+            the caption, and the types that the routers chose. Only a multi-change run has several.
+        caption_right, router_right: Whether `stated` and `routed` are exactly the true types.
     """
 
     record: Record
@@ -65,12 +65,12 @@ def judge(captioned: CaptionedSplit) -> list[Verdict]:
 
 
 def worst_first(verdicts: Sequence[Verdict]) -> list[int]:
-    """The pairs' indices: captions of the wrong type first, and the lowest CIDEr first."""
+    """Sorts the pairs' indices: captions of the wrong type first, then by increasing CIDEr."""
     badness = [(verdict.caption_right is not False, verdict.cider) for verdict in verdicts]
     return sorted(range(len(verdicts)), key=badness.__getitem__)
 
 
 def tally(verdicts: Sequence[Verdict], router: bool, caption: bool | None) -> Tally:
-    """One cell of the table that crosses the router's being right with the caption's (0.I)."""
+    """One cell of the table of router correctness against caption correctness (appendix 0.I)."""
     ciders = [v.cider for v in verdicts if (v.router_right, v.caption_right) == (router, caption)]
     return Tally(len(ciders), statistics.fmean(ciders) if ciders else None)
