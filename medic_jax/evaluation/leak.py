@@ -26,6 +26,8 @@ def check_auditable(model: ModelSettings, taxonomy: Taxonomy) -> None:
         raise UserError(
             "The label leaks through MEDIC's change router and experts, and this model lacks them."
         )
+    if model.medic.experts not in ("memory", "mlp"):  # `silenced` knows only their parameters.
+        raise UserError("The audit needs a run whose model.medic.experts is memory or mlp.")
     if model.recipe != "released":
         raise UserError(
             "Only a model trained as the authors' code trains has learnt to read the label. "

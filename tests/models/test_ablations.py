@@ -15,7 +15,8 @@ from medic_jax.models.medic import Medic, Routing
 from medic_jax.models.parameters import count_parameters, param_shapes
 from medic_jax.text.taxonomy import CLEVR
 from medic_jax.training.objective import Objective
-from tests.models.test_medic import (
+from tests.support import tiny
+from tests.support.equations import (
     SETTINGS,
     cosine,
     expert,
@@ -26,14 +27,12 @@ from tests.models.test_medic import (
     softmax,
     supervise,
 )
-from tests.models.test_model import CLEVR_DC
-from tests.support import tiny
 
 TYPES = [0, 1, 2, 3, 4, 5, 0, 2, 5, -1, 3, 1]
 
 
 def settings(*overrides):
-    return resolve(load_config(CLEVR_DC, [f"--config.{text}" for text in overrides]))
+    return resolve(load_config("clevr_dc", [f"--config.{text}" for text in overrides]))
 
 
 def full_size(*overrides):

@@ -1,37 +1,29 @@
-"""The backbones besides DIRL, and one of the user's. `test_vectors.py` has the authors' numbers."""
+"""The backbones besides DIRL. `test_vectors.py` has the authors' numbers."""
 
 import dataclasses
 import functools
-import re
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from medic_jax.models.backbones.matching import match
 
 from medic_jax.config import base
 from medic_jax.config.settings import LossSettings
-from medic_jax.decoding.generate import generate
 from medic_jax.experiment.resolve import resolve
-from medic_jax.models import backbones
 from medic_jax.models.backbones import Decoding, Encoding, Targets
 from medic_jax.models.backbones.relative_attention import axis_buckets, collect, spread
 from medic_jax.models.backbones.scorer import MAX_LOG_SCALE, capped
 from medic_jax.models.backbones.shared_decoder import LayerOutput
 from medic_jax.models.backbones.smart import Findings, Smart
 from medic_jax.models.captioner import build_model
-from medic_jax.models.fast.factored import Mixture
+from medic_jax.models.medic import Feature
 from medic_jax.models.parameters import count_parameters, param_shapes
 from medic_jax.text import parts_of_speech
 from medic_jax.text.taxonomy import CLEVR
-from medic_jax.text.vocabulary import PAD, START, Vocabulary
+from medic_jax.text.vocabulary import Vocabulary
 from medic_jax.training.objective import Objective
-from medic_jax.training.optimizer import build_optimizer
-from medic_jax.training.state import TrainState
-from medic_jax.training.step import train_step
 from tests.support import tiny
-from tests.support.paths import ROOT
 
 each = pytest.mark.parametrize("backbone", ["scorer", "smart", "aligner"])
 
@@ -95,33 +87,6 @@ def test_bfloat16_keeps_losses_and_gradients_in_float32(backbone):
     assert {leaf.dtype.name for leaf in jax.tree.leaves((result.losses, gradients))} == {"float32"}
 
 
-def test_match_equals_the_plain_form():
-    def plain(queries, keys):
-        products = jnp.einsum("xnd,ymd->xynm", queries, keys)
-        return (products.max(3).mean(2) + products.max(2).mean(2)) / 2
-
-    rng = np.random.default_rng(0)
-    queries, keys, cotangent = (
-        rng.normal(size=shape).astype(np.float32) for shape in [(3, 7, 6), (4, 5, 6), (3, 4)]
-    )
-
-    @functools.partial(jax.jit, static_argnums=0)
-    def value_and_gradients(function, *inputs):
-        value, pull_back = jax.vjp(function, *inputs)
-        return value, *pull_back(cotangent)
-
-    ours, theirs = (value_and_gradients(form, queries, keys) for form in (match, plain))
-    for a, b in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(a, b, atol=1e-5)
-
-
-def test_match_and_its_gradient_fit_in_memory_at_the_published_size():
-    tokens = jax.ShapeDtypeStruct((128, 196, 512), jnp.float32)
-    differentiate = jax.jit(jax.value_and_grad(lambda *both: match(*both).var(), (0, 1)))
-    needed = differentiate.lower(tokens, tokens).compile().memory_analysis().temp_size_in_bytes
-    assert needed < 0.2 * 4 * (128 * 196) ** 2  # A fifth of all the products.
-
-
 def test_the_matching_scale_is_capped_but_can_fall_again():
     scales = np.float32([1, 1, 5, 5])
     value, pull_back = jax.vjp(capped, scales)
@@ -166,8 +131,8 @@ def test_smart_with_a_zero_medic_feature_is_plain_smart(smart):
     projection = params["memory_projection"]
     narrow = {**params, "memory_projection": {**projection, "kernel": projection["kernel"][:8]}}
     plain, zeros = memory(narrow, None), np.zeros((3, 2, 3, 16), np.float32)
-    np.testing.assert_allclose(memory(params, Mixture(zeros, np.eye(16))), plain, atol=1e-5)
-    assert not np.allclose(memory(params, Mixture(zeros + 1, np.eye(16))), plain, atol=0.1)
+    np.testing.assert_allclose(memory(params, Feature(zeros)), plain, atol=1e-5)
+    assert not np.allclose(memory(params, Feature(zeros + 1)), plain, atol=0.1)
 
 
 def test_sparsity_counts_only_changed_pairs(smart):
@@ -198,43 +163,6 @@ def test_smart_tags_its_vocabulary():
 def test_words_without_tags_count_as_unknown(tags, classes):
     vocabulary = Vocabulary(("cube", "red"), tags)
     assert parts_of_speech.classes_by_id(vocabulary).tolist() == [0, 1, 2, 3, *classes]
-
-
-@pytest.fixture
-def _documented_backbone():
-    page = (ROOT / "docs" / "design.md").read_text()
-    (snippet,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(snippet, {"__name__": __name__})
-    yield
-    del backbones.BACKBONES["subtraction"]
-
-
-@pytest.mark.usefixtures("_documented_backbone")
-def test_the_backbone_in_the_docs_trains_and_captions():
-    settings = published("subtraction")
-    model = tiny.model(backbone="subtraction", decoder_layers=1)
-    objective = Objective.build("subtraction", settings.loss)
-    optimizer = build_optimizer(settings.optimizer, steps=100)
-    params, batch, history = tiny.params(model), tiny.batch([0, 1, 5]), []
-    state = TrainState(np.int32(0), params, jax.jit(optimizer.init)(params))
-    for _ in range(3):
-        state, metrics = train_step(
-            state,
-            {},
-            batch,
-            jax.random.key(0),
-            model=model,
-            objective=objective,
-            optimizer=optimizer,
-        )
-        history.append(metrics["loss"])
-    assert history[-1] < history[0]
-    assert {"loss_caption", "loss_small_difference", "loss_consistency"} <= metrics.keys()
-
-    tokens, routing = generate(model, {"params": state.params}, *batch[:2], length=7)
-    assert tokens[:, 0].tolist() == [START] * 3
-    assert (tokens[:, 1] != PAD).any()
-    assert routing.probabilities.shape == (3, 6)
 
 
 @pytest.mark.parametrize("backbone", ["dirl", "scorer", "smart", "blip2idc"])

@@ -16,7 +16,7 @@ from medic_jax.errors import UserError
 from medic_jax.models.backbones import Encoding
 from medic_jax.models.backbones.blip2 import Blip2Idc
 from medic_jax.models.captioner import Batch, build_model
-from medic_jax.models.fast.factored import Mixture
+from medic_jax.models.medic import Feature
 from medic_jax.models.parameters import count_parameters, init_params, param_shapes
 from medic_jax.pretrained.parameters import assemble
 from medic_jax.text.taxonomy import CLEVR
@@ -146,7 +146,7 @@ def test_medics_update_goes_to_each_images_own_patches():
     memory = backbone.apply(
         {"params": {"fusion": passes_feature}},
         Encoding(half, half, jnp.zeros((1, 17, 12))),
-        Mixture(feature, np.eye(24)),
+        Feature(feature),
         train=False,
         method="memory",
     )

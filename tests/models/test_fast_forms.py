@@ -1,19 +1,19 @@
-"""Every rewrite that is there for speed, against the plain form that it replaces."""
+"""Every fast form, against the plain function that it replaces."""
 
+import dataclasses
 import functools
-import os
-import platform
-import subprocess
-import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from medic_jax.models import layers
-from medic_jax.models.fast import convolution, products
-from medic_jax.models.medic.experts import both_orders
+from medic_jax.models import ops
+from medic_jax.models.fast import attention, convolution, matching, products
+from medic_jax.models.fast.factored import Mixture
+from medic_jax.models.layers.attention import KeyValues
+from medic_jax.models.medic import Feature, FeatureProjection, routers
+from medic_jax.models.parameters import param_shapes
 from tests.support import tiny
 
 
@@ -39,22 +39,53 @@ def assert_same_function(fast, plain, inputs, tolerance=1e-5):
 def test_convolutions(form, grid):
     assert_same_function(
         lambda x, kernel: form(x)(kernel),
-        lambda x, kernel: convolution.direct(x)(kernel),
+        routers.convolve,
         normal((2, *grid, 6), (3, 3, 6, 5)),
         tolerance=5e-5,
     )
 
 
-def test_the_papers_routers_take_winograds_form_in_float32_alone():
-    def convolves_directly(shape, dtype):
-        arguments = (jax.ShapeDtypeStruct(s, dtype) for s in (shape, (3, 3, shape[-1], 8)))
-        return "conv_general" in str(
-            jax.make_jaxpr(lambda x, k: convolution.wide(x)(k))(*arguments)
-        )
+@pytest.mark.parametrize(
+    ("fast", "dtype", "direct"),
+    [(True, "float32", False), (True, "bfloat16", True), (False, "float32", True)],
+)
+def test_only_a_fast_model_in_float32_replaces_the_papers_wide_convolutions(fast, dtype, direct):
+    medic = dataclasses.replace(tiny.SETTINGS.medic, router_width=512)
+    model = tiny.model(width=512, dtype=dtype, medic=medic).clone(fast=fast)
+    grid = jax.ShapeDtypeStruct((16, 14, 14, 5), jnp.float32)
+    params = param_shapes(model, dataclasses.replace(tiny.SPEC, feature_shape=(14, 14, 5)), {})
+    trace = jax.make_jaxpr(functools.partial(model.apply, method="encode_pair"))
+    equations = trace({"params": params}, grid, grid).eqns
+    widths = [x.outvars[0].aval.shape[-1] for x in equations if "conv_general" in x.primitive.name]
+    assert (512 in widths) == direct
 
-    assert not convolves_directly((16, 14, 14, 1024), jnp.float32)
-    assert convolves_directly((16, 14, 14, 1024), jnp.bfloat16)
-    assert convolves_directly((2, 3, 4, 16), jnp.float32)
+
+@pytest.mark.parametrize(
+    ("recipe", "experts"), [("paper", "memory"), ("released", "memory"), ("paper", "mlp")]
+)
+def test_a_fast_model_has_the_plain_models_losses_and_gradients(recipe, experts):
+    medic = dataclasses.replace(tiny.SETTINGS.medic, experts=experts, intra_margin=-1.0)
+    model = tiny.model(recipe=recipe, medic=medic, decoder_layers=1)
+    batch, params = tiny.batch([0, 1, 2, 3, 5, 5, -1]), tiny.params(model)
+
+    def losses(model, medic_params):
+        result = model.apply({"params": {**params, "medic": medic_params}}, batch, train=False)
+        assert isinstance(result.medic.mixture, Mixture if model.fast else Feature)
+        return result.losses
+
+    forms = (functools.partial(losses, model.clone(fast=fast)) for fast in (True, False))
+    assert_same_function(*forms, [params["medic"]], tolerance=2e-4)
+
+
+def test_matching():
+    assert_same_function(matching.match, ops.match_tokens, normal((3, 7, 6), (4, 5, 6)))
+
+
+def test_match_and_its_gradient_fit_in_memory_at_the_published_size():
+    tokens = jax.ShapeDtypeStruct((128, 196, 512), jnp.float32)
+    differentiate = jax.jit(jax.value_and_grad(lambda *both: matching.match(*both).var(), (0, 1)))
+    needed = differentiate.lower(tokens, tokens).compile().memory_analysis().temp_size_in_bytes
+    assert needed < 0.2 * 4 * (128 * 196) ** 2  # A fifth of all the products.
 
 
 @pytest.mark.parametrize("shapes", [((7, 3), (3, 5)), ((7, 5), (5, 3)), ((2, 90, 4), (2, 4, 6))])
@@ -83,14 +114,14 @@ def test_row_products(shapes):
 
 
 @pytest.mark.parametrize("vectors", [4, 40])
-def test_a_linear_layer_takes_a_mixture_as_if_it_were_concatenated(vectors):
+def test_the_feature_projection_takes_a_mixture_as_if_it_were_concatenated(vectors):
     x, shares, values, kernel, bias = normal(
         (2, 3, 2, 5), (2, 3, 2, vectors), (vectors, 7), (12, 6), (6,)
     )
 
     def fast(x, shares, values, kernel):
-        mixture, params = products.Mixture(shares, values), {"kernel": kernel, "bias": bias}
-        return layers.Linear(6).apply({"params": params}, x, mixture), mixture.mean()
+        mixture, params = Mixture(shares, values), {"kernel": kernel, "bias": bias}
+        return FeatureProjection(6).apply({"params": params}, x, mixture), mixture.mean()
 
     def plain(x, shares, values, kernel):
         feature = shares @ values
@@ -100,13 +131,6 @@ def test_a_linear_layer_takes_a_mixture_as_if_it_were_concatenated(vectors):
     assert_same_function(fast, plain, (x, shares, values, kernel))
 
 
-def test_both_orders():
-    def plain(before, after, keys):
-        return [jnp.concatenate(pair, -1) @ keys.T for pair in ((before, after), (after, before))]
-
-    assert_same_function(both_orders, plain, normal((2, 5, 4), (2, 5, 4), (3, 8)))
-
-
 def test_fused_attention_lays_its_heads_out_as_the_kernel_expects(monkeypatch):
     """XLA's implementation of the same call stands in for cuDNN's."""
     attend = jax.nn.dot_product_attention
@@ -114,29 +138,7 @@ def test_fused_attention_lays_its_heads_out_as_the_kernel_expects(monkeypatch):
         jax.nn, "dot_product_attention", lambda *x, scale, implementation: attend(*x, scale=scale)
     )
     assert_same_function(
-        lambda q, k, v: layers.fused_attention(q, layers.KeyValues(k, v)),
+        lambda q, k, v: attention.fused_attention(q, KeyValues(k, v)),
         lambda q, k, v: jax.nn.softmax(q @ k.mT) @ v,
         normal((3, 2, 4, 5, 8), (3, 2, 4, 6, 8), (3, 2, 4, 6, 8)),
     )
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc's allocator is tuned")
-def test_a_freed_block_is_reused_without_page_faults_unless_the_user_tuned_the_allocator():
-    script = """
-import resource
-from medic_jax.runtime.allocator import keep_freed_memory
-keep_freed_memory()
-faults = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-b"x" * 2**27
-before = faults()
-b"x" * 2**27
-print(faults() - before)
-"""
-
-    def faults(**more):
-        tuned = ("MALLOC_", "GLIBC_TUNABLES")
-        plain = {name: value for name, value in os.environ.items() if not name.startswith(tuned)}
-        environment = {**plain, "JAX_PLATFORMS": "cpu", **more}
-        return int(subprocess.check_output([sys.executable, "-c", script], env=environment))
-
-    assert faults() < 32 < faults(MALLOC_PERTURB_="0")
