@@ -8,9 +8,10 @@ import pytest
 
 from medic_jax.config.flags import load_config
 from medic_jax.experiment.resolve import resolve
-from medic_jax.main import main, parse
+from medic_jax.main import parse
 from medic_jax.storage.locating import BUNDLED, locate_model
 from tests.support import manual
+from tests.support.cli import medic
 from tests.support.stored_models import RUN
 
 pytestmark = pytest.mark.usefixtures("_newcomer")
@@ -44,9 +45,9 @@ def test_every_flag_setting_and_link_exists(page):
 
 @pytest.mark.usefixtures("resnet18")
 @pytest.mark.parametrize("page", ["README.md", "docs/bundled.md"])
-def test_the_pages_show_what_the_built_in_models_say(capsys, photo_networks, page):
-    assert main(manual.commands(page, "medic caption")[0]) == 0
-    assert capsys.readouterr().out in (manual.ROOT / page).read_text()
+def test_the_pages_show_what_the_built_in_models_say(photo_networks, page):
+    command = manual.commands(page, "medic caption")[0]
+    assert medic(*command).out in (manual.ROOT / page).read_text()
 
 
 def test_the_bundled_model_is_small_and_of_its_config():
@@ -61,7 +62,9 @@ def test_captioning_and_exporting():
         *manual.commands("docs/export.md", "medic export"),
         *manual.commands("docs/export.md", "medic caption"),
     ]
-    assert list(map(main, commands)) == [0] * 5
+    assert len(commands) == 5
+    for command in commands:
+        medic(*command)
     assert "monday/gate.png" in Path("changes.csv").read_text()
 
 

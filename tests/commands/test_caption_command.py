@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from medic_jax.commands.caption_formats import format_record
-from medic_jax.main import main
+from tests.support.cli import medic
 from tests.support.stored_models import EXPORT, PAIR, noise
 
 
@@ -25,25 +25,23 @@ def _folders(tmp_path, monkeypatch):
     shutil.copy(PAIR[0], "old/c.png")
 
 
-def caption(*arguments):
-    return main(["caption", *map(str, arguments), f"--model={EXPORT}"])
+def caption(*arguments, status=0):
+    return medic("caption", *arguments, f"--model={EXPORT}", status=status)
 
 
-def test_two_folders_pair_by_name_in_every_format(capsys):
-    assert caption("old", "new") == 1
-    out, err = capsys.readouterr()
+def test_two_folders_pair_by_name_in_every_format():
+    out, err = caption("old", "new", status=1)
     usual, strange, lost = map(json.loads, out.splitlines())
     assert (usual["unfamiliar"], strange["unfamiliar"]) == (False, True)
     assert (strange["before"], strange["after"]) == ("old/b.png", "new/B.JPG")
     assert "new/c.png" in lost["error"]
     assert "1 of 3 pairs are flagged" in err
 
-    assert caption("old", "new", "--format=text") == 1
-    lines = capsys.readouterr().out.splitlines()
+    lines = caption("old", "new", "--format=text", status=1).out.splitlines()
     assert lines[0] == f"old/a.png -> new/a.png: {usual['caption']}"
     assert lines[1].endswith("(unfamiliar)")
 
-    assert caption("old", "new", "--output=out/all.csv", "--heat_maps=maps") == 1
+    caption("old", "new", "--output=out/all.csv", "--heat_maps=maps", status=1)
     with Path("out/all.csv").open(encoding="utf-8-sig") as file:
         first, _, last = csv.DictReader(file)
     assert (first["caption"], last["error"]) == (usual["caption"], lost["error"])
@@ -53,27 +51,23 @@ def test_two_folders_pair_by_name_in_every_format(capsys):
         assert picture.height > 3 * 320
 
 
-def test_a_doubtful_name_stops_no_pair_and_score_reads_the_records(capsys):
+def test_a_doubtful_name_stops_no_pair_and_score_reads_the_records():
     shutil.copy(PAIR[0], "old/a.jpg")
-    assert caption("old", "new") == 1
-    records = list(map(json.loads, capsys.readouterr().out.splitlines()))
+    records = list(map(json.loads, caption("old", "new", status=1).out.splitlines()))
     assert [r["id"] for r in records if "error" not in r] == ["a.png", "b.png"]
 
     Path("pairs.csv").write_text("id,before,after\ngate,old/a.png,new/a.png")
     Path("truth.json").write_text(json.dumps({"gate": [records[1]["caption"]]}))
-    assert caption("--pairs=pairs.csv", "--output=said.jsonl") == 0
+    caption("--pairs=pairs.csv", "--output=said.jsonl")
     flags = ["--predictions=said.jsonl", "--references=truth.json", "--metrics=ROUGE-L", "--json"]
-    assert main(["score", *flags]) == 0
-    assert json.loads(capsys.readouterr().out)["scores"]["ROUGE-L"] == pytest.approx(100)
+    assert medic("score", *flags).json["scores"]["ROUGE-L"] == pytest.approx(100)
 
 
-def test_one_pair_warns_only_when_it_is_unfamiliar(capsys):
-    assert caption(*PAIR) == 0
-    out, err = capsys.readouterr()
+def test_one_pair_warns_only_when_it_is_unfamiliar():
+    out, err = caption(*PAIR)
     assert out.splitlines()[1].startswith("routers: ")
     assert not err
-    assert caption("old/b.png", PAIR[1]) == 0
-    assert "unlike those that the model was trained on" in capsys.readouterr().err
+    assert "unlike those that the model was trained on" in caption("old/b.png", PAIR[1]).err
 
 
 def test_text_stays_text_in_a_spreadsheet():
@@ -95,7 +89,6 @@ def test_text_stays_text_in_a_spreadsheet():
         ([*PAIR, "--json", "--format=csv"], "disagree"),
     ],
 )
-def test_mistakes_are_refused(arguments, message, capsys):
+def test_mistakes_are_refused(arguments, message):
     Path("empty").mkdir()
-    assert caption(*arguments) == 2
-    assert message in capsys.readouterr().err
+    assert message in caption(*arguments, status=2).err

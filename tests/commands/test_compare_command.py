@@ -1,21 +1,16 @@
-import csv
 import dataclasses
-import io
-import json
 import re
 import subprocess
-import sys
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from medic_jax.config.flags import load_config
 from medic_jax.evaluation.published import PUBLISHED
 from medic_jax.experiment.resolve import resolve
-from medic_jax.io import files, table_formats
-from medic_jax.main import main
+from medic_jax.io import files
 from medic_jax.storage.run_folder import FORMAT_VERSION, RunFolder
+from tests.support.cli import command_line, medic
+from tests.support.paths import SMOKE_CONFIG
 
 REFERENCES = {str(i): f"the cube {i} {'moved' if i % 2 else 'is gone'}" for i in range(10)}
 
@@ -27,7 +22,7 @@ def captions(right):
 
 @pytest.fixture
 def make_run(tmp_path):
-    defaults = resolve(load_config("configs/smoke.py", []))
+    defaults = resolve(load_config(SMOKE_CONFIG, []))
 
     def make_run(name, right, seed=0, dataset="synthetic", references=REFERENCES, **model):
         config = dataclasses.asdict(defaults) | {"seed": seed}
@@ -48,29 +43,21 @@ def make_run(tmp_path):
     return make_run
 
 
-@pytest.fixture
-def compare(capsys):
-    def compare(*arguments, status=0):
-        assert main(["compare", "--metrics=ROUGE-L", *map(str, arguments)]) == status
-        output = capsys.readouterr()
-        if status:
-            return output.err
-        return json.loads(output.out) if "--json" in arguments else output.out
-
-    return compare
+def compare(*arguments, status=0):
+    return medic("compare", "--metrics=ROUGE-L", *arguments, status=status)
 
 
-def test_the_seeds_of_an_extension_are_one_system(make_run, compare):
+def test_the_seeds_of_an_extension_are_one_system(make_run):
     runs = []
     for seed, parent in enumerate(["/no_add/seed0", "/no_add/seed1", "/no_color/seed2"]):
         runs.append(run := make_run(str(seed), right=seed, seed=seed, remat=bool(seed)))
         stored = files.read_json(run / "config.json")
         stored["config"]["train"]["start_from"] = parent
         files.write_json(run / "config.json", stored)
-    assert [len(row["runs"]) for row in compare(*runs, "--json")["rows"]] == [2, 1]
+    assert [len(row["runs"]) for row in compare(*runs, "--json").json["rows"]] == [2, 1]
 
 
-def test_runs_that_differ_only_in_seed_are_one_system(make_run, compare):
+def test_runs_that_differ_only_in_seed_are_one_system(make_run):
     result = compare(
         make_run("a", right=2, seed=1, use_medic=False),
         make_run("b", right=9, seed=2),
@@ -78,7 +65,7 @@ def test_runs_that_differ_only_in_seed_are_one_system(make_run, compare):
         make_run("d", right=7, seed=1),
         make_run("e", right=5, recipe="released"),
         "--json",
-    )
+    ).json
     rows = {row["name"]: row["scores"]["ROUGE-L"] for row in result["rows"]}
     assert {name: (cell["mean"], cell["std"]) for name, cell in rows.items()} == {
         "DIRL": (30, pytest.approx(200**0.5)),
@@ -91,9 +78,9 @@ def test_runs_that_differ_only_in_seed_are_one_system(make_run, compare):
     assert result["rows"][1]["scores"]["type accuracy"]["mean"] == 80
 
 
-def test_a_run_given_twice_is_not_a_second_seed(make_run, compare):
+def test_a_run_given_twice_is_not_a_second_seed(make_run):
     run = make_run("a", right=5)
-    first, second = compare(run, run, "--json")["rows"]
+    first, second = compare(run, run, "--json").json["rows"]
     assert (len(first["runs"]), second["name"]) == (1, "DIRL + MEDIC (2)")
     assert second["scores"]["ROUGE-L"]["versus_baseline"]["p_pairs"] == 1
 
@@ -101,9 +88,8 @@ def test_a_run_given_twice_is_not_a_second_seed(make_run, compare):
 def test_files_are_grouped_by_name_and_need_no_jax(make_run, tmp_path):
     for right in (4, 6):
         files.write_json(tmp_path / f"{right}.json", captions(right))
-    program = "import sys; sys.modules['jax'] = None; from medic_jax.main import run; run()"
     sources = [make_run("run", right=8), "theirs=4.json", "theirs=6.json"]
-    command = [sys.executable, "-c", program, "compare", *sources, "--metrics=ROUGE-L"]
+    command = command_line("compare", *sources, "--metrics=ROUGE-L", without_jax=True)
     ascii_only = {"PYTHONIOENCODING": "ascii"}
     lines = subprocess.check_output(command, cwd=tmp_path, env=ascii_only, text=True).splitlines()
     assert lines[2].split()[:5] == ["theirs", "2", "50.0", r"\xb1", "14.1"]
@@ -117,36 +103,37 @@ def test_files_are_grouped_by_name_and_need_no_jax(make_run, tmp_path):
         (REFERENCES | {"3": "other words"}, "different test sets: their references differ for 3"),
     ],
 )
-def test_runs_on_different_test_sets_are_refused(make_run, compare, references, message):
+def test_runs_on_different_test_sets_are_refused(make_run, references, message):
     runs = make_run("a", right=5), make_run("b", right=5, references=references)
-    assert message in compare(*runs, status=2)
+    assert message in compare(*runs, status=2).err
 
 
-def test_mistakes_with_files_are_named(make_run, compare, tmp_path):
+def test_mistakes_with_files_are_named(make_run, tmp_path):
     run, part = make_run("a", right=5), tmp_path / "part.json"
     files.write_json(part, {"1": "the cube moved"})
-    assert "no prediction for 9 ids" in compare(run, part, status=2)
-    assert "different test sets" in compare(run, part, "--unmatched=skip", status=2)
-    assert "Add --references" in compare(part, status=2)
-    assert "--per_type needs" in compare(part, f"--references={part}", "--per_type", status=2)
-    assert "no predictions for 'validation'" in compare(run, "--split=validation", status=2)
-    assert "is not a run" in compare(tmp_path, status=2)
-    assert "does not exist" in compare(tmp_path / "absent", status=2)
+    assert "no prediction for 9 ids" in compare(run, part, status=2).err
+    assert "different test sets" in compare(run, part, "--unmatched=skip", status=2).err
+    assert "Add --references" in compare(part, status=2).err
+    assert "--per_type needs" in compare(part, f"--references={part}", "--per_type", status=2).err
+    assert "no predictions for 'validation'" in compare(run, "--split=validation", status=2).err
+    assert "is not a run" in compare(tmp_path, status=2).err
+    assert "does not exist" in compare(tmp_path / "absent", status=2).err
 
 
 @pytest.mark.parametrize("style", ["terminal", "markdown", "latex", "csv"])
-def test_the_papers_rows_are_marked_and_a_partial_test_set_is_declared(make_run, compare, style):
-    text = compare(make_run("a", right=5, dataset="clevr_dc"), f"--format={style}", "--per_type")
+def test_the_papers_rows_are_marked_and_a_partial_test_set_is_declared(make_run, style):
+    run = make_run("a", right=5, dataset="clevr_dc")
+    text = compare(run, f"--format={style}", "--per_type").out
     published = " ".join(line for line in text.splitlines() if re.match(r"\W*DIRL.*publ", line))
     assert all(figure in published for figure in ("66.3", "71.0", "99.8", "84.7", "54.4"))
     assert "Not the official test set: ours has 10 pairs" in text
 
 
-def test_no_caveat_on_the_full_set_and_no_rows_for_other_data(make_run, compare, monkeypatch):
-    assert "published" not in compare(make_run("a", right=5))
+def test_no_caveat_on_the_full_set_and_no_rows_for_other_data(make_run, monkeypatch):
+    assert "published" not in compare(make_run("a", right=5)).out
     small = dataclasses.replace(PUBLISHED["clevr_dc"], test_pairs=10)
     monkeypatch.setitem(PUBLISHED, "clevr_dc", small)
-    result = compare(make_run("b", right=5, dataset="clevr_dc"), "--json")
+    result = compare(make_run("b", right=5, dataset="clevr_dc"), "--json").json
     assert [row["published"] for row in result["rows"]] == [False, True, True]
     assert result["caveats"] == []
 
@@ -159,21 +146,5 @@ def test_no_caveat_on_the_full_set_and_no_rows_for_other_data(make_run, compare,
         ("csv", '@SUM(1,"2")', '"\'@SUM(1,""2"")",measured,1,ROUGE-L,50.0'),
     ],
 )
-def test_a_name_stays_text(make_run, compare, style, name, expected):
-    assert expected in compare(f"{name}={make_run('a', right=5)}", f"--format={style}")
-
-
-@given(st.text('=+-@ \t\r\n\\|&%,"a'))
-def test_no_text_changes_a_tables_shape_or_becomes_a_formula(text):
-    header, rows = ["name", "n"], [[text, "1"]]
-    _, (cell, number) = csv.reader(io.StringIO(table_formats.format_csv(header, [[text, -1.5]])))
-    assert not cell.lstrip().startswith(tuple("=+-@"))
-    assert number == "-1.5"
-
-    def unescaped(table):
-        return re.sub(r"\\.", "", table)
-
-    markdown = unescaped(table_formats.format_markdown(header, rows))
-    assert [line.count("|") for line in markdown.splitlines()] == [3, 3, 3]
-    latex = unescaped(table_formats.format_latex(header, rows, [text]))
-    assert (latex.count("&"), latex.count("%")) == (2, 0)
+def test_a_name_stays_text(make_run, style, name, expected):
+    assert expected in compare(f"{name}={make_run('a', right=5)}", f"--format={style}").out

@@ -11,11 +11,10 @@ from medic_jax.decoding.predictions import predict
 from medic_jax.errors import UserError
 from medic_jax.importing.taxonomies import name_experts
 from medic_jax.importing.vocabulary import read_vocabulary
-from medic_jax.main import main
 from medic_jax.storage.checkpoints import Checkpoints
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.text.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, SPOT_THE_DIFF
-from tests.datasets.test_published_datasets import CONFIGS
+from tests.support.cli import SMOKE, medic, refusal
 from tests.support.stand_ins import as_features, clevr_change_files, noise, write_files
 from tests.support.torch_saves import save
 
@@ -40,13 +39,13 @@ class Release:
             "data": {"dataset": "rcc_dataset_transformer_type_aware_chg"},
         }
 
-    def import_(self, *flags):
+    def import_(self, *flags, status=0):
         path = save(self.checkpoint, self.folder / "DIRL+CCR_checkpoint_9000.pt")
         vocabulary = self.folder / "vocab.json"
         vocabulary.write_text(json.dumps({word: index for index, word in enumerate(self.words)}))
         size = f"--config.features.image_size={16 * self.grid, 16 * self.grid}"
         where = [f"--vocabulary={vocabulary}", f"--workdir={self.run}"]
-        return main(["import", str(path), *where, size, *flags])
+        return medic("import", path, *where, size, *flags, status=status)
 
     def predictions(self):
         trained = TrainedModel.load(self.run)
@@ -73,16 +72,15 @@ class Release:
 
 
 @pytest.fixture
-def medic(vectors, tmp_path):
+def release(vectors, tmp_path):
     return Release(vectors / "dirl_medic.safetensors", tmp_path)
 
 
 @pytest.mark.parametrize("name", ["dirl", "dirl_medic", "scorer", "smart"])
-def test_same_captions_as_the_release(vectors, tmp_path, capsys, name):
+def test_same_captions_as_the_release(vectors, tmp_path, name):
     release = Release(vectors / f"{name}.safetensors", tmp_path)
-    assert release.import_("--json") == 0
-    printed = capsys.readouterr()
-    summary = json.loads(printed.out)
+    printed = release.import_("--json")
+    summary = printed.json
     assert summary["backbone"] == name.removesuffix("_medic")
     assert summary["experts"] == (list(CLEVR.names) if name == "dirl_medic" else [])
     assert (summary["step"], summary["dataset"]) == (9000, "clevr_change")
@@ -90,62 +88,58 @@ def test_same_captions_as_the_release(vectors, tmp_path, capsys, name):
     release.check_captions()
 
 
-def test_wrappers_temperatures_and_moved_special_words_change_no_caption(medic):
-    medic.config |= {"cls_temperature": 8.0, "type_temperature": 0.125}
+def test_wrappers_temperatures_and_moved_special_words_change_no_caption(release):
+    release.config |= {"cls_temperature": 8.0, "type_temperature": 0.125}
     for stage, temperature in (("change", 8.0), ("type", 0.125)):
         for kind in ("weight", "bias"):
-            medic.encoder[f"{stage}_classifier.2.{kind}"] *= temperature
-    medic.checkpoint["change_detector_state"] = {f"module.{k}": v for k, v in medic.encoder.items()}
-    medic.words = WORDS[4:] + SPECIALS
+            release.encoder[f"{stage}_classifier.2.{kind}"] *= temperature
+    wrapped = {f"module.{name}": array for name, array in release.encoder.items()}
+    release.checkpoint["change_detector_state"] = wrapped
+    release.words = WORDS[4:] + SPECIALS
     for name in ("core.embed.weight", "logit.weight", "logit.bias"):
-        medic.decoder[name] = np.roll(medic.decoder[name], -4, axis=0)
-    assert medic.import_("--config.model.heads=2", "--config.model.subtract_common=0.5") == 0
-    ours = [list(prediction.type_probabilities.values()) for prediction in medic.check_captions()]
-    theirs, changed = medic.arrays["outputs/eval_label_free/type_probs"], [1, 2, 3]
+        release.decoder[name] = np.roll(release.decoder[name], -4, axis=0)
+    release.import_("--config.model.heads=2", "--config.model.subtract_common=0.5")
+    ours = [list(prediction.type_probabilities.values()) for prediction in release.check_captions()]
+    theirs, changed = release.arrays["outputs/eval_label_free/type_probs"], [1, 2, 3]
     np.testing.assert_allclose(np.array(ours)[changed], theirs[changed], atol=1e-4)
 
 
-def test_every_command_works_with_experts_of_no_known_taxonomy(medic, tmp_path, capsys):
-    medic.keep_experts(2)
-    medic.read_channels(258)
+def test_every_command_works_with_experts_of_no_known_taxonomy(release, tmp_path):
+    release.keep_experts(2)
+    release.read_channels(258)
     features = ["--config.features.extractor=resnet18", "--config.features.weights=random"]
-    assert medic.import_(*features, "--config.eval.meteor=False") == 0
-    assert "type_0, type_1, no_change" in capsys.readouterr().out
+    printed = release.import_(*features, "--config.eval.meteor=False")
+    assert "type_0, type_1, no_change" in printed.out
 
     source = write_files(tmp_path / "data", as_features(clevr_change_files(), (256, 4, 4)))
-    where = [f"--workdir={medic.run}", f"--source={source}"]
-    assert main(["eval", *where, "--json"]) == 0
-    results = json.loads(capsys.readouterr().out)["test"]
+    where = [f"--workdir={release.run}", f"--source={source}"]
+    results = medic("eval", *where, "--json").json["test"]
     assert set(results["per_type"]) == {"move", "no_change"}
     assert results["router_change_accuracy"] is not None
     assert results["router_type_accuracy"] is None
-    assert main(["report", *where]) == 0
-    assert "type 1" in (medic.run / "report.html").read_text()
+    medic("report", *where)
+    assert "type 1" in (release.run / "report.html").read_text()
 
     images = write_files(tmp_path / "images", {"a.png": noise(0), "b.png": noise(1)})
-    capsys.readouterr()
-    pair = [str(images / name) for name in ("a.png", "b.png")]
-    assert main(["caption", *pair, f"--model={medic.run}", "--json"]) == 0
-    said = json.loads(capsys.readouterr().out)
+    pair = images / "a.png", images / "b.png"
+    said = medic("caption", *pair, f"--model={release.run}", "--json").json
     assert list(said["type_probabilities"]) == ["type_0", "type_1", "no_change"]
 
-    assert main([f"--config={CONFIGS}/smoke.py", f"--workdir={medic.run}"]) == 2
-    assert "imported model" in capsys.readouterr().err
-    assert medic.import_(*features) == 2
-    assert "already in use" in capsys.readouterr().err
+    assert "imported model" in refusal(SMOKE, f"--workdir={release.run}")
+    assert "already in use" in release.import_(*features, status=2).err
 
 
 def test_a_plain_backbone_may_be_scored_on_several_changes(vectors, tmp_path):
     release = Release(vectors / "dirl.safetensors", tmp_path)
-    assert release.import_("--config.data.multi_change=True") == 0
+    release.import_("--config.data.multi_change=True")
     assert TrainedModel.load(release.run).spec.taxonomy.multi_change
 
 
-def test_one_expert_needs_no_router(medic):
-    medic.keep_experts(1)
-    del medic.encoder["expert_module_no_change.key_memory"]
-    assert medic.import_("--types=edit") == 0
-    trained = TrainedModel.load(medic.run)
+def test_one_expert_needs_no_router(release):
+    release.keep_experts(1)
+    del release.encoder["expert_module_no_change.key_memory"]
+    release.import_("--types=edit")
+    trained = TrainedModel.load(release.run)
     assert trained.spec.taxonomy.names == ("edit",)
     assert jax.tree.map(np.shape, trained.params["medic"]) == {
         "experts": {"keys": (1, 100, 64), "values": (1, 100, 64)}
@@ -170,25 +164,23 @@ def test_one_expert_needs_no_router(medic):
         (lambda r: None, ["--types=a,b"], "needs 5 different names"),
     ],
 )
-def test_refusals(medic, capsys, alter, flags, message):
-    alter(medic)
-    assert medic.import_(*flags) == 2
-    assert message in capsys.readouterr().err
-    assert not medic.run.exists()
+def test_refusals(release, alter, flags, message):
+    alter(release)
+    assert message in release.import_(*flags, status=2).err
+    assert not release.run.exists()
 
 
-def test_warnings_and_a_failed_write_that_leaves_nothing(medic, monkeypatch, capsys):
+def test_warnings_and_a_failed_write_that_leaves_nothing(release, monkeypatch):
     def fail(*_):
         raise OSError("No space left on device")
 
     monkeypatch.setattr(Checkpoints, "save_params", fail)
-    del medic.checkpoint["model_cfg"]
-    medic.encoder["adapter.weight"] = np.ones(3)
-    assert medic.import_() == 2
-    printed = capsys.readouterr().err
+    del release.checkpoint["model_cfg"]
+    release.encoder["adapter.weight"] = np.ones(3)
+    printed = release.import_(status=2).err
     for message in ("how many heads", "no use for encoder.adapter.weight", "No space left"):
         assert message in printed
-    assert not [path for path in medic.folder.iterdir() if path.is_dir()]
+    assert not [path for path in release.folder.iterdir() if path.is_dir()]
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from medic_jax.labeling.type_map import read_type_map
-from medic_jax.main import main
 from medic_jax.text.taxonomy import SPOT_THE_DIFF
+from tests.support.cli import medic, refusal
 
 CAPTIONS = {
     "007.png": ["the jeep moved", "a kid is gone", "the jeep is missing"],
@@ -30,26 +30,23 @@ def _in_a_folder_with_captions(tmp_path, monkeypatch):
         (["--multi"], {"007.png": ["move", "drop"], "b": ["add"], "c": []}),
     ],
 )
-def test_labels_are_printed_and_saved_as_a_type_map(flags, expected, capsys):
-    assert main([*COMMAND, *flags, "--json", "--output=out/types.json"]) == 0
-    out, err = capsys.readouterr()
+def test_labels_are_printed_and_saved_as_a_type_map(flags, expected):
+    out, err = medic(*COMMAND, *flags, "--json", "--output=out/types.json")
     assert json.loads(out) == expected
     assert "1 of 3 pairs have no type" in err
     saved = read_type_map(Path("out/types.json"), SPOT_THE_DIFF)
     assert saved == {"7": tuple(expected["007.png"]), "b": tuple(expected["b"])}
 
 
-def test_people_get_each_pair_and_the_counts(capsys):
-    assert main(COMMAND) == 0
-    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+def test_people_get_each_pair_and_the_counts():
+    rows = [line.split() for line in medic(*COMMAND).out.splitlines()]
     assert rows[:3] == [["007.png", "drop"], ["b", "no_change"], ["c", "-"]]
     assert rows[-4:] == [["drop", "1"], ["move", "0"], ["no_change", "1"], ["unknown", "1"]]
 
 
-def test_accuracy_is_per_true_type_and_counts_no_type_as_wrong(capsys):
+def test_accuracy_is_per_true_type_and_counts_no_type_as_wrong():
     Path("truth.csv").write_text("id,type\n7,drop\nb,add\nc,drop\nunused,move\n")
-    assert main([*COMMAND, "--truth=truth.csv", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out) == {
+    assert medic(*COMMAND, "--truth=truth.csv", "--json").json == {
         "count": 3,
         "accuracy": pytest.approx(100 / 3),
         "per_type": {
@@ -61,19 +58,18 @@ def test_accuracy_is_per_true_type_and_counts_no_type_as_wrong(capsys):
     }
 
 
-def test_multiple_labels_must_match_as_a_set(capsys):
+def test_multiple_labels_must_match_as_a_set():
     Path("truth.json").write_text('{"7": ["drop"], "b": ["add"]}')
-    assert main([*COMMAND, "--truth=truth.json", "--multi"]) == 0
-    out, err = capsys.readouterr()
+    out, err = medic(*COMMAND, "--truth=truth.json", "--multi")
     assert out.splitlines()[-1].split() == ["all", "2", "50.0"]
     assert "2 of 3 pairs" in err
 
 
-def test_clevr_changes_captions_are_matched_with_its_type_file(capsys):
+def test_clevr_changes_captions_are_matched_with_its_type_file():
     Path("captions.json").write_text('{"CLEVR_default_008001.png": ["the ball became shiny"]}')
     Path("truth.json").write_text('{"material": ["008001.png"]}')
-    assert main([*COMMAND, "--taxonomy=clevr", "--truth=truth.json", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["per_type"]["texture"]["accuracy"] == 100
+    report = medic(*COMMAND, "--taxonomy=clevr", "--truth=truth.json", "--json").json
+    assert report["per_type"]["texture"]["accuracy"] == 100
 
 
 @pytest.mark.parametrize(
@@ -86,10 +82,9 @@ def test_clevr_changes_captions_are_matched_with_its_type_file(capsys):
         ("--output=.", "is the folder"),
     ],
 )
-def test_a_mistake_is_explained(flag, message, capsys):
+def test_a_mistake_is_explained(flag, message):
     Path("others.json").write_text('{"z": "add"}')
-    assert main([*COMMAND, flag]) == 2
-    assert message in capsys.readouterr().err
+    assert message in refusal(*COMMAND, flag)
     assert json.loads(Path("captions.json").read_text()) == CAPTIONS
 
 

@@ -1,10 +1,9 @@
 import json
 import subprocess
-import sys
 
 import pytest
 
-from medic_jax.main import main
+from tests.support.cli import command_line, medic
 
 REFERENCES = {
     "1": ["the red cube has moved", "the red block moved"],
@@ -17,21 +16,17 @@ TYPES = {"1": "move", "2": "drop", "3": "no_change", "4": "texture"}
 
 
 @pytest.fixture
-def score(tmp_path, capsys):
-    """Runs the command on files with these contents. Gives its JSON, or else its message."""
+def score(tmp_path):
+    """Runs the command on files with these contents. Returns its JSON, or a refusal's message."""
 
-    def score(*flags, predictions=PREDICTIONS, references=REFERENCES, **others):
-        for name, content in {
-            "predictions": predictions,
-            "references": references,
-            **others,
-        }.items():
+    def score(*flags, status=0, predictions=PREDICTIONS, references=REFERENCES, **others):
+        contents = {"predictions": predictions, "references": references, **others}
+        for name, content in contents.items():
             (tmp_path / name).write_text(content if type(content) is str else json.dumps(content))
             flags = (*flags, f"--{name}={tmp_path / name}")
-        status = main(["score", "--json", "--metrics=bleu,rouge-l,cider", *flags])
-        output = capsys.readouterr()
-        assert status == (0 if output.out else 2)
-        return json.loads(output.out) if output.out else output.err
+        output = medic("score", "--json", "--metrics=bleu,rouge-l,cider", *flags, status=status)
+        assert bool(output.out) == (status == 0)
+        return output.err if status else output.json
 
     return score
 
@@ -42,15 +37,7 @@ def score(tmp_path, capsys):
 def test_gives_the_published_figures_without_java_or_jax(real_data, references):
     folder = real_data / "spot-the-diff"
     flags = [f"--predictions={folder}/predictions/ddla_rerun_predfile.json", "--json"]
-    program = "import sys; sys.modules['jax'] = None; from medic_jax.main import run; run()"
-    command = [
-        sys.executable,
-        "-c",
-        program,
-        "score",
-        *flags,
-        f"--references={folder / references}",
-    ]
+    command = command_line("score", *flags, f"--references={folder / references}", without_jax=True)
     result = json.loads(subprocess.check_output(command, env={"PATH": ""}))
     expected = {"BLEU-4": 7.5705, "METEOR": None, "ROUGE-L": 27.9675, "CIDEr": 35.0620}
     assert {name: result["scores"][name] for name in expected} == pytest.approx(expected, abs=5e-5)
@@ -93,7 +80,7 @@ def test_garbage_scores_zero_for_its_own_pair(score, garbage):
 
 def test_ids_on_one_side_stop_it_or_are_listed(score):
     predictions = {key: PREDICTIONS[key] for key in "134"} | {"9": "stray"}
-    message = score(predictions=predictions)
+    message = score(predictions=predictions, status=2)
     assert "no prediction for 1 id (2), and no reference for 1 id (9)" in message
     for policy, expected in {"zero": (4, 75), "skip": (3, 100)}.items():
         result = score(f"--unmatched={policy}", predictions=predictions)
@@ -103,7 +90,8 @@ def test_ids_on_one_side_stop_it_or_are_listed(score):
 
 def test_a_repeated_id_is_listed_if_it_agrees_and_refused_if_not(score):
     assert score(predictions=PREDICTIONS | {"01": PREDICTIONS["1"]})["ids"] == {"repeated": ["1"]}
-    assert "different captions: 1." in score(predictions=PREDICTIONS | {"01": "other words"})
+    message = score(predictions=PREDICTIONS | {"01": "other words"}, status=2)
+    assert "different captions: 1." in message
 
 
 COCO = {
@@ -167,13 +155,13 @@ def test_clevr_changes_own_files_give_both_pairs_of_a_scene(score, tmp_path):
     ],
 )
 def test_a_mistake_is_named(score, flags, files, message):
-    assert message in score(*flags, **files)
+    assert message in score(*flags, **files, status=2)
 
 
-def test_the_table_says_what_is_missing_and_why(tmp_path, capsys):
+def test_the_table_says_what_is_missing_and_why(tmp_path):
     path = tmp_path / "captions.json"
     path.write_text(json.dumps(PREDICTIONS))
-    main(["score", f"--predictions={path}", f"--references={path}", "--metrics=rouge,spice"])
-    header, total, _, note = capsys.readouterr().out.splitlines()
+    flags = [f"--predictions={path}", f"--references={path}", "--metrics=rouge,spice"]
+    header, total, _, note = medic("score", *flags).out.splitlines()
     assert (header.split(), total.split()) == (["pairs", "ROUGE-L"], ["all", "4", "100.0"])
     assert note.startswith("No SPICE: It needs Stanford CoreNLP")

@@ -10,7 +10,7 @@ from medic_jax.config.settings import DataSettings
 from medic_jax.datasets import builder
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.errors import UserError
-from medic_jax.main import main
+from tests.support.cli import medic, refusal
 from tests.support.paths import CONFIGS
 from tests.support.stand_ins import STAND_IN_CAPTIONS, noise, small_clevr_dc
 
@@ -72,9 +72,8 @@ def test_a_download_as_people_keep_it_gives_the_same_dataset(source, tmp_path):
     assert records(tmp_path / "messy") == records(source)
 
 
-def test_prepare_prints_counts_as_json_and_types_by_block(source, capsys):
-    assert main(["prepare", CONFIG, f"--config.data.source={source}", "--json"]) == 0
-    out, err = capsys.readouterr()
+def test_prepare_prints_counts_as_json_and_types_by_block(source):
+    out, err = medic("prepare", CONFIG, f"--config.data.source={source}", "--json")
     splits = json.loads(out)["splits"]
     assert list(splits) == ["train", "validation", "test"]
     assert splits["train"]["pairs"] == 24
@@ -82,10 +81,9 @@ def test_prepare_prints_counts_as_json_and_types_by_block(source, capsys):
     assert re.search(r"16000 to 23999 +0 +0 +6 +0 +0 +0 +0\n", err)
 
 
-def test_without_the_data_it_says_where_to_get_it(tmp_path, monkeypatch, capsys):
+def test_without_the_data_it_says_where_to_get_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert main([CONFIG]) == 2
-    err = capsys.readouterr().err
+    err = refusal(CONFIG)
     for advice in ("github.com/hsgkim/clevr-dc", "bef/7.png", "data.source", "make demo"):
         assert advice in err
     assert list(tmp_path.iterdir()) == []

@@ -13,26 +13,11 @@ from medic_jax.datasets.archives import file_stamp
 from medic_jax.datasets.loading import get_builder
 from medic_jax.errors import UserError
 from medic_jax.inputs.stored_features import StoredFeatures
-from medic_jax.labeling.rules import get_labeller
-from medic_jax.main import main
 from tests.support import stand_ins
+from tests.support.cli import SMOKE, medic, refusal
 from tests.support.paths import CONFIGS
-from tests.support.stand_ins import as_features, load, noise, pack, write_files
+from tests.support.stand_ins import DOWNLOADS, TEST_IDS, as_features, load, noise, pack, write_files
 
-DOWNLOADS = {
-    "clevr_change": stand_ins.clevr_change_files(),
-    "spot_the_diff": stand_ins.spot_the_diff_files(),
-    "spot_the_diff_multi": stand_ins.spot_the_diff_files(),
-    "image_editing_request": stand_ins.image_editing_request_files(),
-    "levir_cc": stand_ins.levir_cc_files(),
-}
-TEST_IDS = {
-    "clevr_change": ["000009.png", "000009.png_n", "000256.png", "000256.png_n"],
-    "spot_the_diff": ["9.png", "256.png"],
-    "spot_the_diff_multi": ["000009.png", "000256.png"],
-    "image_editing_request": ["Reddit_256", "Reddit_9"],
-    "levir_cc": ["test_000009.png", "test_000256.png"],
-}
 RENAMED = [
     ("spot_the_diff", stand_ins.spot_the_diff_files("renamed")),
     ("spot_the_diff_multi", stand_ins.spot_the_diff_files("renamed")),
@@ -49,10 +34,9 @@ def builder(name, source):
     return get_builder(DataSettings(name=name, source=str(source)))
 
 
-def prepare(name, source, *more):
-    return main(
-        ["prepare", f"--config={CONFIGS / name}.py", f"--config.data.source={source}", *more]
-    )
+def prepare(name, source, *more, status=0):
+    flags = [f"--config={CONFIGS / name}.py", f"--config.data.source={source}"]
+    return medic("prepare", *flags, *more, status=status)
 
 
 @pytest.mark.parametrize("name", DOWNLOADS)
@@ -82,11 +66,9 @@ def test_spot_the_diffs_image_folder_may_have_any_name(tmp_path):
 
 
 @pytest.mark.parametrize("name", DOWNLOADS)
-def test_without_the_data_it_says_where_to_get_it(tmp_path, name, capsys):
-    assert prepare(name, tmp_path) == 2
-    assert re.search(
-        r"(?s)is not there: .* has no .*github\.com.*data\.source", capsys.readouterr().err
-    )
+def test_without_the_data_it_says_where_to_get_it(tmp_path, name):
+    message = prepare(name, tmp_path, status=2).err
+    assert re.search(r"(?s)is not there: .* has no .*github\.com.*data\.source", message)
 
 
 def test_two_copies_are_refused_but_a_link_back_is_no_copy(tmp_path):
@@ -118,37 +100,21 @@ def test_levir_cc_takes_types_from_the_flag_not_the_captions(tmp_path):
         builder("levir_cc", write_files(tmp_path, contents))
 
 
-@pytest.mark.parametrize(
-    ("caption", "types"),
-    [
-        (" almost nothing has changed .", ("no_change",)),
-        ("The two scenes seem identical.", ("no_change",)),
-        ("the road is the same as before and a house is built", ("change",)),
-        ("there is no difference. a villa appears", ("change",)),
-        (" . ", ()),
-    ],
-)
-def test_the_levir_cc_rules(caption, types):
-    assert get_labeller("levir_cc")(caption) == types
-
-
-def test_prepare_lists_every_skipped_pair_and_strict_refuses_them(tmp_path, capsys):
+def test_prepare_lists_every_skipped_pair_and_strict_refuses_them(tmp_path):
     kept = {name: v for name, v in DOWNLOADS["clevr_change"].items() if "nsc_" not in name}
     del kept["images/CLEVR_default_000010.png"]
     write_files(tmp_path, kept)
-    assert prepare("clevr_change", tmp_path, "--json", "--config.data.max_length=5") == 0
-    report = json.loads(capsys.readouterr().out)
+    report = prepare("clevr_change", tmp_path, "--json", "--config.data.max_length=5").json
     assert report["splits"]["train"]["pairs"] == report["truncated_captions"] == 3
     assert len(report["skipped"]) == 8
     assert {"id": "000010.png", "split": "train", "reason": "no before image"} in report["skipped"]
 
-    assert prepare("clevr_change", tmp_path) == 0
-    out = capsys.readouterr().out
+    out = prepare("clevr_change", tmp_path).out
     assert re.search(r"train +3 .* 5\n", out)
     assert "6 with no after image: 000002.png_n" in out
 
-    assert prepare("clevr_change", tmp_path, "--config.data.strict=True") == 2
-    assert re.search(r"(?s)8 of 14.*000010\.png_n.*data\.strict", capsys.readouterr().err)
+    message = prepare("clevr_change", tmp_path, "--config.data.strict=True", status=2).err
+    assert re.search(r"(?s)8 of 14.*000010\.png_n.*data\.strict", message)
 
 
 def test_an_interrupted_prepare_is_done_again(tmp_path, monkeypatch):
@@ -162,7 +128,7 @@ def test_an_interrupted_prepare_is_done_again(tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(downloaded.DownloadedBuilder, "examples", interrupted)
-        assert prepare("levir_cc", tmp_path) == 130
+        prepare("levir_cc", tmp_path, status=130)
     assert not builder("levir_cc", tmp_path).is_prepared()
     assert [len(split) for split in records("levir_cc", tmp_path).values()] == [4, 1, 2]
 
@@ -194,15 +160,13 @@ def test_features_that_moved_are_not_looked_for_in_their_old_place(tmp_path):
     assert str(tmp_path / "new").encode() in split.images[split.records[0].before]
 
 
-def test_features_of_any_shape_train(tmp_path, capsys):
+def test_features_of_any_shape_train(tmp_path):
     write_files(tmp_path / "data", as_features(DOWNLOADS["clevr_change"], (7, 2, 3)))
     settings = f"data.name=clevr_change data.source={tmp_path / 'data'} train.steps=5"
-    flags = ["--config=smoke", *(f"--config.{setting}" for setting in settings.split())]
-    assert main([*flags, f"--workdir={tmp_path / 'run'}"]) == 0
-    assert "2 by 3 cells with 7 channels" in capsys.readouterr().err
+    flags = [SMOKE, *(f"--config.{setting}" for setting in settings.split())]
+    assert "2 by 3 cells with 7 channels" in medic(*flags, f"--workdir={tmp_path / 'run'}").err
     assert json.loads((tmp_path / "run/model.json").read_text())["feature_shape"] == [2, 3, 7]
-    assert main(["prepare", *flags, "--config.features.align=True"]) == 2
-    assert "needs images" in capsys.readouterr().err
+    assert "needs images" in refusal("prepare", *flags, "--config.features.align=True")
 
 
 def test_a_grid_whose_channels_are_unclear_needs_the_setting(tmp_path):

@@ -1,7 +1,6 @@
 """Results, reports and comparisons of runs with several changes, or with a type taken away."""
 
 import dataclasses
-import json
 
 import pytest
 
@@ -12,11 +11,11 @@ from medic_jax.decoding.predictions import Prediction
 from medic_jax.evaluation.splits import CaptionedSplit
 from medic_jax.experiment.resolve import resolve
 from medic_jax.io import files
-from medic_jax.main import main
 from medic_jax.report import write_comparison, write_report
 from medic_jax.storage.run_folder import FORMAT_VERSION, RunFolder
 from medic_jax.text.taxonomy import CLEVR, NO_CHANGE
 from tests.support import tiny
+from tests.support.cli import medic
 from tests.support.scored_runs import SENTENCES, gallery_of, scored_run, text_of
 
 MULTI = dataclasses.replace(CLEVR, multi_change=True)
@@ -90,48 +89,43 @@ def save_run(folder, split, **data):
     return run
 
 
-@pytest.fixture
-def medic(capsys):
-    def medic(*arguments):
-        assert main([*map(str, arguments), "--metrics=CIDEr", "--json"]) == 0
-        return json.loads(capsys.readouterr().out)
-
-    return medic
+def with_cider(*arguments):
+    return medic(*arguments, "--metrics=CIDEr", "--json").json
 
 
-def test_score_repeats_a_runs_results_from_its_files(tmp_path, medic):
+def test_score_repeats_a_runs_results_from_its_files(tmp_path):
     run, expected = save_run(tmp_path, captioned()), captioned().results(["CIDEr"])
-    scored = medic(
+    scored = with_cider(
         "score", "--predictions", run.predictions("test"), "--references", run.references("test")
     )
     assert (scored["per_type"], scored["type_accuracy"]) == (expected["per_type"], 60)
 
 
 @pytest.mark.parametrize("source", ["map", "rules"])
-def test_score_judges_other_files_by_several_types_only_if_asked(tmp_path, medic, source):
+def test_score_judges_other_files_by_several_types_only_if_asked(tmp_path, source):
     records = captioned().records
     files.write_json(tmp_path / "said.json", captioned().to_json())
     files.write_json(tmp_path / "true.json", {record.id: record.captions for record in records})
     files.write_json(tmp_path / "map.json", {record.id: record.types for record in records})
     command = ["score", f"--predictions={tmp_path}/said.json", f"--references={tmp_path}/true.json"]
     command.append(f"--types={tmp_path}/map.json" if source == "map" else "--taxonomy=clevr")
-    assert medic(*command)["type_accuracy"] == 80
-    assert medic(*command, "--multi_change")["type_accuracy"] == 60
+    assert with_cider(*command)["type_accuracy"] == 80
+    assert with_cider(*command, "--multi_change")["type_accuracy"] == 60
 
 
-def test_compare_judges_all_runs_by_several_types_if_one_has_them(tmp_path, medic):
+def test_compare_judges_all_runs_by_several_types_if_one_has_them(tmp_path):
     plain = save_run(tmp_path / "plain", captioned(CLEVR))
     multi = save_run(tmp_path / "multi", captioned(), multi_change=True)
-    table = medic("compare", plain.path, multi.path, "--per_type")
+    table = with_cider("compare", plain.path, multi.path, "--per_type")
     assert [row["scores"]["type accuracy"]["mean"] for row in table["rows"]] == [60, 60]
     assert "CIDEr move" in table["columns"]
     assert "several types" in table["caveats"][-1]
 
 
-def test_compare_sets_an_ablation_beside_a_plain_run(tmp_path, medic):
+def test_compare_sets_an_ablation_beside_a_plain_run(tmp_path):
     ablated = save_run(tmp_path / "ablated", captioned(CLEVR.without("color")), leave_out="color")
     plain = save_run(tmp_path / "plain", captioned(CLEVR))
-    first, second = medic("compare", ablated.path, plain.path, "--per_type")["rows"]
+    first, second = with_cider("compare", ablated.path, plain.path, "--per_type")["rows"]
     assert first["name"] == "DIRL + MEDIC, data.leave_out=color"
     assert second["scores"]["CIDEr color"]["versus_baseline"]["difference"] == 0
 

@@ -1,7 +1,5 @@
 """`configs/custom.py` from a manifest to captions."""
 
-import contextlib
-import io
 import json
 
 import numpy as np
@@ -9,11 +7,9 @@ import pytest
 from PIL import Image
 
 from medic_jax.commands.arguments import read_settings
-from medic_jax.datasets.records import Record
-from medic_jax.evaluation import baseline
 from medic_jax.evaluation.splits import CaptionedSplit
-from medic_jax.main import main, parse
-from medic_jax.training.metrics_log import validations_since_best
+from medic_jax.main import parse
+from tests.support.cli import medic, refusal
 from tests.support.paths import CONFIGS
 from tests.support.stored_models import RUN
 
@@ -48,19 +44,14 @@ def run(tmp_path_factory):
             Image.fromarray(pixels.astype(np.uint8)).save(folder / name)
         lines.append(f"{index}a.jpg;{index}b.png;{caption};{kind}")
     (folder / "pairs.csv").write_text("\n".join([*lines, "0a.jpg;lost.png;gone;Lit"]), "utf-16")
-    arguments = [
-        CUSTOM,
-        f"--config.data.source={folder / 'pairs.csv'}",
-        f"--workdir={folder / 'run'}",
-    ]
+    arguments = [CUSTOM, f"--config.data.source={folder}/pairs.csv", f"--workdir={folder}/run"]
     arguments += [f"--config.{setting}" for setting in TINY]
 
     ciders = iter([1.0, 2.0, 3.0, 9.0, 4.0, 8.0, 10.0])
-    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stderr(io.StringIO()) as log:
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(CaptionedSplit, "quick_scores", lambda _: {"CIDEr": next(ciders)})
-        assert main(arguments) == 0
-        assert main(arguments) == 0
-    return folder / "run", log.getvalue()
+        log = medic(*arguments).err + medic(*arguments).err
+    return folder / "run", log
 
 
 def test_it_says_the_time_first_and_stays_stopped_once_validation_stalls(run):
@@ -86,13 +77,6 @@ def test_new_runs_get_aligned_dinov2_and_others_keep_their_features(run):
     } == {("resnet18", False)}
 
 
-def test_a_tie_is_no_improvement(tmp_path):
-    scores = [1.0, 5.0, 5.0, 2.0, 5.0, 9.0]
-    lines = [{"step": step, "validation_CIDEr": score} for step, score in enumerate(scores, 1)]
-    (log := tmp_path / "metrics.jsonl").write_text("".join(f"{json.dumps(x)}\n" for x in lines))
-    assert [validations_since_best(log, step) for step in range(7)] == [0, 0, 0, 1, 2, 3, 0]
-
-
 def test_it_learns_and_stands_beside_the_baseline(run):
     test = json.loads((run[0] / "results.json").read_text())["test"]
     assert test["router_type_accuracy"] == 100
@@ -101,75 +85,51 @@ def test_it_learns_and_stands_beside_the_baseline(run):
     assert test["type_accuracy"] is None  # No rules can read these captions.
 
 
-def test_one_unreadable_pair_does_not_stop_the_others(run, capsys):
+def test_one_unreadable_pair_does_not_stop_the_others(run):
     folder = run[0].parent
     (folder / "new.csv").write_text(
         "before,after\n1a.jpg,1b.png\n0a.jpg,lost.png\n0a.jpg,\n0a.jpg,0b.png"
     )
-    assert main(["caption", f"--pairs={folder / 'new.csv'}", f"--model={run[0]}"]) == 1
-    first, lost, blank, last = map(json.loads, capsys.readouterr().out.splitlines())
-    assert (first["before"], first["caption"], last["change_type"]) == (
-        "1a.jpg",
-        "房间变暗了",
-        "lit",
-    )
+    out = medic("caption", f"--pairs={folder / 'new.csv'}", f"--model={run[0]}", status=1).out
+    first, lost, blank, last = map(json.loads, out.splitlines())
+    assert (first["before"], first["caption"]) == ("1a.jpg", "房间变暗了")
+    assert last["change_type"] == "lit"
     assert list(lost) == ["before", "after", "error"]
     assert "lost.png" in lost["error"]
     assert "row 4" in blank["error"]
 
 
-def test_router_noise_spoils_the_routing_in_an_entry_of_its_own(run, capsys):
+def test_router_noise_spoils_the_routing_in_an_entry_of_its_own(run):
     arguments = ["eval", f"--workdir={run[0]}", "--split=train", "--json"]
-    assert main(arguments) == main([*arguments, "--router_noise=1000"]) == 0
-    results = json.loads(capsys.readouterr().out.splitlines()[-1])
+    medic(*arguments)
+    results = medic(*arguments, "--router_noise=1000").json
     assert results["train"]["router_type_accuracy"] == 100
     assert 10 < results["train_noise1000"]["router_type_accuracy"] < 60
 
 
-def test_all_that_the_leak_audit_gives_is_marked(run, capsys):
+def test_all_that_the_leak_audit_gives_is_marked(run):
     folder = run[0]
     honest = (folder / "predictions/test.json").read_bytes()
-    assert main(["eval", f"--workdir={folder}", "--label_leak"]) == 0
-    assert all("USES TEST LABELS" in stream for stream in capsys.readouterr())
+    out, err = medic("eval", f"--workdir={folder}", "--label_leak")
+    assert all("USES TEST LABELS" in stream for stream in (out, err))
     results = json.loads((folder / "results.json").read_text())
     assert results["test_label_leak"]["uses_labels"]
     assert "uses_labels" not in results["test"]
     assert (folder / "predictions/test.json").read_bytes() == honest
 
-    assert main(["compare", str(folder), str(folder / "predictions/test_label_leak.json")]) == 0
-    out, err = capsys.readouterr()
+    out, err = medic("compare", folder, folder / "predictions/test_label_leak.json")
     assert out.count("(uses test labels)") == 1
     assert "test_label_leak.json was made with the test labels" in err
 
 
-def test_the_leak_audit_refuses_a_model_that_never_learnt_to_read_the_label(capsys):
-    assert main(["eval", f"--workdir={RUN}", "--label_leak"]) == 2
-    assert "recipe=released" in capsys.readouterr().err
+def test_the_leak_audit_refuses_a_model_that_never_learnt_to_read_the_label():
+    assert "recipe=released" in refusal("eval", f"--workdir={RUN}", "--label_leak")
 
 
-def test_the_baseline_finds_the_same_change_in_another_place(monkeypatch):
-    class Features:
-        def read(self, digests):
-            grids = np.zeros((len(digests), 4, 4, 5), np.float16)
-            for grid, digest in zip(grids, digests, strict=True):
-                grid[int(digest[0]), 0, int(digest[1])] = int(digest[2])  # Row, channel, strength.
-            return grids
-
-    def pair(before, after):
-        return Record(before + after, (), (), before, after)
-
-    monkeypatch.setattr(baseline, "_CHUNK", 2)
-    training = [pair("000", "011"), pair("011", "000"), pair("000", "021"), pair("000", "000")]
-    queries = [pair("000", "327"), pair("212", "000"), pair("131", "131")]
-    assert baseline.nearest_records(queries, training, Features()) == [
-        training[i] for i in (2, 1, 3)
-    ]
-
-
-def test_a_manifest_that_has_changed_cannot_leak_training_pairs_into_the_test(run, capsys):
+def test_a_manifest_that_has_changed_cannot_leak_training_pairs_into_the_test(run):
     folder, before = run[0].parent, (run[0] / "results.json").read_text()
     lines = (folder / "pairs.csv").read_text("utf-16").splitlines()
     (folder / "fewer.csv").write_text("\n".join(lines[:-12]), "utf-16")
-    assert main(["eval", f"--workdir={run[0]}", f"--source={folder / 'fewer.csv'}"]) == 2
-    assert "not the pairs" in capsys.readouterr().err
+    message = refusal("eval", f"--workdir={run[0]}", f"--source={folder / 'fewer.csv'}")
+    assert "not the pairs" in message
     assert (run[0] / "results.json").read_text() == before

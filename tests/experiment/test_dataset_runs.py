@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from medic_jax.main import main
-from tests.datasets.test_published_datasets import CONFIGS, DOWNLOADS, TEST_IDS
-from tests.support.stand_ins import as_features, pack, write_files
+from tests.support.cli import medic
+from tests.support.paths import CONFIGS
+from tests.support.stand_ins import DOWNLOADS, TEST_IDS, as_features, pack, write_files
 
 TINY = {
     "data.max_length": 8,
@@ -38,7 +38,7 @@ def run(name, source, workdir, **changes):
     # Compiling MEDIC is slow, so it is kept for the taxonomies that leave out a part of it.
     settings["model.use_medic"] = name in ("image_editing_request", "levir_cc")
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
-    assert main([f"--config={CONFIGS / name}.py", *flags, f"--workdir={workdir}"]) == 0
+    medic(f"--config={CONFIGS / name}.py", *flags, f"--workdir={workdir}")
     last = json.loads((workdir / "metrics.jsonl").read_text().splitlines()[-1])
     assert last["step"] == 2
     assert math.isfinite(last["loss"])

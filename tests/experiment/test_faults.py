@@ -1,7 +1,5 @@
 """Whole runs of the smoke config that are killed, stopped, damaged or out of room."""
 
-import contextlib
-import io
 import json
 import os
 import shutil
@@ -16,30 +14,18 @@ import orbax.checkpoint as ocp
 import pytest
 from PIL import Image
 
-from medic_jax.main import main
 from medic_jax.storage import checksums
 from medic_jax.storage.checkpoints import Checkpoints
 from medic_jax.storage.saved import read_saved, steps_in
 from medic_jax.training.state import TrainState
 from tests.support import faults
-from tests.support.paths import CONFIGS
+from tests.support.cli import SMOKE, medic, refusal
 
-SMOKE = f"--config={CONFIGS / 'smoke.py'}"
 STEP = "medic_jax.training.learner.train_step"
 
 
-def medic(*arguments, status=0):
-    """Runs a command in this process, and returns its standard output and error."""
-    with (
-        contextlib.redirect_stdout(io.StringIO()) as out,
-        contextlib.redirect_stderr(io.StringIO()) as err,
-    ):
-        assert main(list(map(str, arguments))) == status, err.getvalue()
-    return out.getvalue(), err.getvalue()
-
-
 def train(run, *arguments, status=0):
-    return medic(SMOKE, f"--workdir={run}", *arguments, status=status)[1]
+    return medic(SMOKE, f"--workdir={run}", *arguments, status=status).err
 
 
 def suffer(run, fault, function, call, *, status):
@@ -173,21 +159,21 @@ def test_eval_and_caption_pass_over_a_damaged_best_and_change_nothing(copy, tmp_
     out, log = medic("eval", f"--workdir={copy}")
     assert f"warning: The checkpoint {copy / 'checkpoints' / str(best)} is damaged" in log
     assert f"of step {second}, were not saved" in out
-    assert f"the others, step {second}" in medic("caption", image, image, f"--model={copy}")[1]
+    assert f"the others, step {second}" in medic("caption", image, image, f"--model={copy}").err
     assert contents(copy) == before
 
 
 def test_scores_of_a_lost_checkpoint_are_not_mixed_with_those_of_the_next(copy):
     results = json.loads((copy / "results.json").read_text())
     (copy / "results.json").write_text(json.dumps(results | {"step": 10_000, "validation": {}}))
-    assert json.loads(medic("eval", f"--workdir={copy}", "--json")[0]) == results
+    assert medic("eval", f"--workdir={copy}", "--json").json == results
 
 
 def test_with_no_whole_checkpoint_nothing_starts_afresh(copy):
     for step in names(copy):
         flip_a_bit(copy, step)
     before = contents(copy / "checkpoints")
-    for log in (train(copy, status=2), medic("eval", f"--workdir={copy}", status=2)[1]):
+    for log in (train(copy, status=2), refusal("eval", f"--workdir={copy}")):
         assert "Every checkpoint" in log
         assert "--workdir" in log
     assert contents(copy / "checkpoints") == before

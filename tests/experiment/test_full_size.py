@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from medic_jax.main import main
+from tests.support.cli import medic
 from tests.support.paths import CONFIGS
 from tests.support.stand_ins import STAND_IN_CAPTIONS, write_clevr_dc
 
@@ -13,7 +13,7 @@ CONFIG = f"--config={CONFIGS / 'clevr_dc.py'}"
 
 
 @pytest.mark.usefixtures("resnet50")
-def test_the_full_model_trains_scores_and_captions(real_data, tmp_path, capsys):
+def test_the_full_model_trains_scores_and_captions(real_data, tmp_path):
     # Real CLEVR-Change pictures under stand-in captions; the real captions are not at hand.
     pictures, pairs = real_data / "clevr-change" / "data", {}
     for index in range(12):
@@ -35,8 +35,8 @@ def test_the_full_model_trains_scores_and_captions(real_data, tmp_path, capsys):
         "train.log_every=1",
         "features.batch_size=4",
     ]
-    assert main([*arguments, f"--workdir={run}", "--json", *(f"--config.{s}" for s in small)]) == 0
-    results = json.loads(capsys.readouterr().out)
+    arguments += [f"--config.{setting}" for setting in small]
+    results = medic(*arguments, f"--workdir={run}", "--json").json
     # Each word has an embedding of 300, and 512 weights and a bias in the output layer.
     assert results["parameters"] + (87 - results["vocabulary_size"]) * 813 == 25_118_290
     assert results["test"]["count"] == 2
@@ -44,6 +44,6 @@ def test_the_full_model_trains_scores_and_captions(real_data, tmp_path, capsys):
     losses = [json.loads(line)["loss"] for line in (run / "metrics.jsonl").read_text().splitlines()]
     assert losses[-1] < losses[0]
 
-    assert main(["caption", str(before), str(after), f"--model={run}", "--json"]) == 0
+    record = medic("caption", before, after, f"--model={run}", "--json").json
     predictions = json.loads((run / "predictions" / "test.json").read_text())
-    assert json.loads(capsys.readouterr().out)["caption"] == predictions[1]["caption"]
+    assert record["caption"] == predictions[1]["caption"]

@@ -1,7 +1,5 @@
 """Whole runs of the smoke config, through the command line."""
 
-import contextlib
-import io
 import json
 import random
 import shutil
@@ -12,24 +10,9 @@ import pytest
 from PIL import Image
 
 from medic_jax.api import Captioner
-from medic_jax.main import main
 from medic_jax.training import learner
-from tests.support.paths import CONFIGS
+from tests.support.cli import SMOKE, medic, refusal
 from tests.support.stand_ins import STAND_IN_CAPTIONS, small_clevr_dc
-
-SMOKE = f"--config={CONFIGS / 'smoke.py'}"
-
-
-def medic(*arguments):
-    """Runs a command that must succeed, and returns its JSON."""
-    with contextlib.redirect_stdout(io.StringIO()) as out:
-        assert main([*map(str, arguments), "--json"]) == 0
-    return json.loads(out.getvalue())
-
-
-def refusal(capsys, *arguments):
-    assert main(list(map(str, arguments))) == 2
-    return capsys.readouterr().err
 
 
 def read(path):
@@ -39,7 +22,7 @@ def read(path):
 @pytest.fixture(scope="module")
 def smoke(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("runs") / "smoke"
-    assert medic(SMOKE, f"--workdir={workdir}") == read(workdir / "results.json")
+    assert medic(SMOKE, f"--workdir={workdir}", "--json").json == read(workdir / "results.json")
     return workdir
 
 
@@ -62,11 +45,8 @@ def test_a_runs_folder(smoke):
 
     scores = {line["step"]: line["validation_CIDEr"] for line in lines[1::2]}
     assert scores[results["step"]] == max(scores.values())
-    assert {int(path.name) for path in (smoke / "checkpoints").iterdir()} == {
-        30,
-        40,
-        results["step"],
-    }
+    kept = {int(path.name) for path in (smoke / "checkpoints").iterdir()}
+    assert kept == {30, 40, results["step"]}
 
     test = results["test"]
     assert test["count"] == len(read(smoke / "predictions" / "test.json")) == 6
@@ -77,93 +57,89 @@ def test_a_runs_folder(smoke):
         assert 0 <= test[f"{judged}_accuracy"] <= 100
 
 
-def test_a_finished_run_is_printed_without_training_again(copy, smoke, monkeypatch, capsys):
+def test_a_finished_run_is_printed_without_training_again(copy, smoke, monkeypatch):
     monkeypatch.delattr(learner, "train_step")
     (copy / "results.json").unlink()
-    assert main([SMOKE, f"--workdir={copy}"]) == 0
-    out = capsys.readouterr().out
+    out = medic(SMOKE, f"--workdir={copy}").out
     assert read(copy / "predictions" / "test.json")[0]["caption"] in out
     assert str(copy / "results.json") in out
     assert read(copy / "results.json") == read(smoke / "results.json")
 
 
-def test_other_settings_cannot_resume_a_run(copy, smoke, capsys):
-    message = refusal(capsys, SMOKE, f"--workdir={copy}", "--config.seed=1")
+def test_other_settings_cannot_resume_a_run(copy, smoke):
+    message = refusal(SMOKE, f"--workdir={copy}", "--config.seed=1")
     assert "seed was 0, and is now 1" in message
     assert "--workdir" in message
-    assert "already trained for 40" in refusal(
-        capsys, SMOKE, f"--workdir={copy}", "--config.train.steps=20"
-    )
+    message = refusal(SMOKE, f"--workdir={copy}", "--config.train.steps=20")
+    assert "already trained for 40" in message
     assert read(copy / "config.json") == read(smoke / "config.json")
 
 
 @pytest.mark.parametrize("name", ["config.json", "results.json"])
-def test_someone_elses_files_are_not_overwritten(tmp_path, capsys, name):
+def test_someone_elses_files_are_not_overwritten(tmp_path, name):
     (tmp_path / name).write_text("{}")
-    assert str(tmp_path) in refusal(capsys, SMOKE, f"--workdir={tmp_path}")
+    assert str(tmp_path) in refusal(SMOKE, f"--workdir={tmp_path}")
     assert (tmp_path / name).read_text() == "{}"
 
 
-def test_a_run_from_a_later_format_is_refused(copy, capsys):
+def test_a_run_from_a_later_format_is_refused(copy):
     (copy / "config.json").write_text(
         json.dumps({**read(copy / "config.json"), "format_version": 2})
     )
-    assert "Upgrade medic-jax" in refusal(capsys, "eval", f"--workdir={copy}")
+    assert "Upgrade medic-jax" in refusal("eval", f"--workdir={copy}")
 
 
 def test_the_report_is_written_by_the_run_and_again_on_request(copy, smoke):
     page = (smoke / "report.html").read_text()
     assert read(smoke / "predictions" / "test.json")[0]["caption"] in page
     (copy / "report.html").unlink()
-    assert medic("report", f"--workdir={copy}") == {"report": str(copy / "report.html")}
+    printed = medic("report", f"--workdir={copy}", "--json").json
+    assert printed == {"report": str(copy / "report.html")}
     assert len((copy / "report.html").read_text()) == pytest.approx(len(page), rel=0.01)
 
 
-def test_compare_sets_two_runs_side_by_side(copy, smoke, tmp_path, capsys):
+def test_compare_sets_two_runs_side_by_side(copy, smoke, tmp_path):
     page = tmp_path / "both.html"
-    assert (
-        main(["compare", f"one={smoke}", f"other={copy}", "--metrics=CIDEr", f"--html={page}"]) == 0
-    )
-    assert "other" in capsys.readouterr().out
+    flags = ["--metrics=CIDEr", f"--html={page}"]
+    assert "other" in medic("compare", f"one={smoke}", f"other={copy}", *flags).out
     assert read(smoke / "predictions" / "test.json")[0]["caption"] in page.read_text()
-    assert "two runs" in refusal(capsys, "compare", smoke, f"--html={page}")
+    assert "two runs" in refusal("compare", smoke, f"--html={page}")
 
 
 def test_score_agrees_with_the_run(smoke):
     files = [f"--{name}={smoke / name / 'test.json'}" for name in ("predictions", "references")]
-    scored = medic("score", *files, "--metrics=CIDEr,ROUGE-L")
+    scored = medic("score", *files, "--metrics=CIDEr,ROUGE-L", "--json").json
     for name in ("CIDEr", "ROUGE-L"):
         assert scored["scores"][name] == read(smoke / "results.json")["test"]["scores"][name]
 
 
-def test_running_out_of_device_memory_names_the_remedy(copy, monkeypatch, capsys):
+def test_running_out_of_device_memory_names_the_remedy(copy, monkeypatch):
     def exhausted(*_, **__):
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
 
     monkeypatch.setattr(learner, "train_step", exhausted)
-    assert "batch_size" in refusal(capsys, SMOKE, f"--workdir={copy}", "--config.train.steps=50")
+    assert "batch_size" in refusal(SMOKE, f"--workdir={copy}", "--config.train.steps=50")
     assert list((copy / "predictions").iterdir()) == []  # They were of the weights of step 40.
 
 
 def test_a_run_goes_on_after_its_data_has_moved(released, tmp_path):
     run, source = (shutil.copytree(path, tmp_path / path.name) for path in released[:2])
-    results = medic(*released[2], f"--workdir={run}", f"--config.data.source={source}")
-    assert results == read(released[0] / "results.json")
+    output = medic(*released[2], f"--workdir={run}", f"--config.data.source={source}", "--json")
+    assert output.json == read(released[0] / "results.json")
 
 
-def test_moved_data_must_hold_the_same_test_pairs(released, tmp_path, capsys):
+def test_moved_data_must_hold_the_same_test_pairs(released, tmp_path):
     source = shutil.copytree(released[1], tmp_path / "data")
     first = str(read(source / "split.json")["test"][0])
     captions = read(source / "captions.json") | {first: "the large cube moved a little"}
     (source / "captions.json").write_text(json.dumps(captions))
-    message = refusal(capsys, *released[2], f"--config.data.source={source}")
+    message = refusal(*released[2], f"--config.data.source={source}")
     assert "data.source now names other pairs" in message
 
 
 def test_eval_adds_to_the_results(copy, smoke):
-    medic("eval", f"--workdir={copy}", "--split=validation")
-    medic("eval", f"--workdir={copy}", "--beam_size=2")
-    results = medic("eval", f"--workdir={copy}")
+    for flags in (["--split=validation"], ["--beam_size=2"], []):
+        results = medic("eval", f"--workdir={copy}", "--json", *flags).json
     assert results["test"] == read(smoke / "results.json")["test"]
     assert results["validation"]["count"] == results["test_beam2"]["count"] == 6
     assert len(list((copy / "predictions").iterdir())) == 3
@@ -183,7 +159,7 @@ def released(tmp_path_factory):
         "--config.train.steps=300",
         "--config.train.checkpoint_every=300",
     ]
-    medic(*arguments)
+    assert medic(*arguments, "--json").json
     return folder / "run", source, arguments
 
 
@@ -201,60 +177,52 @@ def test_scrambling_the_test_labels_changes_no_caption(released, tmp_path):
         (source / "captions.json").write_text(
             json.dumps(captions | dict(zip(map(str, ids), texts, strict=True)))
         )
-        scores.append(medic("eval", f"--workdir={run}", f"--source={source}")["test"]["per_type"])
+        scored = medic("eval", f"--workdir={run}", f"--source={source}", "--json").json
+        scores.append(scored["test"]["per_type"])
         assert read(run / "references/test.json") != references
         assert read(run / "predictions/test.json") == predictions
     # A shuffle among pairs with one predicted caption leaves the scores as they were.
     assert any(per_type != results["test"]["per_type"] for per_type in scores)
 
 
-def test_caption_gives_what_the_run_predicted(released, tmp_path, capsys):
+def test_caption_gives_what_the_run_predicted(released, tmp_path):
     run, source, _ = released
     expected = read(run / "predictions/test.json")[0]
     before, after = (source / side / "7999.png" for side in ("bef", "aft"))
-    record = medic("caption", before, after, f"--model={run}")
-    assert list(record) == [
-        "before",
-        "after",
-        *list(expected)[1:],
-        "unfamiliar",
-        "model",
-        "regions",
-    ]
-    assert (record["caption"], record["change_type"]) == (
-        expected["caption"],
-        expected["change_type"],
-    )
+    record = medic("caption", before, after, f"--model={run}", "--json").json
+    fields = ["before", "after", *list(expected)[1:], "unfamiliar", "model", "regions"]
+    assert list(record) == fields
+    assert record["caption"] == expected["caption"]
+    assert record["change_type"] == expected["change_type"]
     assert record["type_probabilities"] == pytest.approx(expected["type_probabilities"], abs=1e-3)
     assert sum(record["type_probabilities"].values()) == pytest.approx(1, abs=1e-5)
     moved = shutil.copytree(run, tmp_path / "moved")
     config = read(moved / "config.json")
     config["config"]["features"]["weights"] = str(tmp_path / "gone.safetensors")
     (moved / "config.json").write_text(json.dumps(config))
-    assert "--weights" in refusal(capsys, "caption", before, after, f"--model={moved}")
-    assert medic("caption", before, after, f"--model={moved}", "--weights=random") == record | {
-        "model": str(moved)
-    }
+    assert "--weights" in refusal("caption", before, after, f"--model={moved}")
+    again = medic("caption", before, after, f"--model={moved}", "--weights=random", "--json")
+    assert again.json == record | {"model": str(moved)}
     with Image.open(before) as first, Image.open(after) as second:
         assert Captioner.load(run)(first, np.asarray(second)).caption == expected["caption"]
 
 
-def test_a_run_does_not_resume_on_other_training_data(released, capsys):
+def test_a_run_does_not_resume_on_other_training_data(released):
     _, source, arguments = released
     original = (source / "captions.json").read_text()
     try:
         (source / "captions.json").write_text(
             json.dumps({**json.loads(original), "0": "the cube moved"})
         )
-        assert "training data" in refusal(capsys, *arguments)
+        assert "training data" in refusal(*arguments)
     finally:
         (source / "captions.json").write_text(original)
 
 
-def test_caption_names_what_it_cannot_open(released, tmp_path, capsys):
+def test_caption_names_what_it_cannot_open(released, tmp_path):
     run, image = released[0], released[1] / "bef" / "0.png"
-    assert "is not a run" in refusal(capsys, "caption", image, image, f"--model={tmp_path}")
-    assert "absent.png" in refusal(capsys, "caption", image, "absent.png", f"--model={run}")
+    assert "is not a run" in refusal("caption", image, image, f"--model={tmp_path}")
+    assert "absent.png" in refusal("caption", image, "absent.png", f"--model={run}")
 
 
 def test_the_plain_backbone_runs_without_a_validation_split(tmp_path):
@@ -267,7 +235,8 @@ def test_the_plain_backbone_runs_without_a_validation_split(tmp_path):
         "--config.data.name=clevr_dc",
         "--config.model.use_medic=False",
         "--config.model.dropout=0",
-    )
+        "--json",
+    ).json
     assert results["step"] == 40
     assert results["test"]["router_type_accuracy"] is None
     assert read(tmp_path / "run/predictions/test.json")[0]["type_probabilities"] is None

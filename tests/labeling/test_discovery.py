@@ -14,8 +14,8 @@ from medic_jax.errors import UserError
 from medic_jax.labeling.discovery import Group, find_groups, name_groups
 from medic_jax.labeling.pairs import purity
 from medic_jax.labeling.predicates import predicates
-from medic_jax.main import main
 from medic_jax.training import discovered_types
+from tests.support.cli import SMOKE, medic, refusal
 
 THINGS = [
     f"{color} {thing}"
@@ -107,16 +107,16 @@ def test_purity_counts_a_pair_in_no_group_as_wrong():
     assert purity(labels, {"1": ("x",), "2": ("x",), "3": ("y",), "4": ("y",)}).accuracy == 50
 
 
-def test_the_real_clevr_captions_fall_into_their_five_types(real_data, tmp_path, capsys):
+def test_the_real_clevr_captions_fall_into_their_five_types(real_data, tmp_path):
     label = ["label", f"--captions={real_data / 'clevr-change/caption_sample.json'}"]
-    assert main([*label, "--taxonomy=clevr", f"--output={tmp_path / 'true.json'}"]) == 0
-    assert main([*label, "--taxonomy=discover", f"--truth={tmp_path / 'true.json'}", "--json"]) == 0
-    found = json.loads(capsys.readouterr().out.splitlines()[-1])
+    medic(*label, "--taxonomy=clevr", f"--output={tmp_path / 'true.json'}")
+    truth = f"--truth={tmp_path / 'true.json'}"
+    found = medic(*label, "--taxonomy=discover", truth, "--json").json
     assert (found["count"], found["groups"]) == (195, 5)
     assert found["purity"] >= 90
 
 
-def test_a_run_needs_no_types_and_resumes_with_those_it_found(tmp_path, monkeypatch, capsys):
+def test_a_run_needs_no_types_and_resumes_with_those_it_found(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (captions, truth), rng = site(90), np.random.default_rng(0)
     for id, kind in truth.items():
@@ -125,20 +125,14 @@ def test_a_run_needs_no_types_and_resumes_with_those_it_found(tmp_path, monkeypa
             Image.fromarray(pixels.astype(np.uint8)).save(f"{id}_{side}.png")
     rows = [{"before": f"{i}_0.png", "after": f"{i}_1.png", "caption": captions[i]} for i in truth]
     (tmp_path / "pairs.json").write_text(json.dumps(rows))
-    settings = [
-        "data.name=custom",
-        "data.source=pairs.json",
-        "data.types=discover",
-        "train.steps=2",
-    ]
-    command = ["--config=smoke", *(f"--config.{setting}" for setting in settings)]
-    assert main(command) == 0
-    assert "Discovered 3 types" in capsys.readouterr().err
+    settings = "data.name=custom data.source=pairs.json data.types=discover train.steps=2"
+    command = [SMOKE, *(f"--config.{setting}" for setting in settings.split())]
+    assert "Discovered 3 types" in medic(*command).err
     taxonomy = json.loads((tmp_path / "runs/smoke/model.json").read_text())["taxonomy"]
     assert taxonomy["has_no_change"]
     assert {name.split("_")[0] for name in taxonomy["asymmetric"]} == {"opened", "closed"}
 
     monkeypatch.setattr(discovered_types, "find_groups", None)
-    assert main(command) == 0
-    assert main([*command, "--workdir=other", "--config.data.label_noise=0.1"]) == 2
-    assert "needs known types" in capsys.readouterr().err
+    medic(*command)
+    message = refusal(*command, "--workdir=other", "--config.data.label_noise=0.1")
+    assert "needs known types" in message

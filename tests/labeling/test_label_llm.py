@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from medic_jax.labeling.llm import MAX_OPENING_FAILURES, Endpoint, ask_model
 from medic_jax.labeling.prompts import PROMPTS
 from medic_jax.labeling.rules import NAMES, get_taxonomy
-from medic_jax.main import main
 from medic_jax.text.taxonomy import SPOT_THE_DIFF
+from tests.support.cli import medic
 
 KEY = "sk-made-up-for-these-tests"
 PROMPT = PROMPTS[SPOT_THE_DIFF]
@@ -80,24 +80,23 @@ def server(monkeypatch):
 
 
 @pytest.fixture
-def label(server, capsys):
-    """Labels a pair for each caption, and gives the exit status, the labels and standard error."""
+def label(server):
+    """Labels a pair for each caption, and checks that the key is never printed."""
 
-    def label(captions, *flags, model=None):
+    def label(captions, *flags, model=None, status=0):
         Path("captions.json").write_text(json.dumps({text: text for text in captions}))
         command = ["label", "--captions=captions.json", "--taxonomy=spot_the_diff", "--json"]
         model = [f"--endpoint={server.url}", "--model=m"] if model is None else model
-        status = main([*command, *model, *flags])
-        out, err = capsys.readouterr()
-        assert KEY not in out + err
-        return status, json.loads(out or "null"), err
+        output = medic(*command, *model, *flags, status=status)
+        assert KEY not in output.out + output.err
+        return output
 
     return label
 
 
 def test_the_request_holds_the_examples_the_schema_and_the_key(server, label):
     server.script["a"] = [answer("drop", "add", "drop")]
-    assert label(["a"], "--multi")[:2] == (0, {"a": ["drop", "add"]})
+    assert label(["a"], "--multi").json == {"a": ["drop", "add"]}
     [(path, authorization, request)] = server.requests
     assert (path, authorization) == ("/v1/chat/completions", f"Bearer {KEY}")
     assert (request["model"], request["temperature"]) == ("m", 0)
@@ -131,7 +130,7 @@ def test_repeated_and_empty_captions_cost_nothing(server, monkeypatch):
 def test_a_passing_fault_is_retried(server, label, fault):
     server.script["a"] = [fault, answer("add")]
     flags = ["--timeout=1"] if fault is HANG else []
-    assert label(["a"], *flags)[:2] == (0, {"a": ["add"]})
+    assert label(["a"], *flags).json == {"a": ["add"]}
     assert server.asked == ["a", "a"]
 
 
@@ -145,12 +144,12 @@ def test_a_passing_fault_is_retried(server, label, fault):
 )
 def test_an_unanswered_caption_is_reported_and_alone_asked_again(server, label, replies):
     server.script["a"] = list(replies)
-    status, labels, err = label(["a", "b"], "--retries=2")
-    assert (status, labels) == (1, {"a": [], "b": ["move"]})
-    assert "1 of 2 captions: 'a'" in err
+    output = label(["a", "b"], "--retries=2", status=1)
+    assert output.json == {"a": [], "b": ["move"]}
+    assert "1 of 2 captions: 'a'" in output.err
     assert server.asked.count("a") == len(replies)
     server.asked.clear()
-    assert label(["a", "b"])[:2] == (0, {"a": ["move"], "b": ["move"]})
+    assert label(["a", "b"]).json == {"a": ["move"], "b": ["move"]}
     assert server.asked == ["a"]
 
 
@@ -167,10 +166,9 @@ def test_an_unanswered_caption_is_reported_and_alone_asked_again(server, label, 
 def test_a_lasting_fault_stops_the_run_and_the_next_resumes(server, label, fault, remedy):
     server.script["b"] = [fault]
     flags = ["--timeout=1"] if fault is HANG else []
-    status, _, err = label("abc", "--retries=0", "--concurrency=1", *flags)
-    assert status == 2
+    err = label("abc", "--retries=0", "--concurrency=1", *flags, status=2).err
     assert remedy in err
-    assert label("abc", "--concurrency=1")[0] == 0
+    label("abc", "--concurrency=1")
     assert server.asked == ["a", "b", "b", "c"]
 
 
@@ -179,15 +177,14 @@ def test_the_cache_survives_a_torn_line_and_keeps_models_apart(server, label):
     [stored] = Path("cache").rglob("*.txt")
     stored.write_bytes(stored.read_bytes()[:-4])
     for _ in range(2):
-        assert label("ab")[:2] == (0, {"a": ["move"], "b": ["move"]})
+        assert label("ab").json == {"a": ["move"], "b": ["move"]}
     label("a", "--model=other")
     assert server.asked == ["a", "b", "b", "a"]
 
 
 def test_a_model_that_never_answers_is_given_up(server, label):
     server.default = completion("Hello!")
-    status, _, err = label(map(str, range(500)), "--retries=0", "--concurrency=1")
-    assert status == 2
+    err = label(map(str, range(500)), "--retries=0", "--concurrency=1", status=2).err
     assert f"first {MAX_OPENING_FAILURES} captions" in err
     assert len(server.asked) < 500
 
@@ -203,7 +200,7 @@ def test_requests_run_together_up_to_the_bound(server, label):
         slots.release()
 
     server.on_request = hold
-    assert label("abcdef", "--concurrency=3", "--retries=0")[0] == 0
+    label("abcdef", "--concurrency=3", "--retries=0")
     assert had_slot == [True] * 6
 
 
@@ -211,8 +208,7 @@ def test_a_server_that_is_down_is_named(label):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"
-        status, _, err = label("a", f"--endpoint={url}", "--retries=0")
-    assert status == 2
+        err = label("a", f"--endpoint={url}", "--retries=0", status=2).err
     assert f"{url} cannot be reached" in err
 
 
@@ -229,16 +225,16 @@ def test_a_server_that_is_down_is_named(label):
 )
 def test_nothing_is_sent_without_a_proper_endpoint(server, label, flags, message):
     flags = flags.format(host=f"127.0.0.1:{server.server_port}", key=KEY)
-    status, _, err = label("a", model=flags.split())
-    assert (status, server.requests) == (2, [])
+    err = label("a", model=flags.split(), status=2).err
+    assert server.requests == []
     assert message in err
 
 
 def test_a_mangled_key_and_a_missing_client_are_explained(label, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\nmore")
-    assert "character that no key has" in label("a")[2]
+    assert "character that no key has" in label("a", status=2).err
     monkeypatch.setitem(sys.modules, "openai", None)
-    assert "pip install openai" in label("a")[2]
+    assert "pip install openai" in label("a", status=2).err
 
 
 @pytest.mark.parametrize("name", NAMES)

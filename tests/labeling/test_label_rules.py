@@ -111,6 +111,20 @@ def test_any_text_gives_distinct_types_of_the_taxonomy(name, text):
     assert "no_change" not in types or len(types) == 1
 
 
+@pytest.mark.parametrize(
+    ("caption", "types"),
+    [
+        (" almost nothing has changed .", ("no_change",)),
+        ("The two scenes seem identical.", ("no_change",)),
+        ("the road is the same as before and a house is built", ("change",)),
+        ("there is no difference. a villa appears", ("change",)),
+        (" . ", ()),
+    ],
+)
+def test_the_levir_cc_rules(caption, types):
+    assert get_labeller("levir_cc")(caption) == types
+
+
 def run_script(script, dataset, real_data, *flags):
     files = sorted((real_data / ANNOTATIONS[dataset]).glob("*.json"))
     command = [sys.executable, DATA_PREP / script, dataset, *files, *flags]

@@ -13,9 +13,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks.photos.generated import cut_out
 from medic_jax import Captioner, UserError
-from medic_jax.main import main
 from medic_jax.photos import networks
 from medic_jax.text.taxonomy import PHOTOS
+from tests.support.cli import medic, refusal
 from tests.support.manual import ROOT
 from tests.support.stored_models import EXPORT
 
@@ -194,13 +194,12 @@ def test_the_default_chooses_for_each_pair(default):
     assert "replace" not in default.taxonomy.names
 
 
-def test_ones_own_nouns_and_the_tables_columns(photo_networks, tmp_path, monkeypatch, capsys):
+def test_ones_own_nouns_and_the_tables_columns(photo_networks, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("photos").mkdir()  # A folder of pictures does not hide the model of that name.
     Path("nouns.txt").write_text("Object\nLaunch vehicle\nsubmarine\n")
     flags = ["--model=photos", "--objects=nouns.txt", "--format=csv"]
-    assert main(["caption", *map(str, LAUNCH), *flags]) == 0
-    (row,) = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    (row,) = csv.DictReader(io.StringIO(medic("caption", *LAUNCH, *flags).out))
     assert "launch vehicle has appeared" in row["caption"]
     assert json.loads(row["regions"])[0]["object"] == "launch vehicle"
     assert (row["model"], list(row)[-1]) == ("photos", "probability_replace")
@@ -211,15 +210,14 @@ def test_ones_own_nouns_and_the_tables_columns(photo_networks, tmp_path, monkeyp
         Captioner.load(EXPORT, objects="nouns.txt")
 
 
-def test_without_its_weights_only_photos_itself_fails(resnet18, monkeypatch, capsys):
+def test_without_its_weights_only_photos_itself_fails(resnet18, monkeypatch):
     def refuse(name, remedy):
         raise UserError(f"Cannot download {name}. {remedy}")
 
     monkeypatch.setattr(networks, "open_weights", lambda name: refuse(name, networks.REMEDY))
-    assert main(["caption", *map(str, LAUNCH), "--json"]) == 0
-    out, err = capsys.readouterr()
+    out, err = medic("caption", *LAUNCH, "--json")
     assert [json.loads(out)[key] for key in ("model", "unfamiliar")] == ["shapes", True]
     assert "Connect to the Hub" in err
     assert "Do not trust the caption" in err
-    assert main(["caption", *map(str, LAUNCH), "--model=photos"]) == 2
-    assert main(["export", "--model=photos", "--output=unwritten"]) == 2
+    assert "Cannot download" in refusal("caption", *LAUNCH, "--model=photos")
+    assert "no trained weights" in refusal("export", "--model=photos", "--output=unwritten")

@@ -17,8 +17,8 @@ from medic_jax.experiment.resolve import resolve
 from medic_jax.pretrained import hub
 from medic_jax.vision import encoders
 from medic_jax.vision.extractor import Extractor
-from tests.evaluation.test_clip_score import write_tiny_clip
 from tests.support import manual
+from tests.support.tiny_clip import write_tiny_clip
 
 # What Transformers 5.27 gives, from benchmarks/check_vit.py: the last cell's last features.
 FROM_TRANSFORMERS = {

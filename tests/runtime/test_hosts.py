@@ -13,11 +13,9 @@ import pytest
 
 from medic_jax.commands.host_arguments import read_cluster
 from medic_jax.errors import UserError
-from medic_jax.main import main, parse
+from medic_jax.main import parse
 from medic_jax.runtime import cluster, hosts
-from tests.support.paths import CONFIGS
-
-SMOKE = f"--config={CONFIGS / 'smoke.py'}"
+from tests.support.cli import SMOKE, command_line, medic
 
 # A command in which each process notes the rows that it makes, and then the second fails.
 SHARES = """
@@ -52,10 +50,9 @@ def free_port():
 
 
 @contextlib.contextmanager
-def two_processes(*arguments, devices_each=1):
+def two_processes(argv, devices_each=1):
     environment = {
         **{name: value for name, value in os.environ.items() if "_proxy" not in name.lower()},
-        "JAX_PLATFORMS": "cpu",
         "JAX_NUM_CPU_DEVICES": str(devices_each),
         "MEDIC_COORDINATOR": f"127.0.0.1:{free_port()}",
         "MEDIC_NUM_PROCESSES": "2",
@@ -63,7 +60,7 @@ def two_processes(*arguments, devices_each=1):
     with contextlib.ExitStack() as stack:
         processes = []
         for index in range(2):
-            command = [sys.executable, *arguments, f"--process_id={index}"]
+            command = [*argv, f"--process_id={index}"]
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
             process = stack.enter_context(subprocess.Popen(command, env=environment, **pipes))
             stack.callback(process.send_signal, signal.SIGKILL)
@@ -84,7 +81,7 @@ def read(path):
 def joint(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("runs") / "joint"
     arguments = [SMOKE, f"--workdir={workdir}", "--json", "--config.eval.batch_size=4"]
-    with two_processes("-m", "medic_jax.main", *arguments) as processes:
+    with two_processes(command_line(*arguments)) as processes:
         first, second = outcomes(processes)
     assert (first[2], second[2]) == (0, 0), first[1] + second[1]
     return workdir, first, second
@@ -107,7 +104,7 @@ def test_two_processes_train_and_the_first_alone_writes(joint):
 def test_one_device_gives_the_same_captions_from_their_checkpoint(joint, tmp_path):
     copy = shutil.copytree(joint[0], tmp_path / "copy")
     shutil.rmtree(copy / "predictions")
-    assert main(["eval", f"--workdir={copy}"]) == 0
+    medic("eval", f"--workdir={copy}")
     together, alone = (read(run / "predictions/test.json") for run in (joint[0], copy))
     assert len(together) == len({prediction["image_id"] for prediction in together}) == 6
     for ours, theirs in zip(together, alone, strict=True):
@@ -116,7 +113,7 @@ def test_one_device_gives_the_same_captions_from_their_checkpoint(joint, tmp_pat
 
 
 def test_each_host_makes_its_own_share_and_one_failure_ends_both():
-    with two_processes("-c", SHARES, SMOKE, devices_each=2) as processes:
+    with two_processes([sys.executable, "-c", SHARES, SMOKE], devices_each=2) as processes:
         first, second = outcomes(processes)
     whole = list(range(0, 80, 10))
     assert json.loads(first[0]) == [[0, 1, 2, 3], whole, [0, 1]]

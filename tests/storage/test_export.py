@@ -10,11 +10,11 @@ import safetensors.numpy
 from PIL import Image
 
 from medic_jax import Captioner, UserError
-from medic_jax.main import main
 from medic_jax.pretrained import hub
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.vision.weights import random_tensors
 from tests.support import manual
+from tests.support.cli import medic, refusal
 from tests.support.stored_models import EXPORT, PAIR, RUN, noise
 
 
@@ -32,7 +32,7 @@ def edit(path, change):
 def test_an_export_needs_nothing_of_its_run_and_names_no_path(tmp_path):
     shutil.copytree(RUN, "run")
     safetensors.numpy.save_file(random_tensors("resnet18"), "run/own.safetensors")
-    assert main(["export", "--model=run", "--output=first", "--weights=run/own.safetensors"]) == 0
+    medic("export", "--model=run", "--output=first", "--weights=run/own.safetensors")
     shutil.rmtree("run")
     moved = Path("first").rename("moved")
 
@@ -68,10 +68,9 @@ def test_a_damaged_export_is_refused(damage, message):
         (["export", f"--model={RUN}", "--output=m"], "already in use"),
     ],
 )
-def test_no_command_writes_into_an_export(arguments, message, capsys):
+def test_no_command_writes_into_an_export(arguments, message):
     shutil.copytree(EXPORT, "m")
-    assert main(arguments) == 2
-    assert message in capsys.readouterr().err
+    assert message in refusal(*arguments)
     assert {p.name: p.read_bytes() for p in Path("m").iterdir()} == {
         p.name: p.read_bytes() for p in EXPORT.iterdir()
     }
@@ -108,7 +107,7 @@ def test_fine_tuning_an_export_learns_new_words_and_types():
     Path("my_model").symlink_to(EXPORT)
     (command,) = manual.commands("docs/extend.md", "medic extend --model=my_model")
     quick = ["optimizer.learning_rate=0.02", "optimizer.warmup_steps=0", "eval.meteor=False"]
-    assert main([*command, *(f"--config.{setting}" for setting in ("train.steps=80", *quick))]) == 0
+    medic(*command, *(f"--config.{setting}" for setting in ("train.steps=80", *quick)))
 
     result = Captioner.load("runs/tuned")("1a.png", "1b.png")
     assert (result.caption, result.change_type) == ("somebody lit a lantern", "lit")

@@ -187,3 +187,19 @@ def as_features(contents, shape):
 
 def load(name, source, **settings):
     return load_dataset(get_builder(DataSettings(name=name, source=str(source), **settings)))
+
+
+DOWNLOADS = {
+    "clevr_change": clevr_change_files(),
+    "spot_the_diff": spot_the_diff_files(),
+    "spot_the_diff_multi": spot_the_diff_files(),
+    "image_editing_request": image_editing_request_files(),
+    "levir_cc": levir_cc_files(),
+}
+TEST_IDS = {
+    "clevr_change": ["000009.png", "000009.png_n", "000256.png", "000256.png_n"],
+    "spot_the_diff": ["9.png", "256.png"],
+    "spot_the_diff_multi": ["000009.png", "000256.png"],
+    "image_editing_request": ["Reddit_256", "Reddit_9"],
+    "levir_cc": ["test_000009.png", "test_000256.png"],
+}

@@ -27,8 +27,9 @@ from medic_jax.training.initial_model import InitialModel
 from medic_jax.training.optimizer import build_optimizer, only_where
 from medic_jax.training.state import TrainState
 from medic_jax.vision.extractor import Extractor
-from tests.experiment.test_runs import SMOKE, medic, refusal
 from tests.support import tiny
+from tests.support.cli import SMOKE, medic, refusal
+from tests.support.paths import SMOKE_CONFIG
 
 NO_ADD = Taxonomy(("color", "texture", "drop", "move"), ("drop",))
 OLD = dataclasses.replace(tiny.SPEC, taxonomy=NO_ADD, vocabulary=Vocabulary(("b", "e")))
@@ -37,7 +38,7 @@ OLD_EXPERTS = [0, 1, 3, 4, 5]
 
 def smoke_settings(*overrides):
     flags = [f"--config.{text}" for text in overrides]
-    return resolve(load_config(SMOKE.removeprefix("--config="), flags))
+    return resolve(load_config(SMOKE_CONFIG, flags))
 
 
 def random_params(settings, spec, seed):
@@ -172,10 +173,10 @@ def without_add(tmp_path_factory):
     return run.path, params
 
 
-def test_the_command_leaves_the_old_experts_bit_identical(without_add, tmp_path, capsys):
+def test_the_command_leaves_the_old_experts_bit_identical(without_add, tmp_path):
     path, old = without_add
     short = ["--config.train.steps=10", "--config.optimizer.weight_decay=0.1"]
-    results = medic("extend", f"--model={path}", *short)
+    results = medic("extend", f"--model={path}", *short, "--json").json
     extended = path.with_name(f"{path.name}_extended")
     assert results == json.loads((extended / "results.json").read_text())
     assert results["test"]["routing"]["confusion"]["types"] == list(CLEVR.names)
@@ -190,17 +191,17 @@ def test_the_command_leaves_the_old_experts_bit_identical(without_add, tmp_path,
     assert not np.array_equal(*routers)
 
     again = "extend", f"--model={shutil.copytree(path, tmp_path / 'moved')}", *short
-    assert medic(*again, f"--workdir={extended}") == results
+    assert medic(*again, f"--workdir={extended}", "--json").json == results
     with Checkpoints(RunFolder(tmp_path / "moved").checkpoints) as checkpoints:
         other = jax.tree.map(np.negative, old)
         checkpoints.save(TrainState(np.int32(50), other, {"count": np.zeros(1)}), 2.0)
-    assert "started from other weights" in refusal(capsys, *again, f"--workdir={extended}")
+    assert "started from other weights" in refusal(*again, f"--workdir={extended}")
 
 
-def test_the_command_refuses_mistakes(without_add, tmp_path, capsys):
+def test_the_command_refuses_mistakes(without_add, tmp_path):
     model = f"--model={without_add[0]}"
-    assert "--model" in refusal(capsys, "extend")
-    assert "is not a run" in refusal(capsys, "extend", f"--model={tmp_path}")
-    assert "new run" in refusal(capsys, "extend", model, f"--workdir={without_add[0]}")
+    assert "--model" in refusal("extend")
+    assert "is not a run" in refusal("extend", f"--model={tmp_path}")
+    assert "new run" in refusal("extend", model, f"--workdir={without_add[0]}")
     wider = ["--config.model.width=32", f"--workdir={tmp_path}"]
-    assert "model.width was 16" in refusal(capsys, "extend", model, SMOKE, *wider)
+    assert "model.width was 16" in refusal("extend", model, SMOKE, *wider)

@@ -9,8 +9,8 @@ import skimage.data
 from PIL import Image
 
 from medic_jax import Captioner
-from medic_jax.main import main
 from medic_jax.vision import alignment
+from tests.support.cli import medic
 from tests.support.stored_models import noise
 
 PHOTO = cv2.resize(skimage.data.coffee(), (240, 160), interpolation=cv2.INTER_AREA)
@@ -55,7 +55,7 @@ def test_a_run_trains_tests_and_captions_on_aligned_pairs(tmp_path, monkeypatch)
         rows.append(f"{index},{index}a.png,{index}b.png,{said},{split}")
     (tmp_path / "pairs.csv").write_text("\n".join(rows))
     settings = "data.name=custom data.source=pairs.csv features.align=True train.steps=5"
-    assert main(["--config=smoke", *(f"--config.{x}" for x in settings.split())]) == 0
+    medic("--config=smoke", *(f"--config.{x}" for x in settings.split()))
     (tested,) = json.loads((tmp_path / "runs/smoke/predictions/test.json").read_text())
 
     # The run's features, which are cached, are those that captioning computes again.

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -14,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 from medic_jax import Captioner
 from medic_jax.io.images import encode_png
 from tests.support import manual
+from tests.support.cli import command_line
 from tests.support.stored_models import EXPORT, PAIR, noise
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -31,7 +31,7 @@ def client(home):
     (command,) = manual.commands("docs/captioning.md", "medic serve")
     flags = [f"--model={EXPORT}", "--port=0", "--upload_megabytes=1", "--examples=pairs.csv"]
     with subprocess.Popen(
-        [sys.executable, "-m", "medic_jax.main", *command, "--json", *flags],
+        command_line(*command, "--json", *flags),
         cwd=home,
         env={**os.environ, "TMPDIR": str(home), "GRADIO_ALLOWED_PATHS": str(home)},
         stdout=subprocess.PIPE,

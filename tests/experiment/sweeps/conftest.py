@@ -1,11 +1,9 @@
-import json
-
 import jax
 import pytest
 
 from medic_jax.experiment.sweeps import execution
-from medic_jax.main import main
-from tests.experiment.sweeps.stand_in import SMOKE, Trainer
+from tests.support.cli import SMOKE, medic
+from tests.support.sweeps import Trainer
 
 
 @pytest.fixture
@@ -24,13 +22,12 @@ def workdir(tmp_path):
 
 
 @pytest.fixture
-def sweep(workdir, capsys):
+def sweep(workdir):
     """Runs a table on the smoke config. Returns its JSON, or the message of a refusal."""
 
     def sweep(table, *flags, status=0):
-        argv = ["sweep", str(table), f"--config={SMOKE}", f"--workdir={workdir}", "--seeds=0"]
-        assert main([*argv, "--json", *flags]) == status
-        output = capsys.readouterr()
-        return output.err if status == 2 else json.loads(output.out)
+        common = [SMOKE, f"--workdir={workdir}", "--seeds=0", "--json"]
+        output = medic("sweep", table, *common, *flags, status=status)
+        return output.err if status == 2 else output.json
 
     return sweep

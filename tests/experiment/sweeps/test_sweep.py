@@ -12,11 +12,12 @@ from medic_jax.experiment.sweeps import execution
 from medic_jax.experiment.sweeps.plan import distinct_runs, make_plans
 from medic_jax.experiment.sweeps.table import find_table, paper_tables, read_table
 from medic_jax.io import files
-from medic_jax.main import main, parse
+from medic_jax.main import parse
 from medic_jax.models.backbones import BACKBONES
 from medic_jax.storage.run_folder import RunFolder
-from tests.experiment.sweeps.stand_in import SMOKE, means
-from tests.support.paths import ROOT
+from tests.support.cli import SMOKE, medic, refusal
+from tests.support.paths import ROOT, SMOKE_CONFIG
+from tests.support.sweeps import means
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def table(tmp_path):
 @pytest.mark.parametrize("name", paper_tables())
 def test_every_arm_resolves_on_smoke_and_on_its_own_datasets(name, tmp_path):
     table = find_table(name)
-    for config, count in ((SMOKE, 1), (None, len(table.configs))):
+    for config, count in ((SMOKE_CONFIG, 1), (None, len(table.configs))):
         plans = make_plans(table, config, [], [0], tmp_path)
         assert len(plans) == count > 0
         for plan in plans:
@@ -73,7 +74,7 @@ def test_an_override_of_a_backbones_default_is_shared_too(table, tmp_path):
 def test_different_settings_never_share_a_folder(table, tmp_path):
     values = ["a/b.json", "a_b.json", "a b.json", "../b.json", "x" * 300, "x" * 301]
     arms = "".join(f'[[arm]]\nname = "{v}"\nset.data.types = "{v}"\n' for v in values)
-    runs = distinct_runs(make_plans(read_table(table(arms)), SMOKE, [], [0], tmp_path))
+    runs = distinct_runs(make_plans(read_table(table(arms)), SMOKE_CONFIG, [], [0], tmp_path))
     assert [run.folder.parents[1] for run in runs] == [tmp_path / "smoke"] * len(values)
     assert max(len(run.folder.parent.name) for run in runs) < 255
 
@@ -104,7 +105,8 @@ def test_a_run_is_not_finished_before_its_patience_or_its_parent_is(trainer, swe
 
 
 def test_an_edited_config_is_refused_before_anything_trains(trainer, sweep, tmp_path):
-    (config := tmp_path / "smoke.py").write_text(Path(SMOKE).read_text().replace("1e-2", "1e-3"))
+    config = tmp_path / "smoke.py"
+    config.write_text(Path(SMOKE_CONFIG).read_text().replace("1e-2", "1e-3"))
     sweep("s16")
     assert "optimizer.learning_rate was 0.01" in sweep("s4", f"--config={config}", status=2)
     assert len(trainer.trained) == 2
@@ -165,7 +167,8 @@ def test_a_failure_costs_only_that_run_and_its_dependants(trainer, sweep, fault)
 
 def test_no_table_is_written_if_every_run_fails(trainer, sweep):
     trainer.faults["dirl+medic/seed0"] = OSError("The disk is full.")
-    assert sweep("0m", status=1)["results"] == [{"config": SMOKE, "files": [], "comparison": None}]
+    results = sweep("0m", status=1)["results"]
+    assert results == [{"config": SMOKE_CONFIG, "files": [], "comparison": None}]
 
 
 def test_compiled_code_is_dropped_between_models_only(trainer, sweep, monkeypatch):
@@ -174,7 +177,7 @@ def test_compiled_code_is_dropped_between_models_only(trainer, sweep, monkeypatc
     assert [name == "cleared" for name in trainer.trained] == [False, False, True, False, False]
 
 
-def test_a_shell_reads_the_dry_runs_commands_as_the_planned_runs(table, workdir, capsys):
+def test_a_shell_reads_the_dry_runs_commands_as_the_planned_runs(table, workdir):
     path = table("""
         [[arm]]
         name = "first"
@@ -185,14 +188,13 @@ def test_a_shell_reads_the_dry_runs_commands_as_the_planned_runs(table, workdir,
         set.data.types = "`id` $(id) \\"it's\\" a=b*.json"
     """)
     flags = ["--config.features.image_size", "(48, 64)", "--noconfig.eval.baseline"]
-    argv = ["sweep", str(path), f"--config={SMOKE}", f"--workdir={workdir}", "--seeds=0,7"]
-    assert main([*argv, "--dry_run", *flags]) == 0
-    script = capsys.readouterr().out.replace(arguments.program() + " ", "show ")
+    argv = ["sweep", path, SMOKE, f"--workdir={workdir}", "--seeds=0,7", "--dry_run"]
+    script = medic(*argv, *flags).out.replace(arguments.program() + " ", "show ")
     show = r"""show() { printf '%s\0' "$@"; echo; }"""
     lines = subprocess.check_output(["sh", "-c", f"{show}\n{script}"], text=True).splitlines()
     commands = [parse(line.split("\0")[:-1]) for line in lines]
 
-    runs = distinct_runs(make_plans(read_table(path), SMOKE, flags, [0, 7], workdir))
+    runs = distinct_runs(make_plans(read_table(path), SMOKE_CONFIG, flags, [0, 7], workdir))
     trained = [(c.workdir, arguments.read_settings(c)) for c in commands if c.command == "train"]
     assert trained == [(run.folder, run.settings) for run in runs]
     tested = [(c.workdir, c.router_noise) for c in commands if c.command == "eval"]
@@ -255,9 +257,8 @@ def test_a_table_saved_on_windows(table, encoding):
         (["s4", "--metrics=BLUE"], "Unknown metric"),
     ],
 )
-def test_a_bad_command_is_refused(trainer, capsys, workdir, argv, message):
-    assert main(["sweep", *argv, f"--workdir={workdir}"]) == 2
-    assert message in capsys.readouterr().err
+def test_a_bad_command_is_refused(trainer, workdir, argv, message):
+    assert message in refusal("sweep", *argv, f"--workdir={workdir}")
     assert not workdir.exists()
 
 
@@ -265,10 +266,8 @@ def test_a_bad_command_is_refused(trainer, capsys, workdir, argv, message):
     "flag",
     ["--seeds=", "--seeds=0-2", "--slurm_minutes=0", "--sbatch=time=9", "--sbatch=qos=a\nid"],
 )
-def test_a_bad_flag_is_refused(capsys, flag):
-    with pytest.raises(SystemExit, match="2"):
-        parse(["sweep", "s4", flag])
-    assert f"argument {flag.partition('=')[0]}:" in capsys.readouterr().err
+def test_a_bad_flag_is_refused(flag):
+    assert f"argument {flag.partition('=')[0]}:" in refusal("sweep", "s4", "--dry_run", flag)
 
 
 def test_a_real_sweep(sweep, table, workdir, monkeypatch):

@@ -12,8 +12,8 @@ from submitit.core.submission import process_job
 
 from medic_jax.errors import UserError
 from medic_jax.experiment.sweeps import execution
-from medic_jax.main import main
-from tests.experiment.sweeps.stand_in import SMOKE, means
+from tests.support.cli import SMOKE, medic
+from tests.support.sweeps import means
 
 
 class Cluster:
@@ -89,8 +89,7 @@ def test_a_later_sweep_waits_for_the_jobs_of_an_earlier_one(trainer, sweep, clus
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cluster, "work", interrupt)
-        argv = ["sweep", "s16", f"--config={SMOKE}", f"--workdir={workdir}", "--seeds=0"]
-        assert main([*argv, "--slurm"]) == 130
+        medic("sweep", "s16", SMOKE, f"--workdir={workdir}", "--seeds=0", "--slurm", status=130)
     assert len(means(sweep("0m", "--slurm"))) == 6
     assert len(means(sweep("s16", "--slurm"))) == 2
     assert trainer.trained == ["dirl+medic/seed0", "dirl/seed0"]

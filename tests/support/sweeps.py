@@ -1,13 +1,11 @@
-"""A stand-in for training, whose scores follow from the settings."""
+"""A stand-in for training in a sweep, whose scores follow from the settings."""
 
 import dataclasses
 from pathlib import Path
 
 from medic_jax.io import files
 from medic_jax.storage.run_folder import FORMAT_VERSION, RunFolder
-from tests.support.paths import CONFIGS
 
-SMOKE = str(CONFIGS / "smoke.py")
 REFERENCES = {str(i): f"the cube {i} {'moved' if i % 2 else 'is gone'}" for i in range(10)}
 
 
