@@ -7,6 +7,7 @@ import pytest
 
 from medic_jax.runtime.allocator import collect_rarely
 
+os.environ["JAX_PLATFORMS"] = "cpu"  # Even where there is a GPU. Subprocesses inherit it.
 os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 # The models are tiny, so optimising their code takes far longer than running it.
@@ -24,12 +25,34 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, m
 hypothesis.settings.load_profile("quick")
 
 SHARED = Path(os.environ.get("MEDIC_TEST_DATA") or Path(__file__).parents[2] / "shared")
+ABSENT = {
+    "reference/vectors": "the authors' reference vectors are absent",
+    "data": "the real data is absent",
+}
 
 
 def _shared(name):
     if not (SHARED / name).is_dir():
-        pytest.skip(f"{SHARED / name} is absent; it cannot be distributed with the project")
+        pytest.skip(ABSENT[name])
     return SHARED / name
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # So that the line follows pytest's own summary.
+def pytest_terminal_summary(terminalreporter):
+    """Says how many tests were skipped for want of files that the project cannot distribute."""
+    result = yield
+    # Under xdist the fixtures run in other processes, so the count comes from the reports.
+    skips = [str(report.longrepr[2]) for report in terminalreporter.stats.get("skipped", [])]
+    counts = {name: skips.count(f"Skipped: {reason}") for name, reason in ABSENT.items()}
+    if names := [name for name, count in counts.items() if count]:
+        total = sum(counts.values())
+        terminalreporter.write_line(
+            f"{total} {'test was' if total == 1 else 'tests were'} skipped: "
+            f"{' and '.join(ABSENT[name] for name in names)}. Set MEDIC_TEST_DATA to a folder "
+            f"with {' and '.join(f'{name}/' for name in names)} (see docs/design.md).",
+            yellow=True,
+        )
+    return result
 
 
 @pytest.fixture(scope="session")
