@@ -70,7 +70,7 @@ def test_all_three_train_and_caption_together():
     weights = {"caption": 1, "small_difference": 0.01, "balance": 0.5, "consistency": 0.01}
     weights |= {"change": 0.1, "type": 0.1, "disentangle": 0.1}
     total = sum(weight * metrics[f"loss_{name}"] for name, weight in weights.items())
-    assert metrics["loss"] == pytest.approx(total, rel=1e-5)
+    assert float(metrics["loss"]) == pytest.approx(float(total), rel=1e-5)
 
     tokens, routing = generate(model, {"params": state.params}, *batch[:2], length=7)
     assert tokens[:, 0].tolist() == [START] * 3

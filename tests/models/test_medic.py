@@ -96,5 +96,5 @@ def test_medic_works_under_jvp_vmap_and_grad():
         return slope, jax.value_and_grad(total)(x), jax.vmap(total)(jax.numpy.stack([direction, x]))
 
     slope, (value, gradient), batched = transformed(before, after)
-    assert slope == pytest.approx(np.sum(gradient * after), rel=1e-3)
-    assert batched[1] == pytest.approx(value, rel=1e-5)
+    assert float(slope) == pytest.approx(float(np.sum(gradient * after)), rel=1e-3)
+    assert float(batched[1]) == pytest.approx(float(value), rel=1e-5)
