@@ -1,6 +1,7 @@
 """Change captioning with MEDIC. With no command, it trains: medic --config=demo"""
 
 import argparse
+import importlib
 import io
 import signal
 import sys
@@ -8,22 +9,8 @@ import traceback
 from collections.abc import Sequence
 
 from medic_jax import __version__
-from medic_jax.commands import (
-    caption,
-    compare,
-    evaluate,
-    export,
-    extend,
-    host_arguments,
-    import_checkpoint,
-    label,
-    prepare,
-    report,
-    score,
-    serve,
-    sweep,
-    train,
-)
+from medic_jax.commands import host_arguments
+from medic_jax.commands.parsers import PARSERS
 from medic_jax.config.presets import PRESETS
 from medic_jax.errors import UserError
 from medic_jax.io import files
@@ -33,21 +20,6 @@ from medic_jax.runtime.compilation_cache import compilation_cache
 from medic_jax.runtime.progress import log_to_stderr
 from medic_jax.runtime.stopping import Stopped, stop_on_sigterm
 
-COMMANDS = {
-    "train": train,
-    "prepare": prepare,
-    "eval": evaluate,
-    "caption": caption,
-    "label": label,
-    "score": score,
-    "compare": compare,
-    "report": report,
-    "sweep": sweep,
-    "import": import_checkpoint,
-    "extend": extend,
-    "export": export,
-    "serve": serve,
-}
 _RESUMING = ("train", "extend", "sweep", "eval", "label")
 
 
@@ -55,10 +27,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="medic", description=__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"medic-jax {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in COMMANDS.items():
-        about = module.__doc__
+    for name, add_flags in PARSERS.items():
+        about = add_flags.__doc__
         command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
-        module.add_arguments(command)
+        add_flags(command)
         command.add_argument("--json", action="store_true", help="print only JSON")
 
     if argv and argv[0].startswith("-") and argv[0] not in ("-h", "--help", "--version"):
@@ -77,7 +49,9 @@ def main(argv: Sequence[str]) -> int:
     try:
         with stop_on_sigterm(), log_to_stderr(), compilation_cache():
             host_arguments.join_hosts(args)
-            return COMMANDS[args.command].run(args)
+            # Only the chosen command is imported, because most of them load JAX.
+            module = f"medic_jax.commands.{PARSERS[args.command].__name__}"
+            return importlib.import_module(module).run(args)
     except KeyboardInterrupt as interrupt:
         stop = interrupt if isinstance(interrupt, Stopped) else Stopped(signal.SIGINT)
         saved = f"step {stop.step}" if stop.step else "what was saved"

@@ -1,4 +1,1 @@
-"""One module for each command, with `add_arguments(parser)` and `run(args) -> exit status`.
-
-A command imports JAX inside `run`, so that `--help` and a mistyped flag answer at once.
-"""
+"""One module per command, with `run(args) -> exit status`. The flags are in `parsers.py`."""

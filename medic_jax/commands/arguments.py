@@ -1,19 +1,22 @@
-"""Flags that several commands share."""
+"""Flags that several commands share, and functions that parse flag values. None needs JAX."""
 
 import argparse
+import contextlib
+import re
 import shlex
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from medic_jax.config.presets import PRESETS
-from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
+from medic_jax.config.settings import MAX_BEAM_SIZE
 from medic_jax.datasets.records import SPLITS
 from medic_jax.io.files import user_path
+from medic_jax.labeling import rules
 
-if TYPE_CHECKING:
-    from medic_jax.storage.trained_model import MovedFiles
+# Each run is one task, and submitit must know its time, its logs and its signal.
+_OWN_SBATCH = ("array", "error", "nodes", "ntasks", "ntasks_per_node", "output", "signal", "time")
 
 
 def path(text: str) -> Path:
@@ -41,16 +44,6 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 def add_preset(parser: argparse.ArgumentParser) -> None:
     about = "settings that beat the paper's on small models; your own overrides win over them"
     parser.add_argument("--preset", choices=PRESETS, help=about)
-
-
-def read_settings(args: argparse.Namespace, workdir: Path | None = None) -> Settings:
-    from medic_jax.config.flags import load_config
-
-    config = load_config(args.config, args.overrides)
-
-    from medic_jax.experiment.resolve import resolve
-
-    return resolve(config, workdir)
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
@@ -82,13 +75,6 @@ def add_weights(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", default="", metavar="FILE", help=about)
 
 
-def read_moved(args: argparse.Namespace) -> "MovedFiles":
-    from medic_jax.storage.trained_model import MovedFiles
-
-    source, types = (str(p.absolute()) if p else "" for p in (args.source, args.types))
-    return MovedFiles(source, types, args.weights)
-
-
 def add_beam_size(parser: argparse.ArgumentParser) -> None:
     def beam_size(text: str) -> int:
         if text.isdecimal() and 1 <= int(text) <= MAX_BEAM_SIZE:
@@ -98,3 +84,82 @@ def add_beam_size(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--beam_size", type=beam_size, metavar="N", help="1 is greedy (default: the run's own)"
     )
+
+
+def add_scoring(parser: argparse.ArgumentParser, *, needs_references: bool) -> None:
+    parser.add_argument(
+        "--references",
+        type=path,
+        action="append",
+        default=[],
+        required=needs_references,
+        metavar="FILE",
+        help="COCO annotations, {id: [caption, ...]}, a CSV or a dataset's file; may be repeated",
+    )
+    parser.add_argument(
+        "--types", type=path, metavar="FILE", help="{type: [id, ...]}, {id: type} or a CSV"
+    )
+    parser.add_argument(
+        "--taxonomy",
+        type=lambda text: text.lower().replace("-", "_"),
+        choices=rules.NAMES,
+        help="the rules that read a type from a caption (default: those that fit the types)",
+    )
+    parser.add_argument(
+        "--multi_change",
+        action="store_true",
+        help="judge a pair by all its types, and not by its main one",
+    )
+    parser.add_argument(
+        "--metrics", metavar="LIST", help="such as BLEU,ROUGE-L,CIDEr, which need no Java"
+    )
+    parser.add_argument(
+        "--unmatched",
+        choices=("error", "zero", "skip"),
+        default="error",
+        help="for ids on one side only: stop (default), score a missing prediction 0, or skip it",
+    )
+    add_spice(parser)
+
+
+def add_spice(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("SPICE, which is computed only with --spice_jars")
+    group.add_argument("--spice_jars", type=path, metavar="DIR", help="Stanford CoreNLP 3.6.0")
+    group.add_argument("--spice_java", default="java", metavar="PATH", help="a Java 8 or 11")
+
+
+def noise_deviation(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= 1e6:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"must be a number from 0 to 1e6, not {text}")
+
+
+def bounded(kind: type, low: float, high: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if low <= kind(text) <= high:
+            return kind(text)
+        raise argparse.ArgumentTypeError(f"must be from {low} to {high}, not {text}")
+
+    return number
+
+
+def whole_number(text: str, least: int) -> int:
+    if text.isdecimal() and least <= int(text) < 2**31:
+        return int(text)
+    raise argparse.ArgumentTypeError(f"needs a whole number from {least} to 2**31 - 1: {text!r}")
+
+
+def seeds(text: str) -> tuple[int, ...]:
+    return tuple(
+        sorted({whole_number(seed, 0) for seed in text.replace(",", " ").split() or [text]})
+    )
+
+
+def sbatch_option(text: str) -> tuple[str, str | bool]:
+    if not (match := re.fullmatch(r"(?:--)?([a-z][a-z_-]+)(?:=([^\r\n]+))?", text)):
+        raise argparse.ArgumentTypeError(f"needs a long option, as in partition=gpu: {text!r}")
+    if (name := match[1].replace("-", "_")) in _OWN_SBATCH:
+        hint = "; use --slurm_minutes" * (name == "time")
+        raise argparse.ArgumentTypeError(f"the sweep sets {match[1]} itself{hint}")
+    return name, match[2] or True

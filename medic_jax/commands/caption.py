@@ -1,4 +1,4 @@
-"""Say what changed between two images, two folders of images, or each pair of a manifest."""
+"""`medic caption` captions image pairs and writes the results."""
 
 import argparse
 import collections
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 from medic_jax.commands import arguments, caption_formats
 from medic_jax.errors import UserError
 from medic_jax.io import files
+from medic_jax.io.images import load_image
 
 if TYPE_CHECKING:
     from medic_jax.api import Captioner
@@ -29,24 +30,6 @@ class _Pair(NamedTuple):
     id: str = ""
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("before", nargs="?", metavar="BEFORE", help="the earlier image, or a folder of them")
-    add("after", nargs="?", metavar="AFTER", help="the later image, or a folder with equal names")
-    add("--pairs", type=arguments.path, metavar="FILE", help="a manifest")
-    arguments.add_model(parser, photos=True)
-    add(
-        "--format",
-        choices=caption_formats.FORMATS,
-        help="(default: by --output's suffix, or else text for one pair and jsonl for several)",
-    )
-    add("--output", type=arguments.path, metavar="FILE", help="a new file (default: print)")
-    add("--heat_maps", type=arguments.path, metavar="DIR", help="a new folder for the pictures")
-    arguments.add_objects(parser)
-    arguments.add_weights(parser)
-    arguments.add_beam_size(parser)
-
-
 def run(args: argparse.Namespace) -> int:
     pairs, alone = _list_pairs(args)
     form = _choose_format(args, alone)
@@ -55,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     if args.heat_maps:
         files.check_vacant(args.heat_maps, "--heat_maps")
 
-    from medic_jax.api import UNFAMILIAR, Captioner
+    from medic_jax.api import UNFAMILIAR, Captioner  # Loads JAX, so check the inputs first.
 
     captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
     types, counts = captioner.taxonomy.names, collections.Counter[str]()
@@ -82,13 +65,11 @@ def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
         raise UserError("Give two images or two folders, BEFORE and AFTER, or else --pairs=FILE.")
     paths = (arguments.path(args.before), arguments.path(args.after)) if args.after else None
     if paths and not all(path.is_dir() for path in paths):
-        from medic_jax.io.images import load_image
-
         for path in paths:  # Before the model is loaded.
             load_image(path)
         return [_Pair((args.before, args.after), paths)], True
 
-    from medic_jax.datasets.manifest import pair_folders, read_manifest
+    from medic_jax.datasets.manifest import pair_folders, read_manifest  # One pair needs neither.
 
     entries = pair_folders(*paths) if paths else read_manifest(args.pairs, needs_captions=False)
     if not entries:
@@ -145,7 +126,7 @@ def _records(
             continue
         record |= outcome.to_json()
         if outcome.heat_maps is not None:
-            from medic_jax.captioning.drawing import draw_result
+            from medic_jax.captioning.drawing import draw_result  # Only --heat_maps needs it.
 
             stem = re.sub(r"[^\w-]", "_", pair.paths[1].stem)[:40]
             picture = args.heat_maps / f"{number:0{len(str(len(pairs)))}}_{stem}.png"

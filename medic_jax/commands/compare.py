@@ -1,51 +1,26 @@
-"""Compare runs or prediction files, with the spread over seeds and significance tests."""
+"""`medic compare` prints a table that compares runs or prediction files."""
 
 import argparse
 import dataclasses
 import json
 import logging
 
-from medic_jax.commands import arguments, scoring_arguments
+from medic_jax.commands.score import chosen_metrics
 from medic_jax.datasets.records import SPLITS
 from medic_jax.errors import UserError
-from medic_jax.evaluation.published import COLUMNS, PUBLISHED
+from medic_jax.evaluation.comparison import compare
+from medic_jax.evaluation.comparison_table import format_comparison
+from medic_jax.evaluation.published import COLUMNS
+from medic_jax.evaluation.spice import SpiceSetup
+from medic_jax.evaluation.systems import line_up, locate
 
 logger = logging.getLogger(__name__)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "sources",
-        nargs="+",
-        metavar="[NAME=]PATH",
-        help="a run or a predictions file; the first is the baseline. Runs that differ only in "
-        "seed are one system, and so are paths with one NAME",
-    )
-    parser.add_argument(
-        "--format", choices=("terminal", "markdown", "latex", "csv"), default="terminal"
-    )
-    parser.add_argument("--split", default="test", help="the runs' predictions (default: test)")
-    parser.add_argument("--per_type", action="store_true", help="add CIDEr for each type")
-    parser.add_argument(
-        "--dataset", choices=PUBLISHED, help="show the paper's rows for it (default: the runs')"
-    )
-    parser.add_argument(
-        "--html",
-        type=arguments.path,
-        metavar="FILE",
-        help="also set two runs side by side in a page",
-    )
-    scoring_arguments.add_arguments(parser, needs_references=False)
-
-
 def run(args: argparse.Namespace) -> int:
-    from medic_jax.evaluation.comparison import compare
-    from medic_jax.evaluation.comparison_table import format_comparison
-    from medic_jax.evaluation.spice import SpiceSetup
-    from medic_jax.evaluation.systems import line_up, locate
 
     default = [name for name in COLUMNS if name != "SPICE" or args.spice_jars]
-    metrics = scoring_arguments.chosen_metrics(args.metrics, default)
+    metrics = chosen_metrics(args.metrics, default)
     sources = [locate(argument, args.split) for argument in args.sources]
     if args.html and not (len(sources) == 2 and all(source.settings for source in sources)):
         raise UserError("--html shows what happens inside two models. Give it exactly two runs.")
@@ -69,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps(dataclasses.asdict(comparison)))
     else:
         print(format_comparison(comparison, args.format))
-    if args.html:
+    if args.html:  # Only the HTML page needs JAX.
         from medic_jax.experiment.evaluate import reopen_run
         from medic_jax.report import write_comparison
 

@@ -1,4 +1,4 @@
-"""Write a run's best model as a small folder that can be moved, shared and fine-tuned."""
+"""`medic export` writes a model as a self-contained folder."""
 
 import argparse
 import json
@@ -8,24 +8,15 @@ from pathlib import Path
 
 from medic_jax.commands import arguments
 from medic_jax.io import files
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_model(parser, required=True)
-    parser.add_argument(
-        "--output", type=arguments.path, required=True, metavar="DIR", help="a new folder"
-    )
-    arguments.add_weights(parser)
+from medic_jax.runtime import devices
+from medic_jax.storage.export_folder import ExportFolder
+from medic_jax.storage.locating import locate_model
+from medic_jax.storage.model_card import model_card
+from medic_jax.storage.trained_model import MovedFiles, TrainedModel
 
 
 def run(args: argparse.Namespace) -> int:
     files.check_vacant(args.output, "--output")
-
-    from medic_jax.runtime import devices
-    from medic_jax.storage.export_folder import ExportFolder
-    from medic_jax.storage.locating import locate_model
-    from medic_jax.storage.model_card import model_card
-    from medic_jax.storage.trained_model import MovedFiles, TrainedModel
 
     source = locate_model(args.model)
     trained = TrainedModel.read(source, MovedFiles(weights=args.weights))

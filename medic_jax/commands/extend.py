@@ -1,36 +1,20 @@
-"""Teach a trained model new types of change and keep its old experts, or fine-tune all of it."""
+"""`medic extend` continues training a model on new data or change types."""
 
 import argparse
 import dataclasses
 from pathlib import Path
 
-from medic_jax.commands import arguments, host_arguments, train
+from medic_jax.commands import train
+from medic_jax.config import base
+from medic_jax.config.flags import apply_overrides, load_config
 from medic_jax.errors import UserError
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_model(parser)
-    parser.add_argument(
-        "--config",
-        metavar="FILE",
-        help="the new data and how to train on it (default: the run's own, with no type left "
-        "out); change a setting with --config.train.steps=1000",
-    )
-    parser.add_argument(
-        "--workdir", type=arguments.path, metavar="DIR", help="the new run (default: DIR_extended)"
-    )
-    parser.set_defaults(overrides=[])
-    host_arguments.add_hosts(parser)
+from medic_jax.experiment.resolve import resolve
+from medic_jax.storage.locating import built_in_name, is_repository, locate_model
 
 
 def run(args: argparse.Namespace) -> int:
     if not (args.model or args.config):
         raise UserError("Name a model with --model, or new data for the bundled one with --config.")
-
-    from medic_jax.config import base
-    from medic_jax.config.flags import apply_overrides, load_config
-    from medic_jax.experiment.resolve import resolve
-    from medic_jax.storage.locating import built_in_name, is_repository, locate_model
 
     folder = locate_model(args.model)
     old = dataclasses.asdict(folder.read_settings())

@@ -4,12 +4,9 @@ import argparse
 import os
 import re
 import sys
-from typing import TYPE_CHECKING
 
 from medic_jax.errors import UserError
-
-if TYPE_CHECKING:
-    from medic_jax.runtime.cluster import Cluster
+from medic_jax.runtime.addresses import Cluster
 
 _FLAGS = {
     "coordinator": ("HOST:PORT", "where process 0 listens"),
@@ -30,7 +27,7 @@ def add_hosts(parser: argparse.ArgumentParser) -> None:
 
 def join_hosts(args: argparse.Namespace) -> None:
     if cluster := read_cluster(args):
-        from medic_jax.runtime.cluster import join
+        from medic_jax.runtime.cluster import join  # Loads JAX.
 
         join(cluster)
 
@@ -41,7 +38,7 @@ def leave_hosts(status: int) -> None:
         cluster.leave(status)
 
 
-def read_cluster(args: argparse.Namespace) -> "Cluster | None":
+def read_cluster(args: argparse.Namespace) -> Cluster | None:
     """None for a process on its own, and for a command without these flags."""
     if "coordinator" not in args:
         return None
@@ -62,7 +59,4 @@ def read_cluster(args: argparse.Namespace) -> "Cluster | None":
             f"There is no process {index} of {size}. Give whole numbers, with --process_id from 0 "
             "to one less than --num_processes."
         )
-
-    from medic_jax.runtime.cluster import Cluster
-
     return Cluster(parts[1] or parts[2], int(parts[3]), int(size), int(index))

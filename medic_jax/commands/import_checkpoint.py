@@ -1,47 +1,16 @@
-"""Turn a PyTorch checkpoint of DIRL, MEDIC, SCORER or SMART into a run."""
+"""`medic import` converts a PyTorch checkpoint into a run."""
 
 import argparse
 import json
 
-from medic_jax.commands import arguments
+from medic_jax.config import base, flags
+from medic_jax.importing import importer
+from medic_jax.importing.snapshot import Snapshot
 from medic_jax.io import files
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "checkpoint", type=arguments.path, metavar="CHECKPOINT", help="a .pt or .safetensors file"
-    )
-    parser.add_argument(
-        "--vocabulary",
-        type=arguments.path,
-        required=True,
-        metavar="FILE",
-        help="the transformer_vocab.json that it was trained with",
-    )
-    parser.add_argument(
-        "--workdir", type=arguments.path, required=True, metavar="DIR", help="a new folder"
-    )
-    parser.add_argument(
-        "--config",
-        metavar="FILE",
-        help="the dataset and the features (default: the dataset that the checkpoint names, and "
-        "the published features); change a setting with --config.data.source=DIR",
-    )
-    parser.add_argument(
-        "--types",
-        type=lambda text: text.split(","),
-        default=[],
-        metavar="A,B,C",
-        help="the names of MEDIC's change experts, in their order",
-    )
-    parser.set_defaults(overrides=[])
+from medic_jax.models.parameters import count_parameters
 
 
 def run(args: argparse.Namespace) -> int:
-    from medic_jax.config import base, flags
-    from medic_jax.importing import importer
-    from medic_jax.importing.snapshot import Snapshot
-    from medic_jax.models.parameters import count_parameters
 
     files.check_vacant(args.workdir, "--workdir")
     snapshot = Snapshot.read(args.checkpoint)

@@ -1,4 +1,4 @@
-"""Infer the change types of pairs from their captions."""
+"""`medic label` infers change types from captions, by rules or with a language model."""
 
 import argparse
 import collections
@@ -6,10 +6,10 @@ import dataclasses
 import itertools
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from medic_jax.commands import arguments
+from medic_jax.commands.parsers import ENDPOINT_FLAGS
 from medic_jax.config.settings import DISCOVER
 from medic_jax.errors import UserError, abridge
 from medic_jax.io.caption_files import read_captions
@@ -29,46 +29,6 @@ from medic_jax.labeling.type_map import read_free_type_map, read_type_map
 from medic_jax.text.taxonomy import Taxonomy, Types
 
 logger = logging.getLogger(__name__)
-
-_MODEL_SETTINGS = {
-    "concurrency": (int, 1, 256, "the most requests at once"),
-    "timeout": (float, 0.01, 3600, "seconds to wait for an answer"),
-    "retries": (int, 0, 20, "further tries after a fault"),
-    "temperature": (float, 0, 2, "the sampling temperature"),
-}
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--captions",
-        type=arguments.path,
-        action="append",
-        required=True,
-        metavar="FILE",
-        help="{id: [caption, ...]}, a CSV with id and caption, or annotations; may be repeated",
-    )
-    parser.add_argument(
-        "--taxonomy",
-        required=True,
-        metavar="NAME",
-        help=f"{', '.join(rules.NAMES)}, or {DISCOVER} to find the types in the captions",
-    )
-    parser.add_argument("--multi", action="store_true", help="give a pair all of its types")
-    parser.add_argument(
-        "--truth", type=arguments.path, metavar="FILE", help="known types to measure against"
-    )
-    parser.add_argument(
-        "--output", type=arguments.path, metavar="FILE", help="save JSON for data.types"
-    )
-
-    group = parser.add_argument_group(
-        "a language model in place of the rules", f"The key, if any, is in {llm.KEY_VARIABLE}."
-    )
-    group.add_argument("--endpoint", metavar="URL", help="the root of an OpenAI-compatible API")
-    group.add_argument("--model", metavar="NAME", help="the model to ask there")
-    for name, (kind, low, high, about) in _MODEL_SETTINGS.items():
-        about = f"{about} (default: {getattr(llm.Endpoint, name):g})"
-        group.add_argument(f"--{name}", type=_number(kind, low, high), metavar="N", help=about)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -107,7 +67,7 @@ def _discover(
     if args.multi or args.endpoint:
         raise UserError(f"--taxonomy={DISCOVER} takes neither --multi nor --endpoint.")
 
-    from medic_jax.labeling.discovery import find_groups, format_groups
+    from medic_jax.labeling.discovery import find_groups, format_groups  # Slow to import.
 
     groups = find_groups(captions)
     labels = dict.fromkeys(captions, Types()) | {id: (g.name,) for g in groups for id in g.pairs}
@@ -129,17 +89,8 @@ def _discover(
     return 0
 
 
-def _number(kind: type, low: float, high: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if low <= kind(text) <= high:
-            return kind(text)
-        raise argparse.ArgumentTypeError(f"must be from {low} to {high}, not {text}")
-
-    return number
-
-
 def _endpoint(args: argparse.Namespace) -> llm.Endpoint | None:
-    flags = {name: getattr(args, name) for name in ("model", *_MODEL_SETTINGS)}
+    flags = {name: getattr(args, name) for name in ("model", *ENDPOINT_FLAGS)}
     given = {name: value for name, value in flags.items() if value is not None}
     if args.endpoint is None:
         if given:

@@ -1,26 +1,24 @@
-"""Build and label the dataset, without extracting features."""
+"""`medic prepare` builds the dataset and prints its statistics."""
 
 import argparse
 import collections
 import dataclasses
 import itertools
 import json
+from pathlib import Path
 
-from medic_jax.commands import arguments
+from medic_jax.config.flags import load_config
+from medic_jax.config.settings import Settings
+from medic_jax.datasets.builder import describe_skipped
+from medic_jax.datasets.loading import get_builder, load_dataset
+from medic_jax.experiment.resolve import resolve
+from medic_jax.inputs.sources import open_stored
 from medic_jax.io.table_formats import format_table
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_config(parser)
+from medic_jax.text.vocabulary import count_cut
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = arguments.read_settings(args)
-
-    from medic_jax.datasets.builder import describe_skipped
-    from medic_jax.datasets.loading import get_builder, load_dataset
-    from medic_jax.inputs.sources import open_stored
-    from medic_jax.text.vocabulary import count_cut
+    settings = read_settings(args)
 
     builder = get_builder(settings.data)
     open_stored(builder.sample_feature_file(), settings)
@@ -53,3 +51,7 @@ def run(args: argparse.Namespace) -> int:
             "Raise data.max_length to keep them whole."
         )
     return 0
+
+
+def read_settings(args: argparse.Namespace, workdir: Path | None = None) -> Settings:
+    return resolve(load_config(args.config, args.overrides), workdir)

@@ -1,16 +1,19 @@
-"""Score any system's captions against references."""
+"""`medic score` scores a predictions file against reference captions."""
 
 import argparse
 import json
 import logging
 import statistics
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from medic_jax.commands import scoring_arguments
-from medic_jax.commands.arguments import path
-from medic_jax.commands.scoring_arguments import chosen_metrics
-from medic_jax.errors import UserError
+from medic_jax.errors import UserError, unknown_choice
+from medic_jax.evaluation.answer_key import SEVERAL_TYPES, read_answer_key
+from medic_jax.evaluation.change_aware import score_with_types
+from medic_jax.evaluation.matching import match_predictions
+from medic_jax.evaluation.metrics import METRICS, small_corpus_warnings
+from medic_jax.evaluation.spice import SpiceSetup
 from medic_jax.io.table_formats import format_table
 
 logger = logging.getLogger(__name__)
@@ -18,26 +21,7 @@ logger = logging.getLogger(__name__)
 _NO_RULES = "No rules read these types from the references. To insist on some, add --taxonomy."
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--predictions",
-        type=path,
-        required=True,
-        metavar="FILE",
-        help="COCO results, {id: caption}, JSON Lines, or a CSV with id and caption",
-    )
-    scoring_arguments.add_arguments(parser, needs_references=True)
-    group = parser.add_argument_group("CLIPScore, which needs the clip extra")
-    group.add_argument("--clip", metavar="MODEL", help="a CLIP's folder or Hugging Face name")
-    group.add_argument("--pairs", type=path, metavar="FILE", help="a manifest: id, before, after")
-
-
 def run(args: argparse.Namespace) -> int:
-    from medic_jax.evaluation.answer_key import SEVERAL_TYPES, read_answer_key
-    from medic_jax.evaluation.change_aware import score_with_types
-    from medic_jax.evaluation.matching import match_predictions
-    from medic_jax.evaluation.metrics import METRICS, small_corpus_warnings
-    from medic_jax.evaluation.spice import SpiceSetup
 
     if bool(args.clip) != bool(args.pairs):
         raise UserError("CLIPScore needs both --clip=MODEL and --pairs=FILE. Add the other.")
@@ -74,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _clip_score(model: str, manifest: Path, captions: dict[str, str]) -> dict[str, float]:
-    from medic_jax.evaluation.clip_score import after_images, clip_scores
+    from medic_jax.evaluation.clip_score import after_images, clip_scores  # Loads JAX.
 
     scores = clip_scores(model, captions, after_images(manifest, captions))
     return {"CLIPScore": statistics.fmean(scores.values())}
@@ -100,3 +84,19 @@ def _print(result: dict[str, Any], asked: list[str]) -> None:
     for name, reason in result["skipped"].items():
         if name in asked:
             print(f"No {name}: {reason}")
+
+
+def chosen_metrics(text: str | None, default: Sequence[str]) -> list[str]:
+    """The metrics in a list such as `bleu,cider`, whatever their case and punctuation."""
+
+    def key(name: str) -> str:
+        return "".join(filter(str.isalnum, name.upper()))
+
+    known = {key(name): [name] for name in METRICS}
+    known |= {"BLEU": list(METRICS[:4]), "ROUGE": ["ROUGE-L"], "CIDERD": ["CIDEr"]}
+    chosen = []
+    for name in (text or "").replace(",", " ").split() or default:
+        if key(name) not in known:
+            raise unknown_choice("metric", name, ["BLEU", *METRICS])
+        chosen += known[key(name)]
+    return chosen

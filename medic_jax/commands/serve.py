@@ -1,4 +1,4 @@
-"""Serve a page, and an HTTP API, that caption the pairs which they are given."""
+"""`medic serve` starts the web page and the HTTP API."""
 
 import argparse
 import contextlib
@@ -9,21 +9,14 @@ import os
 import tempfile
 from pathlib import Path
 
-from medic_jax.commands import arguments
+import numpy as np
+
+from medic_jax.api import Captioner
 from medic_jax.errors import UserError
+from medic_jax.runtime.addresses import is_loopback
+from medic_jax.web import examples
 
 logger = logging.getLogger(__name__)
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    arguments.add_model(parser, photos=True)
-    add("--host", default="127.0.0.1", help="(default: %(default)s, this machine alone)")
-    add("--port", type=int, default=7860, help="0 takes a free one (default: %(default)s)")
-    add("--examples", type=arguments.path, metavar="FILE", help="a manifest of pairs to offer")
-    add("--upload_megabytes", type=int, default=50, metavar="N", help="(default: %(default)s)")
-    arguments.add_objects(parser)
-    arguments.add_weights(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -40,14 +33,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _serve(args: argparse.Namespace, uploads: Path) -> None:
-    import numpy as np
 
-    from medic_jax.api import Captioner
-    from medic_jax.web import examples, server
+    from medic_jax.web import server  # Imports Gradio, which `run` has checked for and configured.
 
     with server.listen(args.host, args.port) as listener:
         address, port, *_ = listener.getsockname()
-        if not (local_only := server.is_loopback(address)):
+        if not (local_only := is_loopback(address)):
             logger.warning(
                 "Anyone who can reach %s may use this model. There is no login.", address
             )

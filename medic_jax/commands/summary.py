@@ -2,19 +2,16 @@
 
 import json
 import textwrap
-from typing import TYPE_CHECKING
 
+from medic_jax.evaluation.answer_key import SEVERAL_TYPES
+from medic_jax.evaluation.leak import WARNING
 from medic_jax.io.table_formats import format_table
-
-if TYPE_CHECKING:
-    from medic_jax.report import ScoredRun
+from medic_jax.report import ScoredRun
 
 _COLUMNS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
 
 
-def print_outcome(outcome: "ScoredRun", *, as_json: bool) -> None:
-    from medic_jax.evaluation.answer_key import SEVERAL_TYPES
-    from medic_jax.evaluation.leak import WARNING
+def print_outcome(outcome: ScoredRun, *, as_json: bool) -> None:
 
     if as_json:
         print(json.dumps(outcome.results))

@@ -1,31 +1,23 @@
-"""Prepare, extract features, train, validate, test and report. Run it again to resume."""
+"""`medic train` runs an experiment from its config, or resumes it."""
 
 import argparse
 import shlex
 from pathlib import Path
 
-from medic_jax.commands import arguments, host_arguments
+from medic_jax.commands import arguments
+from medic_jax.commands.prepare import read_settings
 from medic_jax.commands.summary import print_outcome
 from medic_jax.config.settings import Settings
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_config(parser)
-    arguments.add_preset(parser)
-    parser.add_argument(
-        "--workdir", type=Path, metavar="DIR", help="the run's folder (default: runs/CONFIG_NAME)"
-    )
-    host_arguments.add_hosts(parser)
+from medic_jax.experiment.run import run_experiment
+from medic_jax.runtime import hosts
 
 
 def run(args: argparse.Namespace) -> int:
     workdir = (args.workdir or Path("runs", Path(args.config.partition(":")[0]).stem)).expanduser()
-    return run_and_print(arguments.read_settings(args, workdir), workdir, as_json=args.json)
+    return run_and_print(read_settings(args, workdir), workdir, as_json=args.json)
 
 
 def run_and_print(settings: Settings, workdir: Path, *, as_json: bool) -> int:
-    from medic_jax.experiment.run import run_experiment
-    from medic_jax.runtime import hosts
 
     scored = run_experiment(settings, workdir)
     if not hosts.is_first():

@@ -4,8 +4,6 @@ Nothing is detected and nothing is probed: the one address that is used is the o
 """
 
 import contextlib
-import dataclasses
-import ipaddress
 import logging
 import os
 import socket
@@ -19,6 +17,7 @@ import numpy as np
 
 from medic_jax.errors import UserError
 from medic_jax.runtime import devices, hosts
+from medic_jax.runtime.addresses import Cluster, is_loopback
 
 logger = logging.getLogger(__name__)
 
@@ -30,20 +29,6 @@ _FAREWELL_MS = 20_000
 
 _finished = threading.Event()
 _leaving = threading.Lock()
-
-
-@dataclasses.dataclass(frozen=True)
-class Cluster:
-    """Where process 0 listens, how many processes there are, and which of them this is."""
-
-    host: str
-    port: int
-    size: int
-    index: int
-
-    @property
-    def address(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 def join(cluster: Cluster) -> None:
@@ -62,7 +47,7 @@ def join(cluster: Cluster) -> None:
         initialization_timeout=JOIN_SECONDS,
     )
     threading.Thread(target=_follow_failures, name="failures", daemon=True).start()
-    if _is_loopback(cluster.host):
+    if is_loopback(cluster.host):
         _keep_cpu_collectives_on(cluster.host)
     if cluster.index:
         logging.getLogger("medic_jax").setLevel(logging.ERROR)
@@ -142,13 +127,6 @@ def _reserve_stdout() -> None:
     sys.stdout.flush()
     sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
     os.dup2(2, 1)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _keep_cpu_collectives_on(host: str) -> None:

@@ -1,6 +1,5 @@
 """The page, with `POST /caption` beside it, behind one guard."""
 
-import ipaddress
 import json
 import socket
 from collections.abc import Awaitable, Callable, Sequence
@@ -15,6 +14,7 @@ from fastapi.responses import JSONResponse
 from medic_jax.api import Captioner
 from medic_jax.errors import UserError
 from medic_jax.io.images import load_image
+from medic_jax.runtime.addresses import is_loopback
 from medic_jax.web.page import build_page
 
 # Of Gradio's routes, those that the page uses. Others relay URLs or talk to the Hub.
@@ -92,13 +92,6 @@ def listen(host: str, port: int) -> socket.socket:
         raise UserError(
             f"Cannot listen on {host}, port {port} ({error}). Choose another --host or --port."
         ) from error
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def serve(app: fastapi.FastAPI, listener: socket.socket) -> None:

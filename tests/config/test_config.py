@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from medic_jax.commands.arguments import read_settings
+from medic_jax.commands.prepare import read_settings
 from medic_jax.config.checks import flatten, freeze
 from medic_jax.config.flags import load_config
 from medic_jax.errors import UserError

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from medic_jax.commands.arguments import read_settings
+from medic_jax.commands.prepare import read_settings
 from medic_jax.datasets.records import Record
 from medic_jax.evaluation import baseline
 from medic_jax.evaluation.splits import CaptionedSplit

@@ -25,6 +25,7 @@ import json
 import numpy as np
 from medic_jax.runtime import devices, hosts
 from medic_jax import main
+from medic_jax.commands import train
 from medic_jax.errors import UserError
 
 def run(args):
@@ -41,7 +42,7 @@ def run(args):
             raise
     hosts.meet()  # The second process never comes.
 
-main.COMMANDS["train"].run = run
+train.run = run
 main.run()
 """
 

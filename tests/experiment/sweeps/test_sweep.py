@@ -6,7 +6,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from medic_jax.commands import arguments
+from medic_jax.commands import arguments, prepare
 from medic_jax.errors import UserError
 from medic_jax.experiment.sweeps import execution
 from medic_jax.experiment.sweeps.plan import distinct_runs, make_plans
@@ -193,7 +193,7 @@ def test_a_shell_reads_the_dry_runs_commands_as_the_planned_runs(table, workdir,
     commands = [parse(line.split("\0")[:-1]) for line in lines]
 
     runs = distinct_runs(make_plans(read_table(path), SMOKE, flags, [0, 7], workdir))
-    trained = [(c.workdir, arguments.read_settings(c)) for c in commands if c.command == "train"]
+    trained = [(c.workdir, prepare.read_settings(c)) for c in commands if c.command == "train"]
     assert trained == [(run.folder, run.settings) for run in runs]
     tested = [(c.workdir, c.router_noise) for c in commands if c.command == "eval"]
     assert tested == [(run.folder, 0.5) for run in runs[:2]]

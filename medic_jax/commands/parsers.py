@@ -1,0 +1,280 @@
+"""The flags of every command. Nothing here imports JAX, so `--help` answers at once.
+
+Each function is named after the module that runs its command, and its docstring is the help text.
+"""
+
+import argparse
+import functools
+from pathlib import Path
+
+from medic_jax.commands import arguments, caption_formats, host_arguments
+from medic_jax.commands.arguments import path
+from medic_jax.config.settings import DISCOVER
+from medic_jax.evaluation.published import PUBLISHED
+from medic_jax.labeling import llm, rules
+
+# The type, lower bound, upper bound and help text of each of `label`'s endpoint flags.
+ENDPOINT_FLAGS = {
+    "concurrency": (int, 1, 256, "the most requests at once"),
+    "timeout": (float, 0.01, 3600, "seconds to wait for an answer"),
+    "retries": (int, 0, 20, "further tries after a fault"),
+    "temperature": (float, 0, 2, "the sampling temperature"),
+}
+SLURM_DEFAULTS = {"minutes": 24 * 60, "gpus": 1, "parallel": 64}
+
+
+def train(parser: argparse.ArgumentParser) -> None:
+    """Prepare, extract features, train, validate, test and report. Run it again to resume."""
+    arguments.add_config(parser)
+    arguments.add_preset(parser)
+    parser.add_argument(
+        "--workdir", type=Path, metavar="DIR", help="the run's folder (default: runs/CONFIG_NAME)"
+    )
+    host_arguments.add_hosts(parser)
+
+
+def prepare(parser: argparse.ArgumentParser) -> None:
+    """Build and label the dataset, without extracting features."""
+    arguments.add_config(parser)
+
+
+def evaluate(parser: argparse.ArgumentParser) -> None:
+    """Score a finished run."""
+    add = parser.add_argument
+    arguments.add_run(parser)
+    arguments.add_beam_size(parser)
+    add(
+        "--router_noise",
+        type=arguments.noise_deviation,
+        default=0.0,
+        metavar="SIGMA",
+        help="add Gaussian noise to the routers' logits",
+    )
+    add(
+        "--label_leak",
+        action="store_true",
+        help="an audit, not a score: give a `released` model the true change label, as the "
+        "authors' code does",
+    )
+    host_arguments.add_hosts(parser)
+
+
+def caption(parser: argparse.ArgumentParser) -> None:
+    """Say what changed between two images, two folders of images, or each pair of a manifest."""
+    add = parser.add_argument
+    add("before", nargs="?", metavar="BEFORE", help="the earlier image, or a folder of them")
+    add("after", nargs="?", metavar="AFTER", help="the later image, or a folder with equal names")
+    add("--pairs", type=path, metavar="FILE", help="a manifest")
+    arguments.add_model(parser, photos=True)
+    add(
+        "--format",
+        choices=caption_formats.FORMATS,
+        help="(default: by --output's suffix, or else text for one pair and jsonl for several)",
+    )
+    add("--output", type=path, metavar="FILE", help="a new file (default: print)")
+    add("--heat_maps", type=path, metavar="DIR", help="a new folder for the pictures")
+    arguments.add_objects(parser)
+    arguments.add_weights(parser)
+    arguments.add_beam_size(parser)
+
+
+def label(parser: argparse.ArgumentParser) -> None:
+    """Infer the change types of pairs from their captions."""
+    add = parser.add_argument
+    add(
+        "--captions",
+        type=path,
+        action="append",
+        required=True,
+        metavar="FILE",
+        help="{id: [caption, ...]}, a CSV with id and caption, or annotations; may be repeated",
+    )
+    add(
+        "--taxonomy",
+        required=True,
+        metavar="NAME",
+        help=f"{', '.join(rules.NAMES)}, or {DISCOVER} to find the types in the captions",
+    )
+    add("--multi", action="store_true", help="give a pair all of its types")
+    add("--truth", type=path, metavar="FILE", help="known types to measure against")
+    add("--output", type=path, metavar="FILE", help="save JSON for data.types")
+
+    group = parser.add_argument_group(
+        "a language model in place of the rules", f"The key, if any, is in {llm.KEY_VARIABLE}."
+    )
+    group.add_argument("--endpoint", metavar="URL", help="the root of an OpenAI-compatible API")
+    group.add_argument("--model", metavar="NAME", help="the model to ask there")
+    for name, (kind, low, high, about) in ENDPOINT_FLAGS.items():
+        about = f"{about} (default: {getattr(llm.Endpoint, name):g})"
+        group.add_argument(
+            f"--{name}", type=arguments.bounded(kind, low, high), metavar="N", help=about
+        )
+
+
+def score(parser: argparse.ArgumentParser) -> None:
+    """Score any system's captions against references."""
+    parser.add_argument(
+        "--predictions",
+        type=path,
+        required=True,
+        metavar="FILE",
+        help="COCO results, {id: caption}, JSON Lines, or a CSV with id and caption",
+    )
+    arguments.add_scoring(parser, needs_references=True)
+    group = parser.add_argument_group("CLIPScore, which needs the clip extra")
+    group.add_argument("--clip", metavar="MODEL", help="a CLIP's folder or Hugging Face name")
+    group.add_argument("--pairs", type=path, metavar="FILE", help="a manifest: id, before, after")
+
+
+def compare(parser: argparse.ArgumentParser) -> None:
+    """Compare runs or prediction files, with the spread over seeds and significance tests."""
+    add = parser.add_argument
+    add(
+        "sources",
+        nargs="+",
+        metavar="[NAME=]PATH",
+        help="a run or a predictions file; the first is the baseline. Runs that differ only in "
+        "seed are one system, and so are paths with one NAME",
+    )
+    add("--format", choices=("terminal", "markdown", "latex", "csv"), default="terminal")
+    add("--split", default="test", help="the runs' predictions (default: test)")
+    add("--per_type", action="store_true", help="add CIDEr for each type")
+    add("--dataset", choices=PUBLISHED, help="show the paper's rows for it (default: the runs')")
+    add(
+        "--html",
+        type=path,
+        metavar="FILE",
+        help="also set two runs side by side in a page",
+    )
+    arguments.add_scoring(parser, needs_references=False)
+
+
+def report(parser: argparse.ArgumentParser) -> None:
+    """Write a run's report.html again."""
+    arguments.add_run(parser)
+
+
+def sweep(parser: argparse.ArgumentParser) -> None:
+    """Train the runs behind a table of the paper over seeds, and compare them. It resumes."""
+    add = parser.add_argument
+    add("table", nargs="?", metavar="TABLE", help="such as s4, or a TOML file; none lists them")
+    add(
+        "--config",
+        metavar="FILE",
+        help="in place of the table's datasets; change a setting with --config.train.steps=100",
+    )
+    parser.set_defaults(overrides=[])
+    arguments.add_preset(parser)
+    add("--seeds", type=arguments.seeds, default=(0, 1, 2), help="(default: 0,1,2)")
+    add(
+        "--workdir",
+        type=path,
+        default=Path("runs/sweep"),
+        metavar="DIR",
+        help="tables that share it share their runs (default: runs/sweep)",
+    )
+    add("--dry_run", action="store_true", help="only list the commands")
+    add("--format", choices=("terminal", "markdown", "latex", "csv"), default="terminal")
+    add("--metrics", metavar="LIST", help="such as BLEU,ROUGE-L,CIDEr")
+    arguments.add_spice(parser)
+
+    group = parser.add_argument_group("Slurm")
+    group.add_argument("--slurm", action="store_true", help="run as a job array, and wait for it")
+    for name, least, about in (
+        ("minutes", 5, "a job's time limit, at which it is queued again"),
+        ("gpus", 0, "for each run"),
+        ("parallel", 1, "the most runs at once"),
+    ):
+        group.add_argument(
+            f"--slurm_{name}",
+            type=functools.partial(arguments.whole_number, least=least),
+            metavar="N",
+            help=f"{about} (default: {SLURM_DEFAULTS[name]})",
+        )
+    group.add_argument(
+        "--sbatch",
+        type=arguments.sbatch_option,
+        action="append",
+        default=[],
+        metavar="OPTION=VALUE",
+        help="such as partition=gpu or mem=64G; may be repeated",
+    )
+
+
+def import_checkpoint(parser: argparse.ArgumentParser) -> None:
+    """Turn a PyTorch checkpoint of DIRL, MEDIC, SCORER or SMART into a run."""
+    add = parser.add_argument
+    add("checkpoint", type=path, metavar="CHECKPOINT", help="a .pt or .safetensors file")
+    add(
+        "--vocabulary",
+        type=path,
+        required=True,
+        metavar="FILE",
+        help="the transformer_vocab.json that it was trained with",
+    )
+    add("--workdir", type=path, required=True, metavar="DIR", help="a new folder")
+    add(
+        "--config",
+        metavar="FILE",
+        help="the dataset and the features (default: the dataset that the checkpoint names, and "
+        "the published features); change a setting with --config.data.source=DIR",
+    )
+    add(
+        "--types",
+        type=lambda text: text.split(","),
+        default=[],
+        metavar="A,B,C",
+        help="the names of MEDIC's change experts, in their order",
+    )
+    parser.set_defaults(overrides=[])
+
+
+def extend(parser: argparse.ArgumentParser) -> None:
+    """Add change types to a trained model, keeping its old experts, or fine-tune all of it."""
+    add = parser.add_argument
+    arguments.add_model(parser)
+    add(
+        "--config",
+        metavar="FILE",
+        help="the new data and how to train on it (default: the run's own, with no type left "
+        "out); change a setting with --config.train.steps=1000",
+    )
+    add("--workdir", type=path, metavar="DIR", help="the new run (default: DIR_extended)")
+    parser.set_defaults(overrides=[])
+    host_arguments.add_hosts(parser)
+
+
+def export(parser: argparse.ArgumentParser) -> None:
+    """Write a run's best model as a small folder that can be moved, shared and fine-tuned."""
+    arguments.add_model(parser, required=True)
+    parser.add_argument("--output", type=path, required=True, metavar="DIR", help="a new folder")
+    arguments.add_weights(parser)
+
+
+def serve(parser: argparse.ArgumentParser) -> None:
+    """Serve a page, and an HTTP API, that caption the pairs which they are given."""
+    add = parser.add_argument
+    arguments.add_model(parser, photos=True)
+    add("--host", default="127.0.0.1", help="(default: %(default)s, this machine alone)")
+    add("--port", type=int, default=7860, help="0 takes a free one (default: %(default)s)")
+    add("--examples", type=path, metavar="FILE", help="a manifest of pairs to offer")
+    add("--upload_megabytes", type=int, default=50, metavar="N", help="(default: %(default)s)")
+    arguments.add_objects(parser)
+    arguments.add_weights(parser)
+
+
+PARSERS = {
+    "train": train,
+    "prepare": prepare,
+    "eval": evaluate,
+    "caption": caption,
+    "label": label,
+    "score": score,
+    "compare": compare,
+    "report": report,
+    "sweep": sweep,
+    "import": import_checkpoint,
+    "extend": extend,
+    "export": export,
+    "serve": serve,
+}
