@@ -20,7 +20,7 @@ from medic_jax.runtime.compilation_cache import compilation_cache
 from medic_jax.runtime.progress import log_to_stderr
 from medic_jax.runtime.stopping import Stopped, stop_on_sigterm
 
-_RESUMING = ("train", "extend", "sweep", "eval", "label")
+_RESUMABLE_COMMANDS = ("train", "extend", "sweep", "eval", "label")
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -55,7 +55,11 @@ def main(argv: Sequence[str]) -> int:
     except KeyboardInterrupt as interrupt:
         stop = interrupt if isinstance(interrupt, Stopped) else Stopped(signal.SIGINT)
         saved = f"step {stop.step}" if stop.step else "what was saved"
-        advice = f" The same command resumes from {saved}." if args.command in _RESUMING else ""
+        advice = (
+            f" The same command resumes from {saved}."
+            if args.command in _RESUMABLE_COMMANDS
+            else ""
+        )
         print(f"\nStopped by {stop.signal.name}.{advice}", file=sys.stderr)
         return 128 + stop.signal
     except Exception as error:
@@ -66,7 +70,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _explain(error: Exception) -> str | None:
-    """The cause and the remedy, or None for what can only be a bug."""
+    """Returns the error's cause and remedy for the user, or None if it is a bug."""
     if isinstance(error, UserError):
         return str(error)
     if cause := exhaustion.full_disk(error):
@@ -84,7 +88,7 @@ def _explain(error: Exception) -> str | None:
 def run() -> None:
     collect_rarely()
     keep_freed_memory()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may not know every character.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may not support Unicode.
         sys.stdout.reconfigure(errors="backslashreplace")
     exhaustion.hide_repeated_tracebacks()
     try:

@@ -15,8 +15,8 @@ from medic_jax.datasets.records import SPLITS
 from medic_jax.io.files import user_path
 from medic_jax.labeling import rules
 
-# Each run is one task, and submitit must know its time, its logs and its signal.
-_OWN_SBATCH = ("array", "error", "nodes", "ntasks", "ntasks_per_node", "output", "signal", "time")
+# The sweep sets these: each run is one task, and submitit controls its time, logs and signal.
+_RESERVED = ("array", "error", "nodes", "ntasks", "ntasks_per_node", "output", "signal", "time")
 
 
 def path(text: str) -> Path:
@@ -24,7 +24,7 @@ def path(text: str) -> Path:
 
 
 def program() -> str:
-    """How to call us from this shell, in which `make` has activated no environment."""
+    """Returns the shell command for `medic`, which is not on the path after `make install`."""
     if shutil.which("medic"):
         return "medic"
     return f"{shlex.quote(sys.executable)} -m medic_jax.main"
@@ -35,19 +35,19 @@ def add_config(parser: argparse.ArgumentParser) -> None:
         "--config",
         required=True,
         metavar="FILE",
-        help="a file, or one of ours by name, such as demo; change a setting with "
+        help="a config file, or a built-in name such as demo; change a setting with "
         "--config.train.steps=100",
     )
     parser.set_defaults(overrides=[])
 
 
 def add_preset(parser: argparse.ArgumentParser) -> None:
-    about = "settings that beat the paper's on small models; your own overrides win over them"
+    about = "settings that beat the paper's on small models; --config.KEY flags override them"
     parser.add_argument("--preset", choices=PRESETS, help=about)
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--workdir", type=path, required=True, metavar="DIR", help="the run")
+    parser.add_argument("--workdir", type=path, required=True, metavar="DIR", help="run folder")
     parser.add_argument("--split", choices=SPLITS, default="test", help="(default: test)")
     parser.add_argument("--source", type=path, help="the dataset, if it has moved")
     parser.add_argument("--types", type=path, metavar="FILE", help="data.types, if it has moved")
@@ -66,7 +66,7 @@ def add_model(
 
 
 def add_objects(parser: argparse.ArgumentParser) -> None:
-    about = "a text file of the nouns that the model photos may use (default: 1,000 everyday ones)"
+    about = "a text file of nouns for the `photos` model (default: 1,000 everyday ones)"
     parser.add_argument("--objects", type=path, metavar="FILE", help=about)
 
 
@@ -82,7 +82,7 @@ def add_beam_size(parser: argparse.ArgumentParser) -> None:
         raise argparse.ArgumentTypeError(f"must be from 1 to {MAX_BEAM_SIZE}, not {text}")
 
     parser.add_argument(
-        "--beam_size", type=beam_size, metavar="N", help="1 is greedy (default: the run's own)"
+        "--beam_size", type=beam_size, metavar="N", help="1 is greedy (default: as in the run)"
     )
 
 
@@ -103,12 +103,12 @@ def add_scoring(parser: argparse.ArgumentParser, *, needs_references: bool) -> N
         "--taxonomy",
         type=lambda text: text.lower().replace("-", "_"),
         choices=rules.NAMES,
-        help="the rules that read a type from a caption (default: those that fit the types)",
+        help="the rules that infer a type from a caption (default: those that fit the types)",
     )
     parser.add_argument(
         "--multi_change",
         action="store_true",
-        help="judge a pair by all its types, and not by its main one",
+        help="score a pair on all its change types, not only the main one",
     )
     parser.add_argument(
         "--metrics", metavar="LIST", help="such as BLEU,ROUGE-L,CIDEr, which need no Java"
@@ -117,7 +117,7 @@ def add_scoring(parser: argparse.ArgumentParser, *, needs_references: bool) -> N
         "--unmatched",
         choices=("error", "zero", "skip"),
         default="error",
-        help="for ids on one side only: stop (default), score a missing prediction 0, or skip it",
+        help="for ids in only one file: stop (default), score a missing prediction 0, or skip it",
     )
     add_spice(parser)
 
@@ -125,7 +125,7 @@ def add_scoring(parser: argparse.ArgumentParser, *, needs_references: bool) -> N
 def add_spice(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("SPICE, which is computed only with --spice_jars")
     group.add_argument("--spice_jars", type=path, metavar="DIR", help="Stanford CoreNLP 3.6.0")
-    group.add_argument("--spice_java", default="java", metavar="PATH", help="a Java 8 or 11")
+    group.add_argument("--spice_java", default="java", metavar="PATH", help="Java 8 or 11")
 
 
 def noise_deviation(text: str) -> float:
@@ -159,7 +159,7 @@ def seeds(text: str) -> tuple[int, ...]:
 def sbatch_option(text: str) -> tuple[str, str | bool]:
     if not (match := re.fullmatch(r"(?:--)?([a-z][a-z_-]+)(?:=([^\r\n]+))?", text)):
         raise argparse.ArgumentTypeError(f"needs a long option, as in partition=gpu: {text!r}")
-    if (name := match[1].replace("-", "_")) in _OWN_SBATCH:
+    if (name := match[1].replace("-", "_")) in _RESERVED:
         hint = "; use --slurm_minutes" * (name == "time")
         raise argparse.ArgumentTypeError(f"the sweep sets {match[1]} itself{hint}")
     return name, match[2] or True

@@ -26,7 +26,7 @@ _BATCH_SIZE = 16
 class _Pair(NamedTuple):
     names: tuple[str, str]
     paths: tuple[Path, Path]
-    fault: str = ""
+    error: str = ""
     id: str = ""
 
 
@@ -42,12 +42,12 @@ def run(args: argparse.Namespace) -> int:
 
     captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
     types, counts = captioner.taxonomy.names, collections.Counter[str]()
-    more = captioner.types[len(types) :]
+    more_types = captioner.types[len(types) :]
     with _open(args.output, form) as output:
         if form == "csv":
-            print(caption_formats.csv_header(types, more), file=output)
+            print(caption_formats.csv_header(types, more_types), file=output)
         for record in _records(captioner, pairs, args):
-            line = caption_formats.format_record(record, form, types, more, alone=alone)
+            line = caption_formats.format_record(record, form, types, more_types, alone=alone)
             print(line, file=output, flush=True)
             counts.update(key for key in ("error", "unfamiliar") if record.get(key))
 
@@ -60,12 +60,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
-    """The pairs, and whether they are just the two images on the command line."""
+    """Returns the pairs, and whether the user named a single pair on the command line."""
     if not (args.after and not args.pairs) and not (args.pairs and not args.before):
         raise UserError("Give two images or two folders, BEFORE and AFTER, or else --pairs=FILE.")
     paths = (arguments.path(args.before), arguments.path(args.after)) if args.after else None
     if paths and not all(path.is_dir() for path in paths):
-        for path in paths:  # Before the model is loaded.
+        for path in paths:  # Report an unreadable image before the model is loaded.
             load_image(path)
         return [_Pair((args.before, args.after), paths)], True
 
@@ -95,13 +95,13 @@ def _choose_format(args: argparse.Namespace, alone: bool) -> str:
 
 @contextlib.contextmanager
 def _open(path: Path | None, form: str) -> Iterator[TextIO]:
-    """A file gets its name only once it is whole. Until then it ends in `.partial`."""
+    """Opens stdout, or a `.partial` file that is renamed to `path` once it is complete."""
     if path is None:
         yield sys.stdout
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
-    # Without the mark, Excel reads UTF-8 as Windows-1252.
+    # Without a byte order mark, Excel reads UTF-8 as Windows-1252.
     encoding = "utf-8-sig" if form == "csv" else "utf-8"
     with partial.open("w", encoding=encoding, errors="backslashreplace") as file:
         yield file
@@ -112,13 +112,13 @@ def _records(
     captioner: "Captioner", pairs: list[_Pair], args: argparse.Namespace
 ) -> Iterator[dict[str, Any]]:
     outcomes = captioner.attempt(
-        (pair.paths for pair in pairs if not pair.fault),
-        batch_size=min(_BATCH_SIZE, 1 << (len(pairs) - 1).bit_length()),  # Few shapes to compile.
+        (pair.paths for pair in pairs if not pair.error),
+        batch_size=min(_BATCH_SIZE, 1 << (len(pairs) - 1).bit_length()),  # Limits recompilation.
         beam_size=args.beam_size,
         heat_maps=bool(args.heat_maps),
     )
     for number, pair in enumerate(pairs, 1):
-        outcome = UserError(pair.fault) if pair.fault else next(outcomes)
+        outcome = UserError(pair.error) if pair.error else next(outcomes)
         record = {"id": pair.id} if pair.id else {}
         record |= {"before": pair.names[0], "after": pair.names[1]}
         if isinstance(outcome, UserError):
@@ -129,8 +129,8 @@ def _records(
             from medic_jax.captioning.drawing import draw_result  # Only --heat_maps needs it.
 
             stem = re.sub(r"[^\w-]", "_", pair.paths[1].stem)[:40]
-            picture = args.heat_maps / f"{number:0{len(str(len(pairs)))}}_{stem}.png"
+            image = args.heat_maps / f"{number:0{len(str(len(pairs)))}}_{stem}.png"
             args.heat_maps.mkdir(parents=True, exist_ok=True)
-            draw_result(*pair.paths, outcome).save(picture)
-            record["picture"] = str(picture)
+            draw_result(*pair.paths, outcome).save(image)
+            record["picture"] = str(image)
         yield record

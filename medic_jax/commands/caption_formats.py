@@ -1,4 +1,4 @@
-"""How `caption` writes a pair's result or its error: as text, JSON Lines or CSV."""
+"""Formats a pair's result or error as text, JSON Lines or CSV."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ _LAST_COLUMNS = ("unfamiliar", "id", "picture", "error", "model")
 
 
 def csv_header(types: Sequence[str], more_types: Sequence[str] = ()) -> str:
-    """`more_types` come last, so that the other columns have one place whatever the model."""
+    """Returns the header. `more_types` come last, so the other columns do not vary by model."""
     first, last = ([f"probability_{name}" for name in names] for names in (types, more_types))
     return format_csv_row([*_COLUMNS, *first, *_LAST_COLUMNS, "regions", *last])
 
@@ -24,26 +24,26 @@ def csv_header(types: Sequence[str], more_types: Sequence[str] = ()) -> str:
 def format_record(
     record: Record, form: str, types: Sequence[str], more_types: Sequence[str] = (), *, alone: bool
 ) -> str:
-    """`alone` is for the one pair that the user named, whose text need not name it again."""
-    shares, regions = record.get("type_probabilities") or {}, record.get("regions")
+    """Formats one record. `alone` means the only pair: its text has details but no file names."""
+    probs, regions = record.get("type_probabilities") or {}, record.get("regions")
     if form == "jsonl":
         return json.dumps(record)
     if form == "csv":
         cells = [
             *map(record.get, _COLUMNS),
-            *map(shares.get, types),
+            *map(probs.get, types),
             *map(record.get, _LAST_COLUMNS),
         ]
         boxes = None if regions is None else json.dumps(regions, ensure_ascii=False)
-        return format_csv_row([*cells, boxes, *map(shares.get, more_types)])
+        return format_csv_row([*cells, boxes, *map(probs.get, more_types)])
     if not alone:
-        said = f"error: {record['error']}" if "error" in record else record["caption"]
+        text = f"error: {record['error']}" if "error" in record else record["caption"]
         flag = " (unfamiliar)" if record.get("unfamiliar") else ""
-        return f"{record['before']} -> {record['after']}: {said}{flag}"
+        return f"{record['before']} -> {record['after']}: {text}{flag}"
     lines = [record["caption"]]
-    if shares and record.get("model") != "photos":
-        ranked = sorted(shares.items(), key=lambda item: -item[1])
-        lines.append("routers: " + ", ".join(f"{name} {share:.0%}" for name, share in ranked))
+    if probs and record.get("model") != "photos":
+        ranked = sorted(probs.items(), key=lambda item: -item[1])
+        lines.append("routers: " + ", ".join(f"{name} {prob:.0%}" for name, prob in ranked))
     for region in regions or ():
         left, top, right, bottom = region["box"]
         what = ", ".join(filter(None, (region["type"], region["object"]))) or "change"

@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     metrics = chosen_metrics(args.metrics, default)
     sources = [locate(argument, args.split) for argument in args.sources]
     if args.html and not (len(sources) == 2 and all(source.settings for source in sources)):
-        raise UserError("--html shows what happens inside two models. Give it exactly two runs.")
+        raise UserError("--html compares the internals of two models. Give it exactly two runs.")
     if args.html and (args.split not in SPLITS or args.html.suffix.lower() != ".html"):
         raise UserError(f"--html needs a name ending in .html, and a split of {', '.join(SPLITS)}.")
     lineup = line_up(

@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     source = locate_model(args.model)
     trained = TrainedModel.read(source, MovedFiles(weights=args.weights))
     if args.weights or Path(trained.settings.features.weights).is_absolute():
-        trained.load_extractor()  # Refuses to copy other weights than the model's own.
+        trained.load_extractor()  # Fails if these are not the weights it was trained with.
     results = source.read_results(trained.step)
     with files.new_folder(args.output, "--output") as draft:
         export = ExportFolder(draft)

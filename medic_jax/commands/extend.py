@@ -29,7 +29,8 @@ def run(args: argparse.Namespace) -> int:
     config.train.start_from, config.train.freeze = str(folder.path), "old"
     config = apply_overrides(config, args.overrides)
     settings = resolve(config)
-    if config.optimizer.learning_rate is None:  # One sized to the data is for a model of that size.
+    # The automatic learning rate assumes a model sized to the new data, so cap it at the old one.
+    if config.optimizer.learning_rate is None:
         rate = min(settings.optimizer.learning_rate, old["optimizer"]["learning_rate"])
         optimizer = dataclasses.replace(settings.optimizer, learning_rate=rate)
         settings = dataclasses.replace(settings, optimizer=optimizer)

@@ -11,7 +11,7 @@ from medic_jax.runtime.addresses import Cluster
 _FLAGS = {
     "coordinator": ("HOST:PORT", "where process 0 listens"),
     "num_processes": ("N", "how many processes run this command"),
-    "process_id": ("I", "which of them this is, from 0"),
+    "process_id": ("I", "this process's index, from 0"),
 }
 _SLURM = {"num_processes": "SLURM_NTASKS", "process_id": "SLURM_PROCID"}
 
@@ -21,7 +21,7 @@ def add_hosts(parser: argparse.ArgumentParser) -> None:
     for name, (metavar, about) in _FLAGS.items():
         group.add_argument(f"--{name}", metavar=metavar, help=f"{about} (or MEDIC_{name.upper()})")
     group.add_argument(
-        "--from_slurm", action="store_true", help="take the number and the id from srun"
+        "--from_slurm", action="store_true", help="read the process count and id from srun"
     )
 
 
@@ -33,13 +33,13 @@ def join_hosts(args: argparse.Namespace) -> None:
 
 
 def leave_hosts(status: int) -> None:
-    """Does not return if this process is one of several, and has failed."""
+    """Leaves the cluster, if one was joined. After a failure, this exits the process."""
     if cluster := sys.modules.get("medic_jax.runtime.cluster"):
         cluster.leave(status)
 
 
 def read_cluster(args: argparse.Namespace) -> Cluster | None:
-    """None for a process on its own, and for a command without these flags."""
+    """Returns the cluster that the flags or environment describe, or None for a single process."""
     if "coordinator" not in args:
         return None
     variables = {name: f"MEDIC_{name.upper()}" for name in _FLAGS}

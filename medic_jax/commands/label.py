@@ -74,18 +74,18 @@ def _discover(
     if args.output:
         write_text(args.output, format_type_map(labels))
         logger.info(
-            "Saved %s. Its types may be renamed, or merged by giving one name.", args.output
+            "Saved %s. You can rename its types, or merge some under one name.", args.output
         )
-    pure = purity(labels, truth) if truth else None
-    if args.json and pure:
-        print(json.dumps({"count": pure.count, "groups": len(groups), "purity": pure.accuracy}))
+    score = purity(labels, truth) if truth else None
+    if args.json and score:
+        print(json.dumps({"count": score.count, "groups": len(groups), "purity": score.accuracy}))
     elif args.json:
         print(format_type_map(labels), end="")
     else:
         print(format_groups(groups))
         print(f"\n{sum(not types for types in labels.values()):,} pairs are in no group.")
-        if pure:
-            print(f"Purity on {pure.count:,} pairs: {pure.accuracy:.1f}%")
+        if score:
+            print(f"Purity on {score.count:,} pairs: {score.accuracy:.1f}%")
     return 0
 
 
@@ -97,7 +97,7 @@ def _endpoint(args: argparse.Namespace) -> llm.Endpoint | None:
             raise UserError(f"--{next(iter(given))} needs --endpoint=URL, which has no default.")
         return None
     if not args.model:
-        raise UserError("--endpoint needs --model=NAME, the model to ask there.")
+        raise UserError("--endpoint needs --model=NAME, the model's name at that endpoint.")
     return llm.Endpoint(args.endpoint, **given)
 
 
@@ -125,13 +125,13 @@ def _check_output(output: Path, inputs: Sequence[Path]) -> None:
 def _ask_model(
     captions: Mapping[str, Sequence[str]], taxonomy: Taxonomy, endpoint: llm.Endpoint
 ) -> tuple[rules.Labeller, bool]:
-    """A labeller that gives the model's answers, and whether any caption went without one."""
+    """Returns a labeller with the model's answers, and whether any caption got no answer."""
     texts = itertools.chain.from_iterable(captions.values())
     answers = llm.ask_model(texts, PROMPTS[taxonomy], endpoint)
     if unanswered := [f"{text!r:.60}" for text, types in answers.items() if types is None]:
         logger.warning(
             "The model refused or gave no valid answer for %d of %d captions: %s. "
-            "The same command asks again for these alone.",
+            "The same command retries only these.",
             len(unanswered),
             len(answers),
             abridge(unanswered),

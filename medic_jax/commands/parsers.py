@@ -15,12 +15,13 @@ from medic_jax.labeling import llm, rules
 
 # The type, lower bound, upper bound and help text of each of `label`'s endpoint flags.
 ENDPOINT_FLAGS = {
-    "concurrency": (int, 1, 256, "the most requests at once"),
+    "concurrency": (int, 1, 256, "maximum concurrent requests"),
     "timeout": (float, 0.01, 3600, "seconds to wait for an answer"),
-    "retries": (int, 0, 20, "further tries after a fault"),
+    "retries": (int, 0, 20, "retries after a failed request"),
     "temperature": (float, 0, 2, "the sampling temperature"),
 }
 SLURM_DEFAULTS = {"minutes": 24 * 60, "gpus": 1, "parallel": 64}
+_TABLE_FORMATS = ("terminal", "markdown", "latex", "csv")
 
 
 def train(parser: argparse.ArgumentParser) -> None:
@@ -53,8 +54,8 @@ def evaluate(parser: argparse.ArgumentParser) -> None:
     add(
         "--label_leak",
         action="store_true",
-        help="an audit, not a score: give a `released` model the true change label, as the "
-        "authors' code does",
+        help="give a `released` model the true change label, as the authors' code does; this "
+        "measures the leak, and is not a valid score",
     )
     host_arguments.add_hosts(parser)
 
@@ -63,8 +64,8 @@ def caption(parser: argparse.ArgumentParser) -> None:
     """Say what changed between two images, two folders of images, or each pair of a manifest."""
     add = parser.add_argument
     add("before", nargs="?", metavar="BEFORE", help="the earlier image, or a folder of them")
-    add("after", nargs="?", metavar="AFTER", help="the later image, or a folder with equal names")
-    add("--pairs", type=path, metavar="FILE", help="a manifest")
+    add("after", nargs="?", metavar="AFTER", help="the later image, or a folder matched by name")
+    add("--pairs", type=path, metavar="FILE", help="a manifest of image pairs")
     arguments.add_model(parser, photos=True)
     add(
         "--format",
@@ -72,7 +73,7 @@ def caption(parser: argparse.ArgumentParser) -> None:
         help="(default: by --output's suffix, or else text for one pair and jsonl for several)",
     )
     add("--output", type=path, metavar="FILE", help="a new file (default: print)")
-    add("--heat_maps", type=path, metavar="DIR", help="a new folder for the pictures")
+    add("--heat_maps", type=path, metavar="DIR", help="a new folder for heat map images")
     arguments.add_objects(parser)
     arguments.add_weights(parser)
     arguments.add_beam_size(parser)
@@ -100,10 +101,11 @@ def label(parser: argparse.ArgumentParser) -> None:
     add("--output", type=path, metavar="FILE", help="save JSON for data.types")
 
     group = parser.add_argument_group(
-        "a language model in place of the rules", f"The key, if any, is in {llm.KEY_VARIABLE}."
+        "labelling with a language model instead of rules",
+        f"The API key, if any, is read from {llm.KEY_VARIABLE}.",
     )
-    group.add_argument("--endpoint", metavar="URL", help="the root of an OpenAI-compatible API")
-    group.add_argument("--model", metavar="NAME", help="the model to ask there")
+    group.add_argument("--endpoint", metavar="URL", help="the base URL of an OpenAI-compatible API")
+    group.add_argument("--model", metavar="NAME", help="the model's name at that endpoint")
     for name, (kind, low, high, about) in ENDPOINT_FLAGS.items():
         about = f"{about} (default: {getattr(llm.Endpoint, name):g})"
         group.add_argument(
@@ -122,7 +124,7 @@ def score(parser: argparse.ArgumentParser) -> None:
     )
     arguments.add_scoring(parser, needs_references=True)
     group = parser.add_argument_group("CLIPScore, which needs the clip extra")
-    group.add_argument("--clip", metavar="MODEL", help="a CLIP's folder or Hugging Face name")
+    group.add_argument("--clip", metavar="MODEL", help="a CLIP folder or Hugging Face name")
     group.add_argument("--pairs", type=path, metavar="FILE", help="a manifest: id, before, after")
 
 
@@ -136,16 +138,11 @@ def compare(parser: argparse.ArgumentParser) -> None:
         help="a run or a predictions file; the first is the baseline. Runs that differ only in "
         "seed are one system, and so are paths with one NAME",
     )
-    add("--format", choices=("terminal", "markdown", "latex", "csv"), default="terminal")
-    add("--split", default="test", help="the runs' predictions (default: test)")
+    add("--format", choices=_TABLE_FORMATS, default="terminal")
+    add("--split", default="test", help="which of the runs' predictions to use (default: test)")
     add("--per_type", action="store_true", help="add CIDEr for each type")
-    add("--dataset", choices=PUBLISHED, help="show the paper's rows for it (default: the runs')")
-    add(
-        "--html",
-        type=path,
-        metavar="FILE",
-        help="also set two runs side by side in a page",
-    )
+    add("--dataset", choices=PUBLISHED, help="add the paper's results on it (default: the runs')")
+    add("--html", type=path, metavar="FILE", help="also write a page with two runs side by side")
     arguments.add_scoring(parser, needs_references=False)
 
 
@@ -155,13 +152,13 @@ def report(parser: argparse.ArgumentParser) -> None:
 
 
 def sweep(parser: argparse.ArgumentParser) -> None:
-    """Train the runs behind a table of the paper over seeds, and compare them. It resumes."""
+    """Train a results table's runs over several seeds and compare them. Run it again to resume."""
     add = parser.add_argument
-    add("table", nargs="?", metavar="TABLE", help="such as s4, or a TOML file; none lists them")
+    add("table", nargs="?", metavar="TABLE", help="such as s4, or a TOML file; omit to list tables")
     add(
         "--config",
         metavar="FILE",
-        help="in place of the table's datasets; change a setting with --config.train.steps=100",
+        help="replaces the table's datasets; change a setting with --config.train.steps=100",
     )
     parser.set_defaults(overrides=[])
     arguments.add_preset(parser)
@@ -171,19 +168,19 @@ def sweep(parser: argparse.ArgumentParser) -> None:
         type=path,
         default=Path("runs/sweep"),
         metavar="DIR",
-        help="tables that share it share their runs (default: runs/sweep)",
+        help="tables in the same folder reuse each other's runs (default: runs/sweep)",
     )
     add("--dry_run", action="store_true", help="only list the commands")
-    add("--format", choices=("terminal", "markdown", "latex", "csv"), default="terminal")
+    add("--format", choices=_TABLE_FORMATS, default="terminal")
     add("--metrics", metavar="LIST", help="such as BLEU,ROUGE-L,CIDEr")
     arguments.add_spice(parser)
 
     group = parser.add_argument_group("Slurm")
     group.add_argument("--slurm", action="store_true", help="run as a job array, and wait for it")
     for name, least, about in (
-        ("minutes", 5, "a job's time limit, at which it is queued again"),
-        ("gpus", 0, "for each run"),
-        ("parallel", 1, "the most runs at once"),
+        ("minutes", 5, "time limit after which a job is requeued"),
+        ("gpus", 0, "GPUs per run"),
+        ("parallel", 1, "maximum concurrent runs"),
     ):
         group.add_argument(
             f"--slurm_{name}",
@@ -252,12 +249,12 @@ def export(parser: argparse.ArgumentParser) -> None:
 
 
 def serve(parser: argparse.ArgumentParser) -> None:
-    """Serve a page, and an HTTP API, that caption the pairs which they are given."""
+    """Serve a web page and an HTTP API that caption uploaded image pairs."""
     add = parser.add_argument
     arguments.add_model(parser, photos=True)
-    add("--host", default="127.0.0.1", help="(default: %(default)s, this machine alone)")
-    add("--port", type=int, default=7860, help="0 takes a free one (default: %(default)s)")
-    add("--examples", type=path, metavar="FILE", help="a manifest of pairs to offer")
+    add("--host", default="127.0.0.1", help="(default: %(default)s, local access only)")
+    add("--port", type=int, default=7860, help="0 picks a free port (default: %(default)s)")
+    add("--examples", type=path, metavar="FILE", help="a manifest of example pairs for the page")
     add("--upload_megabytes", type=int, default=50, metavar="N", help="(default: %(default)s)")
     arguments.add_objects(parser)
     arguments.add_weights(parser)

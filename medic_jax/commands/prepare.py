@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         types = {type_name: counts[type_name] for type_name in names}
         splits[name] = {"pairs": len(split.records), "types": types, "untyped": untyped}
         rows.append([name, len(split.records), *types.values(), untyped, skipped[name]])
-    room = settings.data.max_length - 2
+    max_words = settings.data.max_length - 2
     captions = [text for record in dataset.splits["train"].records for text in record.captions]
     cut = count_cut(captions, settings.data.max_length, sentences=settings.data.multi_change)
 
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         print(f"\nSkipped:\n{describe_skipped(builder.skipped)}")
     if cut:
         print(
-            f"\n{cut:,} of {len(captions):,} training captions are cut to {room} words. "
+            f"\n{cut:,} of {len(captions):,} training captions are cut to {max_words} words. "
             "Raise data.max_length to keep them whole."
         )
     return 0

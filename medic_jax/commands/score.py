@@ -18,7 +18,7 @@ from medic_jax.io.table_formats import format_table
 
 logger = logging.getLogger(__name__)
 
-_NO_RULES = "No rules read these types from the references. To insist on some, add --taxonomy."
+_NO_RULES = "No rules read these types from the references. Choose rules with --taxonomy."
 
 
 def run(args: argparse.Namespace) -> int:
@@ -87,7 +87,7 @@ def _print(result: dict[str, Any], asked: list[str]) -> None:
 
 
 def chosen_metrics(text: str | None, default: Sequence[str]) -> list[str]:
-    """The metrics in a list such as `bleu,cider`, whatever their case and punctuation."""
+    """Parses a list of metrics such as `bleu,cider`, ignoring case and punctuation."""
 
     def key(name: str) -> str:
         return "".join(filter(str.isalnum, name.upper()))

@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     if args.upload_megabytes < 1:
         raise UserError(f"--upload_megabytes must be at least 1, not {args.upload_megabytes}.")
     with tempfile.TemporaryDirectory(prefix="medic-serve-") as uploads:
-        # Gradio's own folder is shared with every other Gradio app, whose files it would serve.
+        # Gradio's default folder is shared with other Gradio apps, whose files it would serve.
         os.environ.update(GRADIO_TEMP_DIR=uploads, GRADIO_ANALYTICS_ENABLED="False")
         with contextlib.suppress(KeyboardInterrupt):
             _serve(args, Path(uploads).resolve())
@@ -45,7 +45,7 @@ def _serve(args: argparse.Namespace, uploads: Path) -> None:
         captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
         pairs = examples.write_examples(captioner.settings.data, args.examples, uploads)
         blank = np.zeros((8, 8, 3), np.uint8)
-        # The first visitor need not wait for the compiler, whichever model answers.
+        # Compile each model that may be used now, so that the first request is fast.
         list(captioner.batch([*pairs[:1], (blank, blank)], batch_size=1, heat_maps=True))
         most_bytes = args.upload_megabytes * 10**6
         app = server.build_app(

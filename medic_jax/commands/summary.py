@@ -1,4 +1,4 @@
-"""How a scored split is printed."""
+"""Prints the sample captions, scores and accuracies of an evaluated split."""
 
 import json
 import textwrap

@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     failures = finish_all(runs, _launcher(args, table))
     for folder, reason in failures.items():
         logger.warning("%s failed: %s", folder, reason)
-    results = [_conclude(plan, failures, chosen, args) for plan in plans]
+    results = [_compare_runs(plan, failures, chosen, args) for plan in plans]
     if args.json:
         failed = {str(folder): reason for folder, reason in failures.items()}
         outcome = {"table": table.name, "title": table.title, "results": results, "failed": failed}
@@ -74,7 +74,7 @@ def _list_commands(runs: Sequence[Run], *, as_json: bool) -> None:
     lines = (command for entry in listed for command in entry["commands"])
     print(json.dumps({"runs": listed}) if as_json else "\n".join(lines))
     finished = sum(entry["finished"] for entry in listed)
-    message = "%d of %d runs are finished. Without --dry_run, it does the rest and compares them."
+    message = "%d of %d runs are finished. Omit --dry_run to finish the rest and compare them."
     logger.info(message, finished, len(runs))
 
 
@@ -90,7 +90,7 @@ def _launcher(args: argparse.Namespace, table: Table) -> Launcher:
     return one_after_another
 
 
-def _conclude(
+def _compare_runs(
     plan: Plan, failures: Failures, chosen: Sequence[str], args: argparse.Namespace
 ) -> dict[str, Any]:
     """Compares one config's runs, writes and prints their table, and returns its JSON."""

@@ -6,7 +6,7 @@ import ipaddress
 
 @dataclasses.dataclass(frozen=True)
 class Cluster:
-    """Where process 0 listens, how many processes there are, and which of them this is."""
+    """The coordinator's address, the number of processes, and this process's index."""
 
     host: str
     port: int

@@ -1,4 +1,4 @@
-"""Settings for a whole process, that spare a CPU needless work on memory."""
+"""Process-wide garbage collector and malloc settings that save CPU time."""
 
 import ctypes
 import gc
@@ -10,12 +10,12 @@ _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # Options of glibc's mallop
 
 
 def collect_rarely() -> None:
-    """Importing and tracing make millions of objects, which Python would rescan again and again."""
+    """Runs the garbage collector less often, as imports and tracing create millions of objects."""
     gc.set_threshold(50_000, *gc.get_threshold()[1:])
 
 
 def keep_freed_memory() -> None:
-    """Has glibc reuse large blocks, for the rest of the process. Call it before using JAX.
+    """Makes glibc reuse large blocks, for the rest of the process. Call it before using JAX.
 
     XLA allocates a step's scratch space anew on every call. By default such a block goes back to
     the kernel, and each of its pages is faulted in and zeroed again. This does nothing where JAX

@@ -1,6 +1,6 @@
 """Joins the processes of a run through `jax.distributed`, and ends them together.
 
-Nothing is detected and nothing is probed: the one address that is used is the one that was given.
+Cluster auto-detection is off: only the address that the user gave is contacted.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ JOIN_SECONDS = 300
 _FAILURES = "medic/failures/"
 _POLL_SECONDS = 0.5
 _GRACE_SECONDS = 3
-_FAREWELL_MS = 20_000
+_EXIT_BARRIER_MS = 20_000
 
 _finished = threading.Event()
 _leaving = threading.Lock()
@@ -36,7 +36,7 @@ def join(cluster: Cluster) -> None:
     logger.info("Process %d of %d is joining %s.", cluster.index, cluster.size, cluster.address)
     (_wait_for_coordinator if cluster.index else _check_can_listen)(cluster)
     _reserve_stdout()
-    # That service would take SIGTERM, on which training saves a checkpoint of its own.
+    # JAX's preemption service would intercept SIGTERM, which training uses to save a checkpoint.
     jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
         cluster.address,
@@ -46,19 +46,19 @@ def join(cluster: Cluster) -> None:
         coordinator_bind_address=cluster.address,
         initialization_timeout=JOIN_SECONDS,
     )
-    threading.Thread(target=_follow_failures, name="failures", daemon=True).start()
+    threading.Thread(target=_watch_for_failures, name="failures", daemon=True).start()
     if is_loopback(cluster.host):
-        _keep_cpu_collectives_on(cluster.host)
+        _bind_cpu_collectives(cluster.host)
     if cluster.index:
         logging.getLogger("medic_jax").setLevel(logging.ERROR)
-    # Devices connect at their first exchange and soon give up, so have it while all are in step.
+    # Devices connect at the first collective, with a short timeout, so run one after a barrier.
     count = jax.device_count()
     hosts.meet()
     devices.fetch(devices.assemble(count, np.arange(count).__getitem__, devices.by_batch()))
 
 
 def leave(status: int) -> None:
-    """Waits for the others after a success. After a failure it ends them, and does not return."""
+    """Waits for the other processes after a success. After a failure, all of them exit."""
     if not (client := hosts.coordinator()):
         return
     if status == 0:
@@ -71,12 +71,12 @@ def leave(status: int) -> None:
         _exit(status)
 
 
-def _follow_failures() -> None:
-    """Ends this process when another has failed, though its main thread be stuck on that one."""
+def _watch_for_failures() -> None:
+    """Exits when another process has failed, even if the main thread is blocked waiting for it."""
     with contextlib.suppress(jax.errors.JaxRuntimeError):  # JAX itself handles a lost coordinator.
         while not _finished.wait(_POLL_SECONDS):
             if failures := hosts.coordinator().key_value_dir_get(_FAILURES):
-                time.sleep(_GRACE_SECONDS)  # This one may be about to end in words of its own.
+                time.sleep(_GRACE_SECONDS)  # Let this process report its own error first.
                 key, status = failures[0]
                 with _leaving:
                     other = key.rpartition("/")[2]
@@ -90,7 +90,7 @@ def _exit(status: int) -> NoReturn:
         sys.stdout.flush()
         sys.stderr.flush()
     with contextlib.suppress(jax.errors.JaxRuntimeError):
-        hosts.coordinator().wait_at_barrier("medic/farewell", _FAREWELL_MS)
+        hosts.coordinator().wait_at_barrier("medic/farewell", _EXIT_BARRIER_MS)
     if hosts.is_first():
         time.sleep(1)  # A process that outlives the coordinator is aborted.
     os._exit(status)
@@ -129,8 +129,8 @@ def _reserve_stdout() -> None:
     os.dup2(2, 1)
 
 
-def _keep_cpu_collectives_on(host: str) -> None:
-    """Gloo would listen at the address of this machine's name, and JAX has no option for that."""
+def _bind_cpu_collectives(host: str) -> None:
+    """Makes Gloo listen on `host`, not at this machine's host name. JAX has no option for it."""
     from jax._src import xla_bridge
     from jax._src.lib import _jax
 

@@ -1,4 +1,4 @@
-"""Compiled programs on disk, so that a command compiles only what no earlier one has."""
+"""Sets up JAX's persistent compilation cache, so that commands reuse compiled programs."""
 
 import contextlib
 import logging
@@ -15,13 +15,13 @@ from medic_jax.io import files
 logger = logging.getLogger(__name__)
 
 _FOLDER = "JAX_COMPILATION_CACHE_DIR"
-_LEAST_SECONDS = "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"
+_MIN_SECONDS = "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"
 _FAILURE = r"Error (reading|writing) persistent compilation cache entry for '([\w.]+)': (.*)"
 
 
 @contextlib.contextmanager
 def compilation_cache() -> Iterator[None]:
-    """Points JAX's persistent cache into ours, unless the user has chosen its place.
+    """Puts JAX's compilation cache in our cache folder, unless the user has set its location.
 
     This does not import JAX, so a command that compiles nothing pays nothing.
     """
@@ -30,7 +30,7 @@ def compilation_cache() -> Iterator[None]:
         return
     folder = files.cache_dir() / "compiled"
     # JAX's own threshold of a second would leave out most of a small model's programs.
-    options = {_FOLDER: str(folder), _LEAST_SECONDS: 0.1}
+    options = {_FOLDER: str(folder), _MIN_SECONDS: 0.1}
     options = {name: value for name, value in options.items() if name not in os.environ}
     os.environ.update({name: str(value) for name, value in options.items()})
     # JAX reads the environment as it is imported.
@@ -38,7 +38,7 @@ def compilation_cache() -> Iterator[None]:
         for name, value in options.items():
             jax.config.update(name.lower(), value)
     try:
-        with _mending(folder):
+        with _removing_corrupt_entries(folder):
             yield
     finally:
         for name in options:
@@ -46,16 +46,16 @@ def compilation_cache() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _mending(folder: Path) -> Iterator[None]:
+def _removing_corrupt_entries(folder: Path) -> Iterator[None]:
     """Removes an entry that JAX cannot read, so that the compilation which follows replaces it.
 
-    JAX writes entries in place and never overwrites one. Left alone, an entry that was cut short
+    JAX writes entries in place and never overwrites one. Left alone, a truncated entry
     would cost every later command a warning and a compilation.
     """
-    show, complained = warnings.showwarning, False
+    show, warned = warnings.showwarning, False
 
-    def mend(message: Warning | str, *details: Any, **more: Any) -> None:
-        nonlocal complained
+    def handle(message: Warning | str, *details: Any, **more: Any) -> None:
+        nonlocal warned
         if not (failure := re.match(_FAILURE, str(message))):
             show(message, *details, **more)
             return
@@ -63,11 +63,11 @@ def _mending(folder: Path) -> Iterator[None]:
         with contextlib.suppress(OSError):
             for entry in folder.glob(f"{program}-*"):  # The warning does not say which it is.
                 entry.unlink()
-        if action == "writing" and not complained:
-            complained = True
+        if action == "writing" and not warned:
+            warned = True
             logger.warning("Compiled programs cannot be kept in %s (%s).", folder, cause)
 
-    warnings.showwarning = mend
+    warnings.showwarning = handle
     try:
         yield
     finally:

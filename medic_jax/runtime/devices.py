@@ -1,4 +1,4 @@
-"""The devices: one `data` axis across those of all hosts, and a word when a GPU lies idle."""
+"""Shards arrays over one `data` mesh axis that spans the devices of all hosts."""
 
 import logging
 import os
@@ -21,17 +21,17 @@ def _mesh(local: bool) -> Mesh:
 
 
 def replicated(*, local: bool = False) -> NamedSharding:
-    """For weights: a copy on every device, or with `local` on each of this host's."""
+    """Returns the sharding for weights: a copy on each device (of this host, if `local`)."""
     return NamedSharding(_mesh(local), PartitionSpec())
 
 
 def by_batch(*, local: bool = False) -> NamedSharding:
-    """For batches: the first axis split among the devices, or with `local` among this host's."""
+    """Returns the sharding for batches: axis 0 split over devices (of this host, if `local`)."""
     return NamedSharding(_mesh(local), PartitionSpec("data"))
 
 
 def replicate(tree: Any) -> Any:
-    """Puts arrays that every host has on every device.
+    """Copies arrays that every host already has to every device.
 
     `jax.device_put` would first send them between the hosts, to check that they are equal.
     """
@@ -44,22 +44,22 @@ def replicate(tree: Any) -> Any:
 
 
 def assemble(size: int, make: Callable[[slice], Any], sharding: jax.sharding.Sharding) -> Any:
-    """A batch of `size` rows, of which this host makes only those that its own devices hold.
+    """Builds a sharded batch of `size` rows. Each host makes only its own devices' rows.
 
-    `make` gives a tree of arrays for a slice of the rows.
+    `make` returns a tree of arrays for a slice of the rows.
     """
-    places = sharding.addressable_devices_indices_map((size,))
-    shares = [jax.device_put(make(rows), device) for device, (rows,) in places.items()]  # type: ignore[misc]
+    indices = sharding.addressable_devices_indices_map((size,))
+    shards = [jax.device_put(make(rows), device) for device, (rows,) in indices.items()]  # type: ignore[misc]
 
     def join(*parts: jax.Array) -> jax.Array:
         shape = (size, *parts[0].shape[1:])
         return jax.make_array_from_single_device_arrays(shape, sharding, list(parts))
 
-    return jax.tree.map(join, *shares)
+    return jax.tree.map(join, *shards)
 
 
 def fetch(tree: Any) -> Any:
-    """Arrays whole, in NumPy. If they span several hosts, every host must ask."""
+    """Gathers arrays into NumPy. If they span several hosts, every host must call this."""
     if not all(leaf.is_fully_addressable for leaf in jax.tree.leaves(tree)):
         tree = jax.jit(_unchanged, out_shardings=replicated())(tree)
     return jax.device_get(tree)
@@ -70,15 +70,15 @@ def _unchanged(tree: Any) -> Any:
 
 
 def on_this_host(tree: Any) -> Any:
-    """Replicated arrays as this host's own, for work in which the other hosts take no part."""
+    """Returns host-local views of replicated arrays, for work without the other hosts."""
     if jax.process_count() == 1:
         return tree
 
-    def own(leaf: jax.Array) -> jax.Array:
+    def to_local(leaf: jax.Array) -> jax.Array:
         copies = [shard.data for shard in leaf.addressable_shards]
         return jax.make_array_from_single_device_arrays(leaf.shape, replicated(local=True), copies)
 
-    return jax.tree.map(own, tree)
+    return jax.tree.map(to_local, tree)
 
 
 def round_up_to_devices(batch_size: int) -> int:

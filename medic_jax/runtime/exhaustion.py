@@ -1,4 +1,4 @@
-"""Recognises a full disk and a full memory, however a library has wrapped them."""
+"""Recognises disk-full and out-of-memory errors, even when a library has wrapped them."""
 
 import errno
 import logging
@@ -6,23 +6,23 @@ import os
 import sys
 from collections.abc import Iterator
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def full_disk(error: BaseException | None) -> str | None:
-    """The system's words for it, if `error` comes of a write that found no room.
+    """Returns the system's error message if `error` was caused by a full disk, or else None.
 
-    TensorStore and ArrayRecord keep those words, but not the error's number.
+    TensorStore and ArrayRecord keep that message, but not the errno.
     """
     for cause in _causes(error):
-        for number in _NO_ROOM:
+        for number in _DISK_FULL:
             if getattr(cause, "errno", None) == number or os.strerror(number) in str(cause):
                 return os.strerror(number)
     return None
 
 
 def out_of_memory(error: BaseException) -> bool:
-    """Whether the host or a device ran out. Some libraries give a full disk the same status."""
+    """Detects host or device OOM. Some libraries also report a full disk as RESOURCE_EXHAUSTED."""
     return not full_disk(error) and any(
         isinstance(cause, MemoryError) or "RESOURCE_EXHAUSTED" in str(cause)
         for cause in _causes(error)
@@ -30,7 +30,7 @@ def out_of_memory(error: BaseException) -> bool:
 
 
 def hide_repeated_tracebacks() -> None:
-    """Leaves a full disk to be reported once, for the rest of the process.
+    """Hides duplicate reports of a full disk, for the rest of the process.
 
     Orbax logs a traceback from each thread that it stops, and TensorStore prints one for each
     write that ends after Orbax has given up and closed its event loop.
@@ -41,9 +41,9 @@ def hide_repeated_tracebacks() -> None:
         )
     show = sys.unraisablehook
 
-    def show_others(lost: "sys.UnraisableHookArgs") -> None:
-        if str(lost.exc_value) != "Event loop is closed":
-            show(lost)
+    def show_others(unraisable: "sys.UnraisableHookArgs") -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            show(unraisable)
 
     sys.unraisablehook = show_others
 

@@ -1,7 +1,7 @@
-"""What the processes of one run say to each other. With one process, all of this is free.
+"""Barriers and messages between the processes of a run. With one process, they cost nothing.
 
 Every process must make the same calls in the same order, from its main thread. Messages go through
-JAX's coordinator and not through the devices, so a wait may last as long as an extraction does.
+JAX's coordinator and not through the devices, so a wait can outlast a whole feature extraction.
 """
 
 import itertools
@@ -21,11 +21,11 @@ Value = TypeVar("Value")
 _WEEK_MS = 7 * 24 * 3600 * 1000
 # NFS remembers for up to a minute that a file was absent.
 SHARING_SECONDS = 60
-_turns = itertools.count()
+_call_numbers = itertools.count()
 
 
 def index() -> int:
-    """This process's id. Unlike `jax.process_index`, this starts no backend."""
+    """Returns this process's id. Unlike `jax.process_index`, this starts no backend."""
     return global_state.process_id
 
 
@@ -35,33 +35,33 @@ def is_first() -> bool:
 
 
 def coordinator() -> Any:
-    """The client of JAX's coordinator, or None for a process on its own."""
+    """Returns the client of JAX's coordinator, or None in a single-process run."""
     return global_state.client
 
 
 def meet() -> None:
-    """Waits until every process has come here."""
+    """Waits until every process has reached this barrier."""
     if client := coordinator():
-        client.wait_at_barrier(f"medic/meeting/{next(_turns)}", _WEEK_MS)
+        client.wait_at_barrier(f"medic/meeting/{next(_call_numbers)}", _WEEK_MS)
 
 
 def gather(value: Value) -> list[Value]:
-    """Each process's `value`, in the order of their ids. It must survive JSON unchanged."""
+    """Returns each process's `value`, ordered by id. It must survive a JSON round trip."""
     if not (client := coordinator()):
         return [value]
-    folder = f"medic/values/{next(_turns)}/"
+    folder = f"medic/values/{next(_call_numbers)}/"
     client.key_value_set(f"{folder}{index():09}", json.dumps(value))
     meet()
     return [json.loads(text) for _, text in sorted(client.key_value_dir_get(folder))]
 
 
 def from_first(value: Value) -> Value:
-    """The first process's `value`, for a decision on which all must agree."""
+    """Broadcasts process 0's `value`, for a decision on which all must agree."""
     return gather(value)[0]
 
 
 def require_same(facts: Mapping[str, object], remedy: str) -> None:
-    """Refuses to go on with a process that has other `facts` than the first."""
+    """Raises a UserError if any process's `facts` differ from those of process 0."""
     first, *others = gather({name: repr(fact) for name, fact in facts.items()})
     for number, theirs in enumerate(others, 1):
         if names := [name for name in first | theirs if first.get(name) != theirs.get(name)]:
@@ -69,7 +69,7 @@ def require_same(facts: Mapping[str, object], remedy: str) -> None:
 
 
 def require_shared(path: Path) -> None:
-    """Refuses to go on unless this process sees the file that the first has just written."""
+    """Raises a UserError unless this process sees the file that process 0 has just written."""
     meet()
     deadline = time.monotonic() + SHARING_SECONDS
     while not path.exists():

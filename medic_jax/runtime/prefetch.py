@@ -1,4 +1,4 @@
-"""Work done ahead of its use, on background threads."""
+"""Prefetching on background threads."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 def prefetch(
     function: Callable[[Item], Result], items: Sequence[Item], *, ahead: int
 ) -> Iterator[Result]:
-    """`function` of each item, in order, with at most `ahead` results waiting."""
+    """Yields `function(item)` for each item, in order, with at most `ahead` results waiting."""
     threads = min(ahead, os.cpu_count() or 1, 16)
     options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=ahead)
     return iter(grain.MapDataset.source(items).map(function).to_iter_dataset(options))

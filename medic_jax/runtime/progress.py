@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 
 def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> "tqdm[Any]":
-    """A bar with an ETA. It redraws rarely in a log file, and is silenced with the log."""
+    """Returns a bar that redraws rarely in a log file, and is hidden if only errors are logged."""
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
         desc=description,
@@ -25,7 +25,7 @@ def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> "
     )
 
 
-class _AboveTheBar(logging.Handler):
+class _TqdmHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         tqdm.write(prefix + self.format(record), file=sys.stderr)
@@ -33,8 +33,8 @@ class _AboveTheBar(logging.Handler):
 
 @contextlib.contextmanager
 def log_to_stderr() -> Iterator[None]:
-    """Shows this package's messages, without those of its talkative dependencies."""
-    logger, handler = logging.getLogger("medic_jax"), _AboveTheBar()
+    """Logs this package's messages to standard error, and silences noisy dependencies."""
+    logger, handler = logging.getLogger("medic_jax"), _TqdmHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     logger.propagate = False

@@ -1,4 +1,4 @@
-"""What SIGTERM and Ctrl-C do: stop now, or at the next point where nothing would be lost."""
+"""Handles SIGTERM and Ctrl-C, either at once or after the caller has saved its work."""
 
 import contextlib
 import dataclasses
@@ -11,7 +11,7 @@ from types import FrameType
 
 
 class Stopped(KeyboardInterrupt):
-    """A signal ended the command. It unwinds as Ctrl-C does, past every `except Exception`.
+    """Raised when a signal ends the command. Like Ctrl-C, it bypasses `except Exception`.
 
     Attributes:
         step: The step at which training was saved, or 0 outside training.
@@ -25,26 +25,26 @@ class Stopped(KeyboardInterrupt):
 
 @dataclasses.dataclass
 class StopRequest:
-    """The number of the signal that asked to stop, or 0."""
+    """Holds the number of the stop signal received, or 0 if there was none."""
 
     signal: int = 0
 
 
 @contextlib.contextmanager
 def stop_on_sigterm() -> Iterator[None]:
-    """Makes SIGTERM raise `Stopped`, so that locks, drafts and child processes are cleared up."""
+    """Makes SIGTERM raise `Stopped`, so that locks, temporary files and children are cleaned up."""
 
     def stop(number: int, _: FrameType | None) -> None:
         raise Stopped(number)
 
-    def try_again(lost: "sys.UnraisableHookArgs") -> None:
-        """Python drops what is raised in a finaliser or in JAX's garbage-collection callback."""
-        if isinstance(lost.exc_value, Stopped):
-            threading.Timer(0.05, os.kill, (os.getpid(), lost.exc_value.signal)).start()
+    def resend_signal(unraisable: "sys.UnraisableHookArgs") -> None:
+        """Retries a stop that Python dropped in a finaliser or in JAX's GC callback."""
+        if isinstance(unraisable.exc_value, Stopped):
+            threading.Timer(0.05, os.kill, (os.getpid(), unraisable.exc_value.signal)).start()
         else:
-            usual_hook(lost)
+            usual_hook(unraisable)
 
-    usual_hook, sys.unraisablehook = sys.unraisablehook, try_again
+    usual_hook, sys.unraisablehook = sys.unraisablehook, resend_signal
     try:
         with _handling(stop, signal.SIGTERM):
             yield
@@ -54,26 +54,26 @@ def stop_on_sigterm() -> Iterator[None]:
 
 @contextlib.contextmanager
 def defer_stop() -> Iterator[StopRequest]:
-    """Notes SIGTERM and Ctrl-C for the caller to act on. A further Ctrl-C ends the process.
+    """Records SIGTERM and Ctrl-C for the caller to act on. A second Ctrl-C ends the process.
 
-    A further SIGTERM does not: a scheduler and a wrapper script may each pass on the same one.
+    A second SIGTERM does not: a scheduler and a wrapper script may each pass on the same one.
     """
     request = StopRequest()
 
-    def note(number: int, _: FrameType | None) -> None:
+    def record(number: int, _: FrameType | None) -> None:
         if not request.signal:
             request.signal = number
-            _say("Saving before stopping. Ctrl-C stops at once.")
+            _print("Saving before stopping. Ctrl-C stops at once.")
         elif number == signal.SIGINT:
-            _say("Stopped at once. The same command resumes from the last whole checkpoint.")
+            _print("Stopped at once. The same command resumes from the last whole checkpoint.")
             os._exit(128 + number)  # An exception would wait for the threads that are saving.
 
-    with _handling(note, signal.SIGTERM, signal.SIGINT):
+    with _handling(record, signal.SIGTERM, signal.SIGINT):
         yield request
 
 
-def _say(message: str) -> None:
-    """Unbuffered, because a handler may have interrupted a write to `sys.stderr`."""
+def _print(message: str) -> None:
+    """Writes unbuffered, because a signal handler may have interrupted a write to `sys.stderr`."""
     with contextlib.suppress(OSError, ValueError):
         os.write(sys.stderr.fileno(), f"\n{message}\n".encode())
 
@@ -82,7 +82,7 @@ def _say(message: str) -> None:
 def _handling(
     handler: Callable[[int, FrameType | None], None], *numbers: signal.Signals
 ) -> Iterator[None]:
-    """Spares signals that are ignored or handled outside Python, and all off the main thread."""
+    """Installs `handler` if on the main thread, except for ignored or non-Python signals."""
     with contextlib.ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             for number in numbers:

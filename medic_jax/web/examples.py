@@ -1,4 +1,4 @@
-"""The pairs that the page offers to try."""
+"""Example image pairs for the web page."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +14,7 @@ _COUNT = 6
 def write_examples(
     data: DataSettings, manifest: Path | None, folder: Path
 ) -> list[tuple[Path, Path]]:
-    """Copies a manifest's first pairs, or renders unseen scenes for a model that knows those."""
+    """Saves a manifest's first pairs, or test scenes if the model's dataset is synthetic."""
     examples = []
     for number, pair in enumerate(_pairs(data, manifest), 1):
         paths = folder / f"{number}_before.png", folder / f"{number}_after.png"

@@ -1,4 +1,4 @@
-"""The page: two images in, and the caption, the types' bars, the boxes and the maps out."""
+"""The Gradio page, which shows a pair's caption, type probabilities, boxes and heat maps."""
 
 import html
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _KEEP_SECONDS = 3600
 
 
 def build_page(captioner: Captioner, examples: Sequence[tuple[Path, Path]]) -> gr.Blocks:
-    """It reads whichever files an event names, so the server must vet those."""
+    """Builds the page. It reads any file that an event names, so the server must check paths."""
 
     def read(upload: Any, side: str) -> Any:
         if not isinstance(upload, dict) or "path" not in upload:
@@ -64,6 +64,6 @@ def build_page(captioner: Captioner, examples: Sequence[tuple[Path, Path]]) -> g
         outputs = [caption, warning, bars, picture]
         # Gradio's preprocessing would decode the images without our loader's formats and limits.
         button.click(describe, images, outputs, preprocess=False, api_name="describe")
-        changes = [image.change for image in images]  # An answer must not outlast its pair.
+        changes = [image.change for image in images]  # A new image clears the old result.
         gr.on(changes, lambda: ("", "", None, None), None, outputs, show_progress="hidden")
     return page

@@ -1,4 +1,4 @@
-"""The page, with `POST /caption` beside it, behind one guard."""
+"""The server for the web page and `POST /caption`. One middleware checks every request."""
 
 import json
 import socket
@@ -17,7 +17,7 @@ from medic_jax.io.images import load_image
 from medic_jax.runtime.addresses import is_loopback
 from medic_jax.web.page import build_page
 
-# Of Gradio's routes, those that the page uses. Others relay URLs or talk to the Hub.
+# Only the Gradio routes that the page uses are allowed. Others proxy URLs or contact the Hub.
 _GRADIO_ROUTES = ("upload", "queue/", "heartbeat/", "file=/", "info", "app_id", "run/", "cancel")
 _GRADIO_EVENTS = ("/gradio_api/queue/", "/gradio_api/run/")
 _OWN_FILES_ONLY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
@@ -31,7 +31,7 @@ def build_app(
     most_bytes: int,
     local_only: bool,
 ) -> fastapi.FastAPI:
-    """`uploads` must be Gradio's temporary folder. No file outside it is served."""
+    """Builds the app. It serves only files in `uploads`, which must be Gradio's temp folder."""
     app = fastapi.FastAPI(openapi_url=None)
 
     @app.middleware("http")
@@ -39,8 +39,8 @@ def build_app(
         request: fastapi.Request, proceed: Callable[[fastapi.Request], Awaitable[fastapi.Response]]
     ) -> fastapi.Response:
         response = (
-            _refusal(request, most_bytes, local_only)
-            or await _foreign_file(request, uploads)
+            _check_request(request, most_bytes, local_only)
+            or await _check_file_paths(request, uploads)
             or await proceed(request)
         )
         response.headers.setdefault("Content-Security-Policy", _OWN_FILES_ONLY)
@@ -71,7 +71,7 @@ def build_app(
         app,
         build_page(captioner, examples),
         "/",
-        allowed_paths=[str(uploads)],  # Or else Gradio takes them from the environment.
+        allowed_paths=[str(uploads)],  # Otherwise Gradio reads these from the environment.
         max_file_size=most_bytes,
         theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
         footer_links=[],
@@ -99,8 +99,10 @@ def serve(app: fastapi.FastAPI, listener: socket.socket) -> None:
     uvicorn.Server(config).run([listener])
 
 
-def _refusal(request: fastapi.Request, most_bytes: int, local_only: bool) -> JSONResponse | None:
-    # A web page elsewhere could otherwise point a name of its own at this machine.
+def _check_request(
+    request: fastapi.Request, most_bytes: int, local_only: bool
+) -> JSONResponse | None:
+    # This blocks DNS rebinding, where another site points its host name at this machine.
     if local_only and not is_loopback(request.url.hostname or ""):
         return _error(400, "This server answers only to localhost. Start it with --host.")
     if "transfer-encoding" in request.headers:
@@ -113,8 +115,8 @@ def _refusal(request: fastapi.Request, most_bytes: int, local_only: bool) -> JSO
     return None
 
 
-async def _foreign_file(request: fastapi.Request, uploads: Path) -> JSONResponse | None:
-    """Gradio would download any URL that an event gives as a file's path."""
+async def _check_file_paths(request: fastapi.Request, uploads: Path) -> JSONResponse | None:
+    """Rejects paths outside `uploads`: Gradio would download any URL that is given as a path."""
 
     def check(fields: dict[str, Any]) -> None:
         if "path" in fields and not Path(str(fields["path"])).resolve().is_relative_to(uploads):

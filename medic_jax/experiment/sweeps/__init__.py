@@ -1,1 +1,1 @@
-"""A table of results as a job: its file, the runs behind it, running them, and their comparison."""
+"""Sweeps: plan, run and compare the experiments for each row ("arm") of a results table."""

@@ -1,4 +1,4 @@
-"""Finishing a sweep's runs, so that one failure costs no other run."""
+"""Executes a sweep's runs. A failed run stops only the runs that start from it."""
 
 import dataclasses
 import gc
@@ -18,14 +18,14 @@ from medic_jax.storage.run_folder import RunFolder
 logger = logging.getLogger(__name__)
 
 Failures = dict[Path, str]
-"""Why each run that failed did so, by its folder."""
+"""Maps the folder of each failed run to the reason."""
 
 Launcher = Callable[[Sequence[Run]], Failures]
 """Finishes runs that do not depend on one another."""
 
 
 def finish_all(runs: Sequence[Run], launch: Launcher) -> Failures:
-    """Launches what is unfinished in waves, each run in a later wave than its parent."""
+    """Launches the unfinished runs in waves, each run in a later wave than its parent."""
     waiting: dict[Path, Run] = {}
     for planned in runs:  # Parents come first.
         run = dataclasses.replace(planned, suspect=planned.parent in waiting)
@@ -56,7 +56,7 @@ def _check(runs: Sequence[Run]) -> None:
 
 
 def finish(run: Run) -> None:
-    """Does what the run's commands would, from wherever it stopped."""
+    """Trains and evaluates the run, resuming from wherever it stopped."""
     if not run.is_trained():
         run_experiment(run.settings, run.folder)
     for trial in run.trials:
@@ -65,12 +65,12 @@ def finish(run: Run) -> None:
 
 
 def one_after_another(runs: Sequence[Run]) -> Failures:
-    """Runs in this process, so that the seeds of an arm are compiled for once."""
+    """Finishes the runs in this process, so that the seeds of an arm share compiled programs."""
     failures: Failures = {}
     for number, run in enumerate(runs):
-        if number and _compiled_for(run) != _compiled_for(runs[number - 1]):
+        if number and _compilation_key(run) != _compilation_key(runs[number - 1]):
             jax.clear_caches()
-        gc.collect()  # A cycle may still hold the last run's weights on the device.
+        gc.collect()  # A reference cycle may still hold the last run's weights on the device.
         logger.info("\nRun %d of %d: %s", number + 1, len(runs), run.folder)
         try:
             finish(run)
@@ -84,5 +84,5 @@ def one_after_another(runs: Sequence[Run]) -> Failures:
     return failures
 
 
-def _compiled_for(run: Run) -> tuple[object, ...]:
+def _compilation_key(run: Run) -> tuple[object, ...]:
     return run.settings.model, run.settings.loss, run.settings.optimizer

@@ -1,4 +1,4 @@
-"""From a table's arms to checked runs, in which equal arms share one folder."""
+"""Turns a table's arms into validated runs. Arms with the same settings share a folder."""
 
 import contextlib
 import dataclasses
@@ -22,11 +22,8 @@ from medic_jax.experiment.sweeps.table import Arm, Table, leaves
 logger = logging.getLogger(__name__)
 
 _METHOD = ("model.backbone", "model.use_medic")
-_IGNORED = (
-    *PATHS,
-    *RESUMABLE_SETTINGS,
-    *EXTRA_SCORES,
-)  # Given for a whole sweep, they make no new runs.
+# Overriding these for a whole sweep does not change the runs' folder names.
+_IGNORED = (*PATHS, *RESUMABLE_SETTINGS, *EXTRA_SCORES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,10 +38,10 @@ class Group:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """A table on one config, whose runs and results lie in `folder`.
+    """The runs of one table on one config. They and their results are stored in `folder`.
 
     Attributes:
-        overrides: The user's, for all arms, that change what is learnt.
+        overrides: The user's overrides that affect training. They apply to all arms.
     """
 
     table: Table
@@ -54,7 +51,7 @@ class Plan:
     overrides: Mapping[str, Any]
 
 
-class _Base:
+class _BaseConfig:
     """A config file's own values, and the values `given` by the user's flags, by dotted key."""
 
     def __init__(self, config: str, flags: Sequence[str]) -> None:
@@ -64,7 +61,7 @@ class _Base:
         self.given = {key: value for key, value in changed if value != self._plain[key]}
 
     def simplify(self, overrides: Mapping[str, Any]) -> tuple[dict[str, Any], Settings]:
-        """The overrides that repeat neither the config nor a default, and what they come to."""
+        """Drops overrides that have no effect. Returns the rest, and the resolved settings."""
         config = load_config(self.config, as_flags(overrides))
         wanted, values, kept = resolve(config), dict(leaves(config.to_dict())), dict(overrides)
         for key in overrides:
@@ -92,7 +89,7 @@ def make_plans(
         raise UserError(f"{table.path} has two configs of one name. Rename one of the files.")
     plans = []
     for each in configs:
-        base = _Base(each, flags)
+        base = _BaseConfig(each, flags)
         _check_given(base.given, table, several_configs=len(configs) > 1)
         folder = workdir.absolute() / naming.config_folder(each)
         overrides = {key: value for key, value in base.given.items() if key not in _IGNORED}
@@ -101,7 +98,7 @@ def make_plans(
 
 
 def distinct_runs(plans: Sequence[Plan]) -> list[Run]:
-    """Each run once, after its parent, with the tests that any of its arms needs."""
+    """Lists each run once, after its parent, with the evaluations that any of its arms needs."""
     runs: dict[Path, Run] = {}
     for group in (group for plan in plans for group in plan.groups):
         for run in group.runs:
@@ -123,7 +120,7 @@ def _check_given(given: Mapping[str, Any], table: Table, *, several_configs: boo
             logger.warning("--config.%s does not apply where %s sets it.", key, table.name)
 
 
-def _groups(table: Table, base: _Base, seeds: Sequence[int], folder: Path) -> list[Group]:
+def _groups(table: Table, base: _BaseConfig, seeds: Sequence[int], folder: Path) -> list[Group]:
     groups: dict[str, Group] = {}
     for number, arm in enumerate(table.arms, 1):
         try:
@@ -139,7 +136,7 @@ def _groups(table: Table, base: _Base, seeds: Sequence[int], folder: Path) -> li
 
 
 def _group(
-    arm: Arm, base: _Base, parents: Mapping[int, Run], seeds: Sequence[int], folder: Path
+    arm: Arm, base: _BaseConfig, parents: Mapping[int, Run], seeds: Sequence[int], folder: Path
 ) -> Group:
     def start(seed: int) -> dict[str, str]:
         return {"train.start_from": str(parents[seed].folder)} if parents else {}
@@ -159,7 +156,7 @@ def _group(
     runs = []
     for seed in seeds:
         own = {**overrides, **start(seed), "seed": seed}
-        # By way of the flags' text, so that a printed command means just what the sweep runs.
+        # Parse the overrides as flags, so that a printed command matches what the sweep runs.
         settings = resolve(load_config(base.config, as_flags(own)), folder / f"seed{seed}")
         parent = parents[seed].folder if parents else None
         runs.append(Run(folder / f"seed{seed}", base.config, own, settings, parent))

@@ -1,4 +1,4 @@
-"""The comparison of a sweep's arms over their seeds, and the files that hold it."""
+"""Compares a sweep's arms over their seeds, and writes the table."""
 
 import dataclasses
 import statistics
@@ -16,8 +16,8 @@ from medic_jax.storage.run_folder import RunFolder
 
 _FORMATS = {"md": "markdown", "tex": "latex", "csv": "csv"}
 
-# The heading of each column that comes from `results.json`, and its value for a test's name.
-_RECORDED: dict[str, tuple[str, Callable[[Mapping[str, Any], str], float | None]]] = {
+# Each extra column's heading, and a function that reads it from `results.json` for a trial name.
+_EXTRA_COLUMNS: dict[str, tuple[str, Callable[[Mapping[str, Any], str], float | None]]] = {
     "parameters": ("parameters (M)", lambda results, _: results["parameters"] / 1e6),
     "routing": ("router accuracy", lambda results, test: results[test]["router_type_accuracy"]),
 }
@@ -47,8 +47,8 @@ def compare_arms(
     baselines = {group.name: group.versus for group in groups if group.versus in present}
     comparison = compare(lineup, metrics, per_type=per_type, spice_setup=spice, baselines=baselines)
     for extra in plan.table.show:
-        if extra in _RECORDED:
-            comparison = _with_recorded(comparison, groups, extra)
+        if extra in _EXTRA_COLUMNS:
+            comparison = _add_extra_column(comparison, groups, extra)
     caveats = [*lineup.warnings, *comparison.caveats]
     if given := ", ".join(f"{key}={value}" for key, value in plan.overrides.items()):
         caveats.insert(0, f"These runs depart from their config: {given}.")
@@ -57,16 +57,16 @@ def compare_arms(
     return dataclasses.replace(comparison, caveats=caveats)
 
 
-def _with_recorded(comparison: Comparison, groups: Sequence[Group], extra: str) -> Comparison:
-    column, read = _RECORDED[extra]
+def _add_extra_column(comparison: Comparison, groups: Sequence[Group], extra: str) -> Comparison:
+    column, read = _EXTRA_COLUMNS[extra]
     rows = list(comparison.rows)
-    for at, group in enumerate(groups):
+    for index, group in enumerate(groups):
         results = [files.read_json(RunFolder(run.folder).results) for run in group.runs]
         found = (read(each, group.trial.name) for each in results)
         if values := [value for value in found if value is not None]:
             spread = statistics.stdev(values) if len(set(values)) > 1 else None
-            scores = {**rows[at].scores, column: Cell(statistics.fmean(values), spread)}
-            rows[at] = dataclasses.replace(rows[at], scores=scores)
+            scores = {**rows[index].scores, column: Cell(statistics.fmean(values), spread)}
+            rows[index] = dataclasses.replace(rows[index], scores=scores)
     return dataclasses.replace(comparison, columns=[*comparison.columns, column], rows=rows)
 
 

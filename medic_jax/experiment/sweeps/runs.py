@@ -1,4 +1,4 @@
-"""One run of a sweep: what of it is still to do, and the commands that would do it."""
+"""One run of a sweep, with its progress and its equivalent `medic` commands."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -14,13 +14,13 @@ from medic_jax.training.metrics_log import validations_since_best
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """A training run, and the tests of it that a table needs.
+    """A training run, and the evaluations of it that a table needs.
 
     Attributes:
-        overrides: What turns `config` into `settings`, by dotted key.
+        overrides: The values, by dotted key, that turn `config` into `settings`.
         parent: The folder of a run that must finish first.
-        trials: The tests that follow the plain one.
-        suspect: Whether its parent is being trained again, so that its folder proves nothing.
+        trials: The evaluations to run after the default one.
+        suspect: Whether its parent is being trained again, so its saved results may be stale.
     """
 
     folder: Path
@@ -32,7 +32,7 @@ class Run:
     suspect: bool = False
 
     def commands(self) -> list[list[str]]:
-        """The arguments of each `medic` command that the run consists of."""
+        """Returns the arguments of each `medic` command that the run consists of."""
         workdir = f"--workdir={self.folder}"
         return [
             ["train", f"--config={self.config}", workdir, *as_flags(self.overrides)],

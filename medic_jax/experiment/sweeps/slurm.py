@@ -1,4 +1,4 @@
-"""A wave of runs as a Slurm job array, through submitit."""
+"""Launches a sweep's runs as a Slurm job array, through submitit."""
 
 import dataclasses
 import logging
@@ -25,7 +25,7 @@ _ALIVE = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "REQUEUED")
 
 
 class _Task(submitit.helpers.Checkpointable):
-    """When pre-empted or out of time it is queued again, and the run resumes."""
+    """One run as a Slurm task. It is requeued and resumes after pre-emption or a timeout."""
 
     def __call__(self, run: Run) -> None:
         with log_to_stderr():
@@ -38,8 +38,8 @@ class Slurm:
 
     Attributes:
         logs: A folder that the nodes can reach, for submitit's scripts and logs.
-        parallel: The most tasks that run at once.
-        options: Further options of `sbatch`, which win over ours.
+        parallel: The maximum number of concurrent tasks.
+        options: Extra `sbatch` options, which override the defaults.
     """
 
     logs: Path
@@ -55,7 +55,7 @@ class Slurm:
                 f"Slurm's {missing[0]} is not on the path. Run this on the cluster's login node, "
                 "or leave out --slurm."
             )
-        jobs = {run.folder: job for run in runs if (job := self._living_job(run))}
+        jobs = {run.folder: job for run in runs if (job := self._active_job(run))}
         if new := [run for run in runs if run.folder not in jobs]:
             for run, job in zip(new, self._submit(new), strict=True):
                 files.write_text(run.folder / _JOB_FILE, job.job_id)
@@ -72,14 +72,14 @@ class Slurm:
             if job.exception():
                 failures[run.folder] = f"Slurm job {job.job_id} failed. See {job.paths.stderr}."
             logger.info("%s: %s", run.folder, failures.get(run.folder, "finished."))
-        # A job of another table has trained its run, but made only that table's tests.
+        # A job submitted for another table ran only that table's evaluations.
         joined = [run for run in runs if run not in new and run.folder not in failures]
         if untested := [run for run in joined if not run.is_finished()]:
             failures |= self(untested)
         return failures
 
-    def _living_job(self, run: Run) -> submitit.Job[None] | None:
-        """The job that an earlier sweep left queued or running for this run."""
+    def _active_job(self, run: Run) -> submitit.Job[None] | None:
+        """Returns the job that an earlier sweep left queued or running for this run."""
         if not (record := run.folder / _JOB_FILE).is_file():
             return None
         job = submitit.SlurmJob[None](self.logs, files.read_text(record).strip(), tasks=[0])

@@ -1,4 +1,4 @@
-"""The TOML files of `launch/`, each of which lists the arms of one table."""
+"""Reads the TOML files in `launch/`, each of which lists the rows ("arms") of one table."""
 
 import dataclasses
 import re
@@ -23,9 +23,9 @@ class Arm:
     Attributes:
         name: Its heading, or "" for the name of its method, such as `DIRL + MEDIC`.
         overrides: Settings by dotted key, the table's own included.
-        start_from: An earlier arm, whose run of the same seed gives the first weights.
-        versus: An earlier arm to test it against, in place of the first.
-        trial: How its runs are tested.
+        start_from: An earlier arm, whose run of the same seed gives the initial weights.
+        versus: An earlier arm to use as its baseline in significance tests, instead of the first.
+        trial: How its runs are evaluated.
     """
 
     name: str
@@ -37,7 +37,7 @@ class Arm:
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """The first arm is the baseline.
+    """A results table. Its first arm is the baseline.
 
     Attributes:
         configs: The config files that it runs on unless the user names another.
@@ -56,7 +56,7 @@ class Table:
 
 
 def paper_tables() -> dict[str, Path]:
-    """The files of the paper's tables by name, in the paper's order."""
+    """Returns the files of the paper's tables by name, in the paper's order."""
 
     def order(path: Path) -> tuple[bool, int, str]:
         return not path.stem.startswith("s"), len(path.stem), path.stem
@@ -65,7 +65,7 @@ def paper_tables() -> dict[str, Path]:
 
 
 def find_table(argument: str) -> Table:
-    """The table that a name such as `s4` or `S.4`, or a file's path, means."""
+    """Reads a table given by a name such as `s4` or `S.4`, or by a file's path."""
     path, name = Path(argument).expanduser(), argument.lower().replace(".", "")
     if name in (known := paper_tables()):
         return read_table(known[name])
@@ -80,7 +80,7 @@ def find_table(argument: str) -> Table:
 
 def read_table(path: Path) -> Table:
     try:
-        # TOML has no line end of a carriage return alone.
+        # TOML does not accept a lone carriage return as a line ending.
         values = tomllib.loads(re.sub(r"\r+\n?", "\n", files.read_text(path)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from error
@@ -159,7 +159,7 @@ def _overrides(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def leaves(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The values of nested sections by dotted key, with tuples for lists."""
+    """Yields the values of nested sections by dotted key, with lists converted to tuples."""
     for name, value in section.items():
         if isinstance(value, dict):
             yield from leaves(value, f"{prefix}{name}.")
@@ -172,7 +172,7 @@ def _as_tuples(value: Any) -> Any:
 
 
 def _config(name: str, beside: Path) -> str:
-    """A `.py` file is found from the table's folder; any other name is one of our configs."""
+    """Resolves a `.py` path relative to the table's folder, and other names as built-in configs."""
     if name.partition(":")[0].endswith(".py"):
         return str(beside / Path(name).expanduser())
     path = shipped_config(name)
