@@ -1,19 +1,22 @@
-"""Flags that several commands share."""
+"""Flags that several commands share, and functions that parse flag values. None needs JAX."""
 
 import argparse
+import contextlib
+import re
 import shlex
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from medic_jax.config.presets import PRESETS
-from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
+from medic_jax.config.settings import MAX_BEAM_SIZE
 from medic_jax.datasets.records import SPLITS
 from medic_jax.io.files import user_path
+from medic_jax.labeling import rules
 
-if TYPE_CHECKING:
-    from medic_jax.storage.trained_model import MovedFiles
+# The sweep sets these: each run is one task, and submitit controls its time, logs and signal.
+_RESERVED = ("array", "error", "nodes", "ntasks", "ntasks_per_node", "output", "signal", "time")
 
 
 def path(text: str) -> Path:
@@ -21,7 +24,7 @@ def path(text: str) -> Path:
 
 
 def program() -> str:
-    """How to call us from this shell, in which `make` has activated no environment."""
+    """Returns the shell command for `medic`, which is not on the path after `make install`."""
     if shutil.which("medic"):
         return "medic"
     return f"{shlex.quote(sys.executable)} -m medic_jax.main"
@@ -32,29 +35,19 @@ def add_config(parser: argparse.ArgumentParser) -> None:
         "--config",
         required=True,
         metavar="FILE",
-        help="a file, or one of ours by name, such as demo; change a setting with "
+        help="a config file, or a built-in name such as demo; change a setting with "
         "--config.train.steps=100",
     )
     parser.set_defaults(overrides=[])
 
 
 def add_preset(parser: argparse.ArgumentParser) -> None:
-    about = "settings that beat the paper's on small models; your own overrides win over them"
+    about = "settings that beat the paper's on small models; --config.KEY flags override them"
     parser.add_argument("--preset", choices=PRESETS, help=about)
 
 
-def read_settings(args: argparse.Namespace, workdir: Path | None = None) -> Settings:
-    from medic_jax.config.flags import load_config
-
-    config = load_config(args.config, args.overrides)
-
-    from medic_jax.experiment.resolve import resolve
-
-    return resolve(config, workdir)
-
-
 def add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--workdir", type=path, required=True, metavar="DIR", help="the run")
+    parser.add_argument("--workdir", type=path, required=True, metavar="DIR", help="run folder")
     parser.add_argument("--split", choices=SPLITS, default="test", help="(default: test)")
     parser.add_argument("--source", type=path, help="the dataset, if it has moved")
     parser.add_argument("--types", type=path, metavar="FILE", help="data.types, if it has moved")
@@ -73,20 +66,13 @@ def add_model(
 
 
 def add_objects(parser: argparse.ArgumentParser) -> None:
-    about = "a text file of the nouns that the model photos may use (default: 1,000 everyday ones)"
+    about = "a text file of nouns for the `photos` model (default: 1,000 everyday ones)"
     parser.add_argument("--objects", type=path, metavar="FILE", help=about)
 
 
 def add_weights(parser: argparse.ArgumentParser) -> None:
     about = "the extractor's weights, or BLIP2IDC's checkpoint folder, if they have moved"
     parser.add_argument("--weights", default="", metavar="FILE", help=about)
-
-
-def read_moved(args: argparse.Namespace) -> "MovedFiles":
-    from medic_jax.storage.trained_model import MovedFiles
-
-    source, types = (str(p.absolute()) if p else "" for p in (args.source, args.types))
-    return MovedFiles(source, types, args.weights)
 
 
 def add_beam_size(parser: argparse.ArgumentParser) -> None:
@@ -96,5 +82,84 @@ def add_beam_size(parser: argparse.ArgumentParser) -> None:
         raise argparse.ArgumentTypeError(f"must be from 1 to {MAX_BEAM_SIZE}, not {text}")
 
     parser.add_argument(
-        "--beam_size", type=beam_size, metavar="N", help="1 is greedy (default: the run's own)"
+        "--beam_size", type=beam_size, metavar="N", help="1 is greedy (default: as in the run)"
     )
+
+
+def add_scoring(parser: argparse.ArgumentParser, *, needs_references: bool) -> None:
+    parser.add_argument(
+        "--references",
+        type=path,
+        action="append",
+        default=[],
+        required=needs_references,
+        metavar="FILE",
+        help="COCO annotations, {id: [caption, ...]}, a CSV or a dataset's file; may be repeated",
+    )
+    parser.add_argument(
+        "--types", type=path, metavar="FILE", help="{type: [id, ...]}, {id: type} or a CSV"
+    )
+    parser.add_argument(
+        "--taxonomy",
+        type=lambda text: text.lower().replace("-", "_"),
+        choices=rules.NAMES,
+        help="the rules that infer a type from a caption (default: those that fit the types)",
+    )
+    parser.add_argument(
+        "--multi_change",
+        action="store_true",
+        help="score a pair on all its change types, not only the main one",
+    )
+    parser.add_argument(
+        "--metrics", metavar="LIST", help="such as BLEU,ROUGE-L,CIDEr, which need no Java"
+    )
+    parser.add_argument(
+        "--unmatched",
+        choices=("error", "zero", "skip"),
+        default="error",
+        help="for ids in only one file: stop (default), score a missing prediction 0, or skip it",
+    )
+    add_spice(parser)
+
+
+def add_spice(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("SPICE, which is computed only with --spice_jars")
+    group.add_argument("--spice_jars", type=path, metavar="DIR", help="Stanford CoreNLP 3.6.0")
+    group.add_argument("--spice_java", default="java", metavar="PATH", help="Java 8 or 11")
+
+
+def noise_deviation(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= 1e6:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"must be a number from 0 to 1e6, not {text}")
+
+
+def bounded(kind: type, low: float, high: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if low <= kind(text) <= high:
+            return kind(text)
+        raise argparse.ArgumentTypeError(f"must be from {low} to {high}, not {text}")
+
+    return number
+
+
+def whole_number(text: str, least: int) -> int:
+    if text.isdecimal() and least <= int(text) < 2**31:
+        return int(text)
+    raise argparse.ArgumentTypeError(f"needs a whole number from {least} to 2**31 - 1: {text!r}")
+
+
+def seeds(text: str) -> tuple[int, ...]:
+    return tuple(
+        sorted({whole_number(seed, 0) for seed in text.replace(",", " ").split() or [text]})
+    )
+
+
+def sbatch_option(text: str) -> tuple[str, str | bool]:
+    if not (match := re.fullmatch(r"(?:--)?([a-z][a-z_-]+)(?:=([^\r\n]+))?", text)):
+        raise argparse.ArgumentTypeError(f"needs a long option, as in partition=gpu: {text!r}")
+    if (name := match[1].replace("-", "_")) in _RESERVED:
+        hint = "; use --slurm_minutes" * (name == "time")
+        raise argparse.ArgumentTypeError(f"the sweep sets {match[1]} itself{hint}")
+    return name, match[2] or True

@@ -1,4 +1,4 @@
-"""Say what changed between two images, two folders of images, or each pair of a manifest."""
+"""`medic caption` captions image pairs and writes the results."""
 
 import argparse
 import collections
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 from medic_jax.commands import arguments, caption_formats
 from medic_jax.errors import UserError
 from medic_jax.io import files
+from medic_jax.io.images import load_image
 
 if TYPE_CHECKING:
     from medic_jax.api import Captioner
@@ -25,26 +26,8 @@ _BATCH_SIZE = 16
 class _Pair(NamedTuple):
     names: tuple[str, str]
     paths: tuple[Path, Path]
-    fault: str = ""
+    error: str = ""
     id: str = ""
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("before", nargs="?", metavar="BEFORE", help="the earlier image, or a folder of them")
-    add("after", nargs="?", metavar="AFTER", help="the later image, or a folder with equal names")
-    add("--pairs", type=arguments.path, metavar="FILE", help="a manifest")
-    arguments.add_model(parser, photos=True)
-    add(
-        "--format",
-        choices=caption_formats.FORMATS,
-        help="(default: by --output's suffix, or else text for one pair and jsonl for several)",
-    )
-    add("--output", type=arguments.path, metavar="FILE", help="a new file (default: print)")
-    add("--heat_maps", type=arguments.path, metavar="DIR", help="a new folder for the pictures")
-    arguments.add_objects(parser)
-    arguments.add_weights(parser)
-    arguments.add_beam_size(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -55,16 +38,16 @@ def run(args: argparse.Namespace) -> int:
     if args.heat_maps:
         files.check_vacant(args.heat_maps, "--heat_maps")
 
-    from medic_jax.api import UNFAMILIAR, Captioner
+    from medic_jax.api import UNFAMILIAR, Captioner  # Loads JAX, so check the inputs first.
 
     captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
     types, counts = captioner.taxonomy.names, collections.Counter[str]()
-    more = captioner.types[len(types) :]
+    more_types = captioner.types[len(types) :]
     with _open(args.output, form) as output:
         if form == "csv":
-            print(caption_formats.csv_header(types, more), file=output)
+            print(caption_formats.csv_header(types, more_types), file=output)
         for record in _records(captioner, pairs, args):
-            line = caption_formats.format_record(record, form, types, more, alone=alone)
+            line = caption_formats.format_record(record, form, types, more_types, alone=alone)
             print(line, file=output, flush=True)
             counts.update(key for key in ("error", "unfamiliar") if record.get(key))
 
@@ -77,18 +60,16 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
-    """The pairs, and whether they are just the two images on the command line."""
+    """Returns the pairs, and whether the user named a single pair on the command line."""
     if not (args.after and not args.pairs) and not (args.pairs and not args.before):
         raise UserError("Give two images or two folders, BEFORE and AFTER, or else --pairs=FILE.")
     paths = (arguments.path(args.before), arguments.path(args.after)) if args.after else None
     if paths and not all(path.is_dir() for path in paths):
-        from medic_jax.io.images import load_image
-
-        for path in paths:  # Before the model is loaded.
+        for path in paths:  # Report an unreadable image before the model is loaded.
             load_image(path)
         return [_Pair((args.before, args.after), paths)], True
 
-    from medic_jax.datasets.manifest import pair_folders, read_manifest
+    from medic_jax.datasets.manifest import pair_folders, read_manifest  # One pair needs neither.
 
     entries = pair_folders(*paths) if paths else read_manifest(args.pairs, needs_captions=False)
     if not entries:
@@ -114,13 +95,13 @@ def _choose_format(args: argparse.Namespace, alone: bool) -> str:
 
 @contextlib.contextmanager
 def _open(path: Path | None, form: str) -> Iterator[TextIO]:
-    """A file gets its name only once it is whole. Until then it ends in `.partial`."""
+    """Opens stdout, or a `.partial` file that is renamed to `path` once it is complete."""
     if path is None:
         yield sys.stdout
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
-    # Without the mark, Excel reads UTF-8 as Windows-1252.
+    # Without a byte order mark, Excel reads UTF-8 as Windows-1252.
     encoding = "utf-8-sig" if form == "csv" else "utf-8"
     with partial.open("w", encoding=encoding, errors="backslashreplace") as file:
         yield file
@@ -131,13 +112,13 @@ def _records(
     captioner: "Captioner", pairs: list[_Pair], args: argparse.Namespace
 ) -> Iterator[dict[str, Any]]:
     outcomes = captioner.attempt(
-        (pair.paths for pair in pairs if not pair.fault),
-        batch_size=min(_BATCH_SIZE, 1 << (len(pairs) - 1).bit_length()),  # Few shapes to compile.
+        (pair.paths for pair in pairs if not pair.error),
+        batch_size=min(_BATCH_SIZE, 1 << (len(pairs) - 1).bit_length()),  # Limits recompilation.
         beam_size=args.beam_size,
         heat_maps=bool(args.heat_maps),
     )
     for number, pair in enumerate(pairs, 1):
-        outcome = UserError(pair.fault) if pair.fault else next(outcomes)
+        outcome = UserError(pair.error) if pair.error else next(outcomes)
         record = {"id": pair.id} if pair.id else {}
         record |= {"before": pair.names[0], "after": pair.names[1]}
         if isinstance(outcome, UserError):
@@ -145,11 +126,11 @@ def _records(
             continue
         record |= outcome.to_json()
         if outcome.heat_maps is not None:
-            from medic_jax.captioning.drawing import draw_result
+            from medic_jax.captioning.drawing import draw_result  # Only --heat_maps needs it.
 
             stem = re.sub(r"[^\w-]", "_", pair.paths[1].stem)[:40]
-            picture = args.heat_maps / f"{number:0{len(str(len(pairs)))}}_{stem}.png"
+            image = args.heat_maps / f"{number:0{len(str(len(pairs)))}}_{stem}.png"
             args.heat_maps.mkdir(parents=True, exist_ok=True)
-            draw_result(*pair.paths, outcome).save(picture)
-            record["picture"] = str(picture)
+            draw_result(*pair.paths, outcome).save(image)
+            record["picture"] = str(image)
         yield record

@@ -4,17 +4,14 @@ import argparse
 import os
 import re
 import sys
-from typing import TYPE_CHECKING
 
 from medic_jax.errors import UserError
-
-if TYPE_CHECKING:
-    from medic_jax.runtime.cluster import Cluster
+from medic_jax.runtime.addresses import Cluster
 
 _FLAGS = {
     "coordinator": ("HOST:PORT", "where process 0 listens"),
     "num_processes": ("N", "how many processes run this command"),
-    "process_id": ("I", "which of them this is, from 0"),
+    "process_id": ("I", "this process's index, from 0"),
 }
 _SLURM = {"num_processes": "SLURM_NTASKS", "process_id": "SLURM_PROCID"}
 
@@ -24,25 +21,25 @@ def add_hosts(parser: argparse.ArgumentParser) -> None:
     for name, (metavar, about) in _FLAGS.items():
         group.add_argument(f"--{name}", metavar=metavar, help=f"{about} (or MEDIC_{name.upper()})")
     group.add_argument(
-        "--from_slurm", action="store_true", help="take the number and the id from srun"
+        "--from_slurm", action="store_true", help="read the process count and id from srun"
     )
 
 
 def join_hosts(args: argparse.Namespace) -> None:
     if cluster := read_cluster(args):
-        from medic_jax.runtime.cluster import join
+        from medic_jax.runtime.cluster import join  # Loads JAX.
 
         join(cluster)
 
 
 def leave_hosts(status: int) -> None:
-    """Does not return if this process is one of several, and has failed."""
+    """Leaves the cluster, if one was joined. After a failure, this exits the process."""
     if cluster := sys.modules.get("medic_jax.runtime.cluster"):
         cluster.leave(status)
 
 
-def read_cluster(args: argparse.Namespace) -> "Cluster | None":
-    """None for a process on its own, and for a command without these flags."""
+def read_cluster(args: argparse.Namespace) -> Cluster | None:
+    """Returns the cluster that the flags or environment describe, or None for a single process."""
     if "coordinator" not in args:
         return None
     variables = {name: f"MEDIC_{name.upper()}" for name in _FLAGS}
@@ -62,7 +59,4 @@ def read_cluster(args: argparse.Namespace) -> "Cluster | None":
             f"There is no process {index} of {size}. Give whole numbers, with --process_id from 0 "
             "to one less than --num_processes."
         )
-
-    from medic_jax.runtime.cluster import Cluster
-
     return Cluster(parts[1] or parts[2], int(parts[3]), int(size), int(index))

@@ -1,4 +1,4 @@
-"""Serve a page, and an HTTP API, that caption the pairs which they are given."""
+"""`medic serve` starts the web page and the HTTP API."""
 
 import argparse
 import contextlib
@@ -9,21 +9,14 @@ import os
 import tempfile
 from pathlib import Path
 
-from medic_jax.commands import arguments
+import numpy as np
+
+from medic_jax.api import Captioner
 from medic_jax.errors import UserError
+from medic_jax.runtime.addresses import is_loopback
+from medic_jax.web import examples
 
 logger = logging.getLogger(__name__)
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    arguments.add_model(parser, photos=True)
-    add("--host", default="127.0.0.1", help="(default: %(default)s, this machine alone)")
-    add("--port", type=int, default=7860, help="0 takes a free one (default: %(default)s)")
-    add("--examples", type=arguments.path, metavar="FILE", help="a manifest of pairs to offer")
-    add("--upload_megabytes", type=int, default=50, metavar="N", help="(default: %(default)s)")
-    arguments.add_objects(parser)
-    arguments.add_weights(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     if args.upload_megabytes < 1:
         raise UserError(f"--upload_megabytes must be at least 1, not {args.upload_megabytes}.")
     with tempfile.TemporaryDirectory(prefix="medic-serve-") as uploads:
-        # Gradio's own folder is shared with every other Gradio app, whose files it would serve.
+        # Gradio's default folder is shared with other Gradio apps, whose files it would serve.
         os.environ.update(GRADIO_TEMP_DIR=uploads, GRADIO_ANALYTICS_ENABLED="False")
         with contextlib.suppress(KeyboardInterrupt):
             _serve(args, Path(uploads).resolve())
@@ -40,21 +33,19 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _serve(args: argparse.Namespace, uploads: Path) -> None:
-    import numpy as np
 
-    from medic_jax.api import Captioner
-    from medic_jax.web import examples, server
+    from medic_jax.web import server  # Imports Gradio, which `run` has checked for and configured.
 
     with server.listen(args.host, args.port) as listener:
         address, port, *_ = listener.getsockname()
-        if not (local_only := server.is_loopback(address)):
+        if not (local_only := is_loopback(address)):
             logger.warning(
                 "Anyone who can reach %s may use this model. There is no login.", address
             )
         captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
         pairs = examples.write_examples(captioner.settings.data, args.examples, uploads)
         blank = np.zeros((8, 8, 3), np.uint8)
-        # The first visitor need not wait for the compiler, whichever model answers.
+        # Compile each model that may be used now, so that the first request is fast.
         list(captioner.batch([*pairs[:1], (blank, blank)], batch_size=1, heat_maps=True))
         most_bytes = args.upload_megabytes * 10**6
         app = server.build_app(

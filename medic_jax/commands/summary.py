@@ -1,20 +1,17 @@
-"""How a scored split is printed."""
+"""Prints the sample captions, scores and accuracies of an evaluated split."""
 
 import json
 import textwrap
-from typing import TYPE_CHECKING
 
+from medic_jax.evaluation.answer_key import SEVERAL_TYPES
+from medic_jax.evaluation.leak import WARNING
 from medic_jax.io.table_formats import format_table
-
-if TYPE_CHECKING:
-    from medic_jax.report import ScoredRun
+from medic_jax.report import ScoredRun
 
 _COLUMNS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
 
 
-def print_outcome(outcome: "ScoredRun", *, as_json: bool) -> None:
-    from medic_jax.evaluation.answer_key import SEVERAL_TYPES
-    from medic_jax.evaluation.leak import WARNING
+def print_outcome(outcome: ScoredRun, *, as_json: bool) -> None:
 
     if as_json:
         print(json.dumps(outcome.results))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from medic_jax.commands.arguments import read_settings
+from medic_jax.commands.prepare import read_settings
 from medic_jax.evaluation.splits import CaptionedSplit
 from medic_jax.main import parse
 from tests.support.cli import medic, refusal
