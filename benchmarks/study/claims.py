@@ -12,16 +12,16 @@ from medic_jax.text.taxonomy import CLEVR, NO_CHANGE
 
 MEDIC = "DIRL + MEDIC"
 LEAST_SEEDS = 3
-LEAST_LEAD = 1.0  # That matters, where the paper gives none.
+LEAST_LEAD = 1.0  # The smallest gain that matters, where the paper gives none.
 
 
 @dataclasses.dataclass(frozen=True)
 class Claim:
-    """That the arm `better` scores above the arm `worse`.
+    """A claim that the arm `better` scores above the arm `worse`.
 
     Attributes:
         paper: The two scores in the paper, if it prints them.
-        slack: For a claim that little is lost: by how much `better` may fall short.
+        slack: How far `better` may fall below `worse`, in a claim that little is lost.
     """
 
     text: str
@@ -34,7 +34,7 @@ class Claim:
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-    """Two arms' means, and the 95% interval over seeds of the first one's lead."""
+    """Two arms' means, and the 95% confidence interval of their difference over seeds."""
 
     means: tuple[float, float]
     low: float
@@ -47,7 +47,7 @@ class Finding:
 
 
 def measure(claim: Claim, results: Mapping[str, Sequence[Result]]) -> Finding | None:
-    """Welch's interval, or the paired one for tests of the same weights. None if too few ran."""
+    """Returns Welch's interval, or a paired one for shared weights; None with too few seeds."""
     arms = [results.get(name, ()) for name in (claim.better, claim.worse)]
     if min(map(len, arms)) < LEAST_SEEDS:
         return None
@@ -108,12 +108,12 @@ QUESTIONS = {
         *_gains("DIRL"),
         Claim("MEDIC beats a type loss alone (S.13)", MEDIC, "type loss alone", (99.8, 87.2)),
     ],
-    "Does it beat the other backbones?": [*_gains("SCORER"), *_gains("SMART")],
+    "Does MEDIC improve the other backbones?": [*_gains("SCORER"), *_gains("SMART")],
     "What does the label give?": [
-        *_also_on_unchanged("The label helps the released recipe", _LEAK, "released"),
-        *_also_on_unchanged("With it, that recipe beats DIRL", _LEAK, "DIRL"),
-        *_also_on_unchanged("Without it, that recipe beats DIRL", "released", "DIRL"),
-        *_also_on_unchanged("Without it, the paper's recipe beats the released", MEDIC, "released"),
+        *_also_on_unchanged("The test label helps the released recipe", _LEAK, "released"),
+        *_also_on_unchanged("With the label, that recipe beats DIRL", _LEAK, "DIRL"),
+        *_also_on_unchanged("Without the label, that recipe beats DIRL", "released", "DIRL"),
+        *_also_on_unchanged("With no label, the paper's recipe beats that one", MEDIC, "released"),
     ],
     "Which parts matter?": [
         Claim("Memory experts beat MLPs (S.4)", MEDIC, "MLP experts", (99.8, 96.1)),
@@ -126,8 +126,8 @@ QUESTIONS = {
             "The three losses together help (S.6)", MEDIC, "none of the three losses", (99.8, 87.7)
         ),
         Claim("Two stages beat one (0.N)", MEDIC, "one stage", (99.8, 90.4)),
-        Claim("Half the slots are worse (S.7)", MEDIC, "half the slots", (99.8, 97.8)),
-        Claim("Four times the slots are worse (S.7)", MEDIC, "four times the slots", (99.8, 97.7)),
+        Claim("Halving the memory slots hurts (S.7)", MEDIC, "half the slots", (99.8, 97.8)),
+        Claim("Quadrupling the slots hurts (S.7)", MEDIC, "four times the slots", (99.8, 97.7)),
     ],
     "How robust is it?": [
         Claim(
@@ -136,36 +136,34 @@ QUESTIONS = {
         Claim(
             "With color reassigned it beats DIRL (S.15)", "color reassigned", "DIRL", (87.5, 84.1)
         ),
-        Claim("Router noise of 1 costs under 1 (0.M)", "router noise 1", MEDIC, slack=1),
+        Claim("With router noise 1, CIDEr loses under 1 (0.M)", "router noise 1", MEDIC, slack=1),
         Claim("Router noise of 20 hurts (0.M)", MEDIC, "router noise 20"),
-        Claim(
-            "A new expert recovers color (S.14)", *_EXTENDED, (113.4, 18.4), type_column("color")
-        ),
+        Claim("A new expert learns color (S.14)", *_EXTENDED, (113.4, 18.4), type_column("color")),
         Claim("... in recall of color", *_EXTENDED, metric=recall_column("color")),
         *(
-            Claim(f"It costs {name} under 7 (S.14)", *_EXTENDED, paper, type_column(name), slack=7)
+            Claim(f"... {name} loses under 7 (S.14)", *_EXTENDED, paper, type_column(name), slack=7)
             for name, paper in _OLD_TYPES.items()
         ),
         Claim(
-            "Training on all types is better still (S.14)", MEDIC, "extended to color", (99.8, 92.0)
+            "Training on all types beats extending (S.14)", MEDIC, "extended to color", (99.8, 92.0)
         ),
-        Claim("With the backbone free it recovers color", *_FREED, metric=type_column("color")),
+        Claim("With the backbone unfrozen, it learns color", *_FREED, metric=type_column("color")),
         Claim("... in recall of color", *_FREED, metric=recall_column("color")),
         *(
-            Claim(f"That costs {name} under 7", *_FREED, metric=type_column(name), slack=7)
+            Claim(f"... {name} loses under 7", *_FREED, metric=type_column(name), slack=7)
             for name in _OLD_TYPES
         ),
         Claim("MEDIC helps with several changes (S.3)", *_SEVERAL, (31.2, 21.5)),
         Claim("... in naming exactly their types", *_SEVERAL, metric="type accuracy"),
     ],
-    "Does it need type labels?": [
-        Claim("With discovered types it beats DIRL", "discovered types", "DIRL"),
+    "Does MEDIC need type labels?": [
+        Claim("With discovered types MEDIC beats DIRL", "discovered types", "DIRL"),
         Claim("True types beat discovered ones", MEDIC, "discovered types"),
     ],
     "Is another setting better?": [
         Claim("Muon beats Adam", "DIRL + MEDIC by Muon", MEDIC, metric=VALIDATION),
         Claim(
-            "The aligner by Muon does better still",
+            "With Muon, the aligner beats DIRL",
             "aligner + MEDIC by Muon",
             "DIRL + MEDIC by Muon",
             metric=VALIDATION,

@@ -20,7 +20,7 @@ Results = Mapping[str, Sequence[Result]]
 
 
 def render(found: Results) -> dict[str, str]:
-    """The text of each file, by its path in `docs/`."""
+    """Returns the text of each file, by its path in `docs/`."""
     judged = {
         question: [(claim, claims.measure(claim, found)) for claim in asked]
         for question, asked in claims.QUESTIONS.items()
@@ -51,20 +51,21 @@ def render(found: Results) -> dict[str, str]:
 
 def _claims_table(judged: Sequence[tuple[claims.Claim, claims.Finding | None]]) -> str:
     if not any(finding for _, finding in judged):
-        return f"Its {len(judged)} claims are not run yet."
+        return f"These {len(judged)} claims are not run yet."
     rows = []
     for claim, finding in judged:
         ours = ["", "", "", "not run"]
         if finding:
             ours = [
-                "{:.1f} against {:.1f}".format(*finding.means),
+                "{:.1f} vs {:.1f}".format(*finding.means),
                 f"{finding.lead:+.1f} ({finding.low:+.1f} to {finding.high:+.1f})",
                 "{} and {}".format(*finding.seeds),
                 claims.verdict(claim, finding),
             ]
-        paper = "{:.1f} against {:.1f}".format(*claim.paper) if claim.paper else "-"
+        paper = "{:.1f} vs {:.1f}".format(*claim.paper) if claim.paper else "-"
         rows.append([claim.text, paper, *ours])
-    return format_markdown(["Claim", "Paper", "Ours", "Lead (95%)", "Seeds", "Verdict"], rows)
+    header = ["Claim", "Paper", "Ours", "Difference (95% CI)", "Seeds", "Verdict"]
+    return format_markdown(header, rows)
 
 
 def _arms_table(found: Results) -> str:
@@ -82,7 +83,7 @@ def _arms_table(found: Results) -> str:
 
 
 def _discovered_share(found: Results) -> float | None:
-    """The percentage of the true types' gain that discovered types give, if there is a gain."""
+    """Returns the gain from discovered types as a percentage of that from true types, if any."""
     true, discovered = (
         claims.measure(claims.Claim("", arm, "DIRL"), found)
         for arm in (claims.MEDIC, "discovered types")
