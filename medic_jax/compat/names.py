@@ -40,6 +40,23 @@ MODULES = {
 
 # By a module's present path, the names that it has lost.
 NAMES: dict[str, dict[str, str]] = {
+    **{
+        f"commands.{name}": {"add_arguments": f"commands.parsers:{name}"}
+        for name in (
+            *("caption", "compare", "evaluate", "export", "extend", "import_checkpoint", "label"),
+            *("prepare", "report", "score", "serve", "sweep", "train"),
+        )
+    },
+    "commands.arguments": {
+        "read_settings": "commands.prepare:read_settings",
+        "read_moved": "commands.evaluate:read_moved",
+    },
+    "commands.scoring_arguments": {
+        "add_arguments": "commands.arguments:add_scoring",
+        "add_spice": "commands.arguments:add_spice",
+        "chosen_metrics": "commands.score:chosen_metrics",
+    },
+    "main": {"COMMANDS": "compat.commands:COMMANDS"},
     "config.resumable": {"MANNER": "config.resumable:RESUMABLE_SETTINGS"},
     "experiment": _now_in("experiment.run", "FORECAST_FROM_STEPS run_experiment"),
     "io.files": {"turn_at": "io.files:locked"},

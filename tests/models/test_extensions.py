@@ -9,7 +9,6 @@ import jax
 import numpy as np
 import optax
 import pytest
-from tests.support.cli import medic, refusal
 
 from medic_jax.config.flags import load_config
 from medic_jax.config.settings import LossSettings, MedicSettings
@@ -25,6 +24,7 @@ from medic_jax.training.objective import Objective
 from medic_jax.training.state import init_state
 from medic_jax.training.step import train_step
 from tests.support import manual, tiny
+from tests.support.cli import medic, refusal
 
 EXPERT, LOSS, BACKBONE = manual.snippets("docs/design.md")
 GRID = np.random.default_rng(0).normal(size=(2, 2, 3, 4)).astype(np.float32)
