@@ -28,15 +28,14 @@ LEFT_OUT: dict[str, list[Any]] = {
     "nothing": [],
     "the factored readout": [outputs.gather_outputs],
     "the convolutions": [routers.convolve],
-    "the matrix products": [ops.project],
-    "all of them": list(FAST_FORMS),
+    "the thin products": [ops.project],
 }
 
 
-def compile_cases(params: Any, inputs: workload.Inputs) -> list[Callable[[], Any]]:
+def compile_cases(params: Any, inputs: workload.Inputs, model: Any) -> list[Callable[[], Any]]:
     """Compiles a train step, and captioning at batch 1 and 16, with the forms now in the table."""
     jax.clear_caches()
-    model, batch = ours.build(SIZE), ours.as_batch(inputs)
+    batch = ours.as_batch(inputs)
     optimizer = build_optimizer(ours.ADAM, workload.RUN_STEPS)
     state = init_state(optimizer, jax.tree.map(jax.numpy.array, params))
     arguments: Any = ({}, batch, jax.random.key(0))
@@ -66,7 +65,8 @@ def main() -> None:
     for name, functions in LEFT_OUT.items():
         kept = {plain: fast for plain, fast in FAST_FORMS.items() if plain not in functions}
         with mock.patch.dict(FAST_FORMS, kept, clear=True):
-            cases[name] = compile_cases(params, inputs)
+            cases[name] = compile_cases(params, inputs, ours.build(SIZE))
+    cases["all of them"] = compile_cases(params, inputs, ours.build(SIZE).clone(fast=False))
 
     rows: dict[str, list[Any]] = {name: [name] for name in cases}
     for case in range(3):

@@ -20,11 +20,19 @@ class Linear(linear.Linear):
         return super().__call__(jnp.concatenate([x, more.dense()], -1) if more else x)
 
 
+def matmul(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    return x @ matrix
+
+
+def row_products(x: jax.Array, y: jax.Array) -> jax.Array:
+    return x.mT @ y
+
+
 def direct(grid: jax.Array) -> Callable[[jax.Array], jax.Array]:
     return functools.partial(routers.convolve, grid)
 
 
-wide = direct
+narrow = wide = direct
 
 
 def both_orders(before: jax.Array, after: jax.Array, keys: jax.Array) -> list[jax.Array]:

@@ -66,16 +66,18 @@ NAMES: dict[str, dict[str, str]] = {
     "models.backbones.blocks": _now_in("models.layers.attention", "attention_scores"),
     "models.captioner": _now_in("models.parameters", "count_parameters")
     | _now_in("training.objective", "Objective"),
-    "models.convolution": _now_in("models.fast.convolution", "Convolver narrow unfolded winograd")
-    | _now_in("compat.models", "direct wide"),
+    "models.convolution": _now_in("models.fast.convolution", "Convolver unfolded winograd")
+    | _now_in("compat.models", "direct narrow wide"),
     "models.layers": _now_in("models.layers.linear", "FeedForward fan_in_uniform xavier")
     | _now_in("models.layers.attention", "Attention KeyValues sinusoids")
     | _now_in("models.fast.attention", "fused_attention")
     | _now_in("compat.models", "Linear"),
     "models.medic.experts": _now_in("models.fast.factored", "Readout")
     | _now_in("compat.models", "both_orders stacked_experts"),
-    "models.products": _now_in("models.fast.products", "for_loop matmul project row_products")
-    | _now_in("models.fast.factored", "Mixture"),
+    "models.products": {"for_loop": "models.fast.products:transpose_kernels_once"}
+    | _now_in("models.ops", "project")
+    | _now_in("models.fast.factored", "Mixture")
+    | _now_in("compat.models", "matmul row_products"),
     "storage.checksums": _now_in("compat.adapters", "check_access"),
     "storage.saved": _now_in("compat.adapters", "worth_keeping"),
     "training.loop": _now_in("compat.adapters", "train"),

@@ -7,7 +7,6 @@ import jax
 
 from medic_jax.decoding.search import beam_search, greedy_search
 from medic_jax.models.captioner import ChangeCaptioner
-from medic_jax.models.fast.products import for_loop
 from medic_jax.models.medic import Routing
 
 
@@ -34,7 +33,7 @@ def generate(
     rngs = {"router_noise": jax.random.key(noise_seed)}
     apply: Any = functools.partial(model.apply, rngs=rngs)
     context, cache, routing = apply(variables, before, after, beam_size, length, method="prefill")
-    params = for_loop(variables["params"], rows=len(before) * beam_size)
+    params = model.step_params(variables["params"], rows=len(before) * beam_size)
 
     def step(*arguments: Any) -> tuple[jax.Array, Any]:
         return apply({**variables, "params": params()}, context, *arguments, method="step")

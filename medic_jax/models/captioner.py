@@ -11,6 +11,7 @@ import numpy as np
 from medic_jax.config.settings import LossSettings, ModelSettings
 from medic_jax.models.backbones import Backbone, Decoding, Encoding, Targets, get_backbone
 from medic_jax.models.fast import FAST_FORMS
+from medic_jax.models.fast.products import transpose_kernels_once
 from medic_jax.models.hardware import compute_dtype
 from medic_jax.models.layers.dropout import Dropout
 from medic_jax.models.medic import Feature, Medic, MedicOutput, Routing
@@ -49,8 +50,7 @@ class ChangeCaptioner(nn.Module):
     """Only `__call__`, the training pass, sees labels. `prefill` and `step` write captions.
 
     Attributes:
-        fast: Whether `apply` uses the forms in `models/fast/`. Some have custom gradients, so
-            `jax.jvp` needs `model.clone(fast=False)`.
+        fast: Whether `apply` uses the forms in `models/fast/`, which give the same results.
     """
 
     backbone: Backbone
@@ -62,6 +62,11 @@ class ChangeCaptioner(nn.Module):
     def apply(self, *args: Any, **kwargs: Any) -> Any:
         with replacing(FAST_FORMS if self.fast else {}):
             return super().apply(*args, **kwargs)
+
+    @nn.nowrap
+    def step_params(self, params: Any, rows: int) -> Callable[[], Any]:
+        """Returns a getter of `params` for a decoding loop that calls `step` on `rows` beams."""
+        return transpose_kernels_once(params, rows) if self.fast else lambda: params
 
     def setup(self) -> None:
         self.drop_channels = Dropout(self.backbone.settings.feature_dropout)

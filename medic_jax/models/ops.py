@@ -16,12 +16,6 @@ def project(x: jax.Array, matrix: jax.Array) -> jax.Array:
 
 
 @replaceable
-def row_products(x: jax.Array, y: jax.Array) -> jax.Array:
-    """Sums the outer products of the rows of `x` and `y`."""
-    return x.mT @ y
-
-
-@replaceable
 def match_tokens(queries: jax.Array, keys: jax.Array) -> jax.Array:
     """SCORER's similarity [X, Y] of each set of `queries` [X, N, D] to each of `keys` [Y, M, D].
 

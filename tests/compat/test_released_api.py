@@ -15,12 +15,9 @@ from tests.support.paths import FIXTURES
 RELEASED = dict(
     line.split(": ") for line in (FIXTURES / "released_api.txt").read_text().splitlines()
 )
-RENAMED = {
-    old: new
-    for methods in KEYWORDS.values()
-    for renamed in methods.values()
-    for old, new in renamed.items()
-}
+RENAMED = {path: names for methods in KEYWORDS.values() for path, names in methods.items()}
+# Their adapters take other arguments than their signatures show. test_old_calls.py tries them.
+ADAPTED = ("MemoryExpert.__call__", "MlpExpert.__call__", "Convolution.__call__")
 
 
 def missing(module, entry):
@@ -33,10 +30,11 @@ def missing(module, entry):
         if not hasattr(found, name):
             return [path]
         found = getattr(found, name)
-    if not listed:
+    if not listed or path in ADAPTED:
         return []
     parameters = inspect.signature(found).parameters
-    wanted = [x if x in parameters else RENAMED.get(x, x) for x in listed.split(", ")]
+    renamed = RENAMED.get(path) or RENAMED.get(f"{path}.__init__", {})
+    wanted = [renamed.get(x, x) for x in listed.split(", ")]
     lost = [f"{path}({name})" for name in wanted if name not in parameters]
     in_order = [name for name in parameters if name in wanted] == wanted
     return lost or ([] if in_order else [f"the order of {entry}"])

@@ -35,7 +35,7 @@ def assert_same_function(fast, plain, inputs, tolerance=1e-5):
 
 
 @pytest.mark.parametrize("grid", [(14, 14), (8, 16), (1, 3), (5, 2)])
-@pytest.mark.parametrize("form", [convolution.winograd, convolution.unfolded, convolution.narrow])
+@pytest.mark.parametrize("form", [convolution.winograd, convolution.unfolded])
 def test_convolutions(form, grid):
     assert_same_function(
         lambda x, kernel: form(x)(kernel),
@@ -88,9 +88,9 @@ def test_match_and_its_gradient_fit_in_memory_at_the_published_size():
     assert needed < 0.2 * 4 * (128 * 196) ** 2  # A fifth of all the products.
 
 
-@pytest.mark.parametrize("shapes", [((7, 3), (3, 5)), ((7, 5), (5, 3)), ((2, 90, 4), (2, 4, 6))])
-def test_matmul(shapes):
-    assert_same_function(products.matmul, jnp.matmul, normal(*shapes))
+@pytest.mark.parametrize("shape", [(1, 128), (2, 3, 128), (2, 90, 4)])
+def test_project(shape):
+    assert_same_function(products.project, ops.project, normal(shape, (shape[-1], 6)))
 
 
 @pytest.mark.parametrize("depth", [128, 130, 131])
@@ -100,17 +100,12 @@ def test_the_few_rows_of_a_decoding_step(rows, depth):
 
     @jax.jit
     def fast(x, params):
-        params = products.for_loop(params, rows)()
-        return products.matmul(x, params["layer"]["kernel"]), params["words"]
+        params = products.transpose_kernels_once(params, rows)()
+        return products.project(x, params["layer"]["kernel"]), params["words"]
 
     product, same_words = fast(x, {"layer": {"kernel": kernel}, "words": words})
     np.testing.assert_allclose(product, np.asarray(x) @ np.asarray(kernel), atol=1e-4)
     np.testing.assert_array_equal(same_words, words)
-
-
-@pytest.mark.parametrize("shapes", [((7, 3), (7, 5)), ((7, 5), (7, 3))])
-def test_row_products(shapes):
-    assert_same_function(products.row_products, lambda x, y: x.T @ y, normal(*shapes))
 
 
 @pytest.mark.parametrize("vectors", [4, 40])

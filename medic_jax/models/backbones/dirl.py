@@ -14,7 +14,7 @@ from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
 from medic_jax.models.layers.dropout import Dropout
 from medic_jax.models.layers.linear import FeedForward, Linear, xavier
 from medic_jax.models.medic import Feature, FeatureProjection
-from medic_jax.models.ops import Losses, info_nce, row_products
+from medic_jax.models.ops import Losses, info_nce
 
 OFF_DIAGONAL_WEIGHT = 0.003
 CONTRAST_TEMPERATURE = 0.5
@@ -30,7 +30,7 @@ def decorrelation_loss(before: jax.Array, after: jax.Array) -> jax.Array:
         return x * jax.lax.rsqrt(jnp.maximum(variance, 1e-12))
 
     before, after = standardise(before), standardise(after)
-    correlation = row_products(before, after) / len(before)
+    correlation = before.T @ after / len(before)
     identity = jnp.eye(len(correlation))
     return jnp.sum((correlation - identity) ** 2 * jnp.where(identity, 1, OFF_DIAGONAL_WEIGHT))
 

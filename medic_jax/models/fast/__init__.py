@@ -14,7 +14,6 @@ FAST_FORMS: Replacements = {
     outputs.gather_outputs: factored.gather_factors,
     routers.convolve: convolution.convolve,
     ops.project: products.project,
-    ops.row_products: products.row_products,
     ops.match_tokens: matching.match,
     attend: attention.attend,
 }

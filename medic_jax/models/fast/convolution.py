@@ -1,4 +1,4 @@
-"""Zero-padded 3x3 convolutions of a grid [B, H, W, C] with kernels [3, 3, C, F]."""
+"""The routers' wide 3x3 convolutions as matrix products, which a CPU runs faster."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from medic_jax.models import hardware
-from medic_jax.models.fast.products import matmul, project
+from medic_jax.models.fast.products import project
 
 Convolver = Callable[[jax.Array], jax.Array]  # From a kernel to its output [B, H, W, F].
 
@@ -19,35 +19,20 @@ _TILE = _SPAN - 2
 
 
 # With fewer cells in a batch, or fewer channels, rearranging costs more than it saves.
-_WINOGRAD_FROM_CELLS, _REARRANGE_FROM_CHANNELS, _NARROW_FEATURES = 1024, 512, 32
+_WINOGRAD_FROM_CELLS, _FROM_CHANNELS = 1024, 512
 
 
 def convolve(grid: jax.Array, kernel: jax.Array) -> jax.Array:
-    if kernel.shape[-1] <= _NARROW_FEATURES:
-        return narrow(grid)(kernel)
-    *cells, channels = grid.shape
-    if not hardware.is_cpu() or grid.dtype != jnp.float32 or channels < _REARRANGE_FROM_CHANNELS:
+    is_wide = min(kernel.shape[-2:]) >= _FROM_CHANNELS
+    if not (is_wide and hardware.is_cpu() and grid.dtype == jnp.float32):
         return NotImplemented
-    return (winograd if math.prod(cells) >= _WINOGRAD_FROM_CELLS else unfolded)(grid)(kernel)
-
-
-def narrow(grid: jax.Array) -> Convolver:
-    """For kernels of a few features: one product gives all nine taps, which are then shifted."""
-    rows, columns = (
-        np.stack([np.eye(size, k=k, dtype=np.float32) for k in (-1, 0, 1)])
-        for size in grid.shape[1:3]
+    return (winograd if math.prod(grid.shape[:-1]) >= _WINOGRAD_FROM_CELLS else unfolded)(grid)(
+        kernel
     )
-
-    def convolve(kernel: jax.Array) -> jax.Array:
-        taps = project(grid, kernel.transpose(2, 0, 1, 3).reshape(kernel.shape[2], -1))
-        taps = taps.reshape(*grid.shape[:-1], 3, 3, -1).astype(jnp.float32)
-        return jnp.einsum("yih,xjw,bhwyxf->bijf", rows, columns, taps)
-
-    return convolve
 
 
 def unfolded(grid: jax.Array) -> Convolver:
-    """`direct` as one matrix product, with each cell's nine neighbours copied into its row."""
+    """The convolution as one matrix product, with each cell's nine neighbours copied into its row."""
     _, height, width, _ = grid.shape
     padded = jnp.pad(grid, ((0, 0), (1, 1), (1, 1), (0, 0)))
     shifts = [padded[:, y : y + height, x : x + width] for y in range(3) for x in range(3)]
@@ -56,10 +41,7 @@ def unfolded(grid: jax.Array) -> Convolver:
 
 
 def winograd(grid: jax.Array) -> Convolver:
-    """`direct`, with 36 products for each tile of 4x4 cells in place of 144.
-
-    The grid is transformed once for any number of kernels. It needs float32.
-    """
+    """The convolution with 36 products for each tile of 4x4 cells in place of 144. It needs float32."""
     batch, height, width, channels = grid.shape
     (rows_in, rows_out), (columns_in, columns_out) = _transforms(height), _transforms(width)
     # The transforms act on leading axes, so that the channels always stay together in memory.
@@ -69,7 +51,7 @@ def winograd(grid: jax.Array) -> Convolver:
     widen = np.kron(_evaluate(3), _evaluate(3)).astype(np.float32)
 
     def convolve(kernel: jax.Array) -> jax.Array:
-        y = matmul(tiles, _along(0, widen, kernel.reshape(9, channels, -1)))
+        y = jnp.matmul(tiles, _along(0, widen, kernel.reshape(9, channels, -1)))
         y = y.reshape(*x.shape[:-1], -1).swapaxes(1, 2)
         y = y.reshape(len(rows_in), len(columns_in), batch, -1)
         return _along(0, rows_out, _along(1, columns_out, y)).transpose(2, 0, 1, 3)
@@ -81,7 +63,7 @@ def _along(axis: int, matrix: np.ndarray, x: jax.Array) -> jax.Array:
     """Applies `matrix` to one axis of `x`."""
     leading = x.shape[:axis]
     rows = x.reshape(*leading, x.shape[axis], -1)
-    y = matmul(jnp.broadcast_to(matrix, (*leading, *matrix.shape)), rows)
+    y = jnp.matmul(jnp.broadcast_to(matrix, (*leading, *matrix.shape)), rows)
     return y.reshape(*leading, -1, *x.shape[axis + 1 :])
 
 
@@ -91,7 +73,7 @@ def _evaluate(terms: int) -> np.ndarray:
 
 
 def _transforms(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Along one axis: cells to (point, tile), and back. Cutting them short pads with zeros."""
+    """The matrices from one axis's cells to (point, tile) and back, zero padding included."""
     tiles = -(-size // _TILE)
     into = np.zeros((_SPAN, tiles, tiles * _TILE + 2), np.float32)
     back = np.zeros((tiles * _TILE, _SPAN, tiles), np.float32)
