@@ -1,8 +1,9 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 EXTRAS := $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo --extra cuda)
+PYTEST := .venv/bin/python -m pytest --numprocesses=2 --dist=loadfile
 
-.PHONY: install demo smoke gpu test lint wheel tables
+.PHONY: install demo smoke gpu test test-slow lint wheel tables
 
 # Builds .venv from uv.lock, with JAX's CUDA build where there is an NVIDIA GPU.
 install: $(UV)
@@ -21,7 +22,10 @@ gpu: install
 		$(if $(PEER_PYTHON),--peer_python="$(PEER_PYTHON)")
 
 test: install
-	.venv/bin/python -m pytest --numprocesses=2 --dist=loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: install
+	$(PYTEST) -m slow
 
 lint: install
 	.venv/bin/ruff check .

@@ -45,6 +45,7 @@ def test_every_flag_setting_and_link_exists(page):
 
 @pytest.mark.usefixtures("resnet18")
 @pytest.mark.parametrize("page", ["README.md", "docs/bundled.md"])
+@pytest.mark.slow
 def test_the_pages_show_what_the_built_in_models_say(photo_networks, page):
     command = manual.commands(page, "medic caption")[0]
     assert medic(*command).out in (manual.ROOT / page).read_text()
@@ -56,6 +57,7 @@ def test_the_bundled_model_is_small_and_of_its_config():
 
 
 @pytest.mark.usefixtures("resnet18")
+@pytest.mark.slow
 def test_captioning_and_exporting():
     commands = [
         *manual.commands("docs/captioning.md", "medic caption"),
@@ -69,6 +71,7 @@ def test_captioning_and_exporting():
 
 
 @pytest.mark.usefixtures("resnet18")
+@pytest.mark.slow
 def test_python(capsys):
     names = {}
     for page in ("README.md", "docs/captioning.md", "docs/scoring.md", "docs/synthetic.md"):

@@ -1,6 +1,7 @@
 """Layers and functions of earlier releases' `models/` that have no exact counterpart now."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +30,7 @@ def row_products(x: jax.Array, y: jax.Array) -> jax.Array:
 
 
 def direct(grid: jax.Array) -> Callable[[jax.Array], jax.Array]:
-    return functools.partial(routers.convolve, grid)
+    return functools.partial(inspect.unwrap(routers.convolve), grid)
 
 
 narrow = wide = direct

@@ -30,6 +30,7 @@ def run(folder, *flags):
     )
 
 
+@pytest.mark.slow
 def test_ours_alone_needs_only_jax_flax_optax_and_numpy(tmp_path):
     done = run(tmp_path, "--tiny", "--json", "--rounds=3", "--only=caption_1")
     assert done.returncode == 0, done.stderr

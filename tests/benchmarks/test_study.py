@@ -90,6 +90,7 @@ def test_a_result_of_other_settings_is_refused(tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+@pytest.mark.slow
 def test_each_worker_keeps_to_one_core():
     cores = os.sched_getaffinity(0)
     assert [len(own) for own in run.map_on_cores(os.sched_getaffinity, [0, 0, 0])] == [1, 1, 1]
@@ -97,6 +98,7 @@ def test_each_worker_keeps_to_one_core():
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux")
+@pytest.mark.slow
 def test_an_interrupted_worker_takes_no_further_task():
     with pytest.raises((BrokenExecutor, KeyboardInterrupt)) as raised:
         run.map_on_cores(_interrupt, [signal.SIGINT])

@@ -104,6 +104,7 @@ def test_wrappers_temperatures_and_moved_special_words_change_no_caption(release
     np.testing.assert_allclose(np.array(ours)[changed], theirs[changed], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_every_command_works_with_experts_of_no_known_taxonomy(release, tmp_path):
     release.keep_experts(2)
     release.read_channels(258)

@@ -160,6 +160,7 @@ def test_features_that_moved_are_not_looked_for_in_their_old_place(tmp_path):
     assert str(tmp_path / "new").encode() in split.images[split.records[0].before]
 
 
+@pytest.mark.slow
 def test_features_of_any_shape_train(tmp_path):
     write_files(tmp_path / "data", as_features(DOWNLOADS["clevr_change"], (7, 2, 3)))
     settings = f"data.name=clevr_change data.source={tmp_path / 'data'} train.steps=5"

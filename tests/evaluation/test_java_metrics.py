@@ -54,6 +54,7 @@ def jars(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("java"), reason="METEOR needs Java")
+@pytest.mark.slow
 def test_meteor_reproduces_the_published_ddla_figure(real_data):
     folder = real_data / "spot-the-diff/predictions"
     predictions = dict(read_predictions(folder / "ddla_rerun_predfile.json"))

@@ -13,6 +13,8 @@ from tests.support.cli import medic, refusal
 from tests.support.paths import CONFIGS
 from tests.support.stored_models import RUN
 
+pytestmark = pytest.mark.slow
+
 CUSTOM = f"--config={CONFIGS / 'custom.py'}"
 TINY = (
     "features.weights=random",

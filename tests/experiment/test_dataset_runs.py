@@ -10,6 +10,8 @@ from tests.support.cli import medic
 from tests.support.paths import CONFIGS
 from tests.support.stand_ins import DOWNLOADS, TEST_IDS, as_features, pack, write_files
 
+pytestmark = pytest.mark.slow
+
 TINY = {
     "data.max_length": 8,
     "features.extractor": "resnet18",

@@ -21,6 +21,8 @@ from medic_jax.training.state import TrainState
 from tests.support import faults
 from tests.support.cli import SMOKE, medic, refusal
 
+pytestmark = pytest.mark.slow
+
 STEP = "medic_jax.training.learner.train_step"
 
 

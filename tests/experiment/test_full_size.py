@@ -9,6 +9,8 @@ from tests.support.cli import medic
 from tests.support.paths import CONFIGS
 from tests.support.stand_ins import STAND_IN_CAPTIONS, write_clevr_dc
 
+pytestmark = pytest.mark.slow
+
 CONFIG = f"--config={CONFIGS / 'clevr_dc.py'}"
 
 

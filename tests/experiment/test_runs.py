@@ -14,6 +14,8 @@ from medic_jax.training import learner
 from tests.support.cli import SMOKE, medic, refusal
 from tests.support.stand_ins import STAND_IN_CAPTIONS, small_clevr_dc
 
+pytestmark = pytest.mark.slow
+
 
 def read(path):
     return json.loads(path.read_text())

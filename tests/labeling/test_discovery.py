@@ -116,6 +116,7 @@ def test_the_real_clevr_captions_fall_into_their_five_types(real_data, tmp_path)
     assert found["purity"] >= 90
 
 
+@pytest.mark.slow
 def test_a_run_needs_no_types_and_resumes_with_those_it_found(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (captions, truth), rng = site(90), np.random.default_rng(0)

@@ -160,6 +160,7 @@ def test_a_caption_longer_than_opts_positions_is_refused(model, frozen):
         param_shapes(model, spec_of(model, 62), frozen)
 
 
+@pytest.mark.slow
 def test_with_medic_it_starts_as_the_frozen_model_and_overfits_a_small_set():
     model = build("random", rank=4, width=16, decoder_layers=1, dropout=0.05)
     spec, frozen = spec_of(model, tiny.SPEC.max_length), model.load_frozen()

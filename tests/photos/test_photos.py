@@ -19,6 +19,8 @@ from tests.support.cli import medic, refusal
 from tests.support.manual import ROOT
 from tests.support.stored_models import EXPORT
 
+pytestmark = pytest.mark.slow
+
 SHAPES = [ROOT / "docs/images" / name for name in ("before.png", "after.png")]
 LAUNCH = [ROOT / "docs/images" / name for name in ("monday.jpg", "tuesday.jpg")]
 SIZE = 480, 320

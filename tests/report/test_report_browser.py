@@ -16,7 +16,10 @@ MARKUP = (
 FILE_NAME = f"{MARKUP}{'long' * 40}.png"
 FOLDER = "<b class=injected>run"
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH"),
+]
 
 
 @pytest.fixture(scope="module")

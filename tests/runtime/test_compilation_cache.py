@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from medic_jax.runtime.compilation_cache import compilation_cache
 
 PROGRAM = """
@@ -30,6 +32,7 @@ def hits(cache):
     return int(done.stdout)
 
 
+@pytest.mark.slow
 def test_a_half_written_program_is_replaced_and_then_reused(tmp_path):
     assert hits(tmp_path) == 0
     (entry,) = (tmp_path / "compiled").glob("jit__lambda-*")

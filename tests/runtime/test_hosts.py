@@ -17,6 +17,8 @@ from medic_jax.main import parse
 from medic_jax.runtime import cluster, hosts
 from tests.support.cli import SMOKE, command_line, medic
 
+pytestmark = pytest.mark.slow
+
 # A command in which each process notes the rows that it makes, and then the second fails.
 SHARES = """
 import json

@@ -95,6 +95,7 @@ def test_a_repository_is_fetched_only_if_it_is_ours_and_no_folder_is_meant(monke
     assert asked == ["someone/ours"]
 
 
+@pytest.mark.slow
 def test_fine_tuning_an_export_learns_new_words_and_types():
     rows = ["before,after,caption,type"]
     for number in range(40):

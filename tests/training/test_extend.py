@@ -173,6 +173,7 @@ def without_add(tmp_path_factory):
     return run.path, params
 
 
+@pytest.mark.slow
 def test_the_command_leaves_the_old_experts_bit_identical(without_add, tmp_path):
     path, old = without_add
     short = ["--config.train.steps=10", "--config.optimizer.weight_decay=0.1"]

@@ -32,6 +32,7 @@ def stepped(model, batch=BATCH, **options):
     return state.params, metrics
 
 
+@pytest.mark.slow
 def test_rematerialisation_changes_nothing_and_keeps_less():
     plain, remat = (tiny.model(dropout=0.1, decoder_layers=1, remat=on) for on in (False, True))
     jax.tree.map(close, stepped(remat), stepped(plain))
@@ -47,6 +48,7 @@ def test_rematerialisation_changes_nothing_and_keeps_less():
     assert kept(remat) < kept(plain) / 3
 
 
+@pytest.mark.slow
 def test_micro_batches_average_the_steps_of_their_parts():
     model = tiny.model(decoder_layers=1)
     parts = [stepped(model, jax.tree.map(lambda x, i=i: x[i::2], BATCH)) for i in range(2)]

@@ -92,6 +92,7 @@ def losses_of_a_few_steps():
     return history
 
 
+@pytest.mark.slow
 def test_steps_donate_their_state_learn_and_agree_on_four_devices():
     environment = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     with subprocess.Popen(

@@ -45,6 +45,7 @@ def test_a_pair_that_cannot_be_registered_is_left_alone():
         assert alignment.align(before, Image.fromarray(PHOTO)) is before
 
 
+@pytest.mark.slow
 def test_a_run_trains_tests_and_captions_on_aligned_pairs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = ["id,before,after,caption,type,split"]

@@ -16,6 +16,8 @@ from tests.support import manual
 from tests.support.cli import command_line
 from tests.support.stored_models import EXPORT, PAIR, noise
 
+pytestmark = pytest.mark.slow
+
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 

@@ -26,13 +26,12 @@ def convolve(grid: jax.Array, kernel: jax.Array) -> jax.Array:
     is_wide = min(kernel.shape[-2:]) >= _FROM_CHANNELS
     if not (is_wide and hardware.is_cpu() and grid.dtype == jnp.float32):
         return NotImplemented
-    return (winograd if math.prod(grid.shape[:-1]) >= _WINOGRAD_FROM_CELLS else unfolded)(grid)(
-        kernel
-    )
+    form = winograd if math.prod(grid.shape[:-1]) >= _WINOGRAD_FROM_CELLS else unfolded
+    return form(grid)(kernel)
 
 
 def unfolded(grid: jax.Array) -> Convolver:
-    """The convolution as one matrix product, with each cell's nine neighbours copied into its row."""
+    """One matrix product, with each cell's nine neighbours copied into its row."""
     _, height, width, _ = grid.shape
     padded = jnp.pad(grid, ((0, 0), (1, 1), (1, 1), (0, 0)))
     shifts = [padded[:, y : y + height, x : x + width] for y in range(3) for x in range(3)]
@@ -41,7 +40,7 @@ def unfolded(grid: jax.Array) -> Convolver:
 
 
 def winograd(grid: jax.Array) -> Convolver:
-    """The convolution with 36 products for each tile of 4x4 cells in place of 144. It needs float32."""
+    """Takes 36 products for each tile of 4x4 cells, in place of 144. It needs float32."""
     batch, height, width, channels = grid.shape
     (rows_in, rows_out), (columns_in, columns_out) = _transforms(height), _transforms(width)
     # The transforms act on leading axes, so that the channels always stay together in memory.

@@ -154,6 +154,7 @@ def test_several_changes_are_each_told_by_a_sentence_of_their_own(objects):
             assert sorted(filter(None, news), key=repr) == sorted(come, key=repr)
 
 
+@pytest.mark.slow
 def test_named_objects_show_in_the_pixels(captioned):
     for change, captions in captioned[::11]:
         shot = change.after if change.type == "add" else change.before

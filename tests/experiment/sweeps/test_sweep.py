@@ -270,6 +270,7 @@ def test_a_bad_flag_is_refused(flag):
     assert f"argument {flag.partition('=')[0]}:" in refusal("sweep", "s4", "--dry_run", flag)
 
 
+@pytest.mark.slow
 def test_a_real_sweep(sweep, table, workdir, monkeypatch):
     path = table('[[arm]]\n[[arm]]\nname = "noisy"\nset.data.label_noise = 0.5')
     outcome = sweep(path)
