@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import jax
 import numpy as np
@@ -27,7 +28,6 @@ from medic_jax.runtime import devices
 from medic_jax.text.taxonomy import CLEVR
 from medic_jax.text.vocabulary import Vocabulary
 
-TARGET_PAIRS_PER_SECOND = 3_500
 WARM_STEPS = 200
 CAPTIONS = tuple(
     f"the small red cube that is behind the large sphere {ending}"
@@ -67,8 +67,10 @@ def evict(cache: FeatureCache) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def measure(pairs: int, batch_size: int) -> tuple[Speed, Speed, int]:
+def measure(pairs: int, batch_size: int, direct: bool) -> tuple[Speed, Speed, int]:
     """The speeds with a cold and a warm page cache, and this process's peak memory in bytes."""
+    if not direct:
+        mock.patch("medic_jax.inputs.feature_cache.outgrows_memory", return_value=False).start()
     cache, digests = FeatureCache(Noise()), list(images_of(pairs))
     cache.missing(digests)  # Reads the index.
     types = (("move",),) * len(CAPTIONS)
@@ -109,13 +111,13 @@ def measure(pairs: int, batch_size: int) -> tuple[Speed, Speed, int]:
     return cold, warm, int(peak) * 1024
 
 
-def table_row(pairs: int, batch_size: int) -> list[Any]:
+def table_row(pairs: int, batch_size: int, direct: bool) -> list[Any]:
     """Grows the cache to `pairs`, and measures it in a new process, whose peak is its own."""
     cache = FeatureCache(Noise())
     cache.add(images_of(pairs), 64, "throw-away")
     context = multiprocessing.get_context("spawn")
     with concurrent.futures.ProcessPoolExecutor(1, context) as process:
-        cold, warm, peak = process.submit(measure, pairs, batch_size).result()
+        cold, warm, peak = process.submit(measure, pairs, batch_size, direct).result()
     return [2 * pairs * cache.row_bytes / 1e9, pairs, *map(round, (*cold, *warm, peak / 1e6))]
 
 
@@ -124,6 +126,7 @@ def main() -> None:
     parser.add_argument("--gigabytes", type=float, default=2, help="the larger cache (default: 2)")
     parser.add_argument("--batch_size", type=int, default=128)
     parser.add_argument("--folder", type=Path, help="on the disk to measure (default: TMPDIR)")
+    parser.add_argument("--no_direct", action="store_true", help="always use the page cache")
     args = parser.parse_args()
     pair_bytes = 4 * int(np.prod(Noise.feature_shape))
     if not sys.platform.startswith("linux"):
@@ -136,13 +139,15 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=args.folder) as folder:
             os.environ["MEDIC_CACHE_DIR"] = folder
             FeatureCache(Noise()).require_space([images_of(pairs)])
-            rows = [table_row(size, args.batch_size) for size in (pairs // 10, pairs)]
+            rows = [
+                table_row(size, args.batch_size, not args.no_direct)
+                for size in (pairs // 10, pairs)
+            ]
     except (UserError, OSError) as error:
         parser.error(f"{error}\nChoose another --folder, or fewer --gigabytes.")
     speeds = [f"{state} {unit}" for state in ("cold", "warm") for unit in ("pairs/s", "per CPU s")]
     print(format_table(["GB", "pairs", *speeds, "peak RSS, MB"], rows))
-    print(f"On {devices.describe()} and {os.cpu_count()} cores.", end=" ")
-    print(f"The GPU target needs {TARGET_PAIRS_PER_SECOND:,} pairs/s.")
+    print(f"On {devices.describe()} and {os.cpu_count()} cores.")
 
 
 if __name__ == "__main__":

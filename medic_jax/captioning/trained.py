@@ -62,8 +62,11 @@ class TrainedCaptioner:
         grids = features[::2], features[1::2]
         said = list(predict(model, variables, spec, [grids], beam_size))
         tokens = np.stack([spec.vocabulary.encode(one.caption, spec.max_length) for one in said])
-        seen = jax.device_get(inspection.inspect_batch(model, variables, *grids, tokens))
-        maps = inspection.heat_maps(seen)
+        if heat_maps:
+            seen = jax.device_get(inspection.inspect_batch(model, variables, *grids, tokens))
+            image_maps, maps = seen.image_maps, inspection.heat_maps(seen)
+        else:
+            image_maps = np.asarray(inspection.locate_changes(model, variables, *grids, tokens))
         for row in rows:
             types = spec.changes_found(said[row].caption, said[row].change_type)
             results[row] = Result(
@@ -71,7 +74,7 @@ class TrainedCaptioner:
                 unfamiliar=flags[row],
                 heat_maps={name: x[row] for name, x in maps.items()} if heat_maps else None,
                 model=self._name,
-                regions=regions.from_maps(seen.image_maps[row], types, pairs[row].size),
-                image_maps=tuple(seen.image_maps[row]) if heat_maps else None,
+                regions=regions.from_maps(image_maps[row], types, pairs[row].size),
+                image_maps=tuple(image_maps[row]) if heat_maps else None,
             )
         return results

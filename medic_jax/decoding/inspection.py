@@ -33,26 +33,37 @@ def inspect_batch(
         return module.path == _CHANGE_LOGITS and method == "__call__"
 
     apply: Any = functools.partial(model.apply, variables)
-    (inspection, encoded), captured = apply(
-        before, after, tokens, method=_look_inside, capture_intermediates=is_change_logits
+    inspection, captured = apply(
+        before, after, tokens, method=_activations, capture_intermediates=is_change_logits
     )
-    encoded = encoded.astype(jnp.float32)
+    inspection = inspection._replace(
+        image_maps=locate_changes(model, variables, before, after, tokens)
+    )
+    if not (leaves := jax.tree.leaves(captured)):
+        return inspection
+    logits = leaves[0].astype(jnp.float32)
+    return inspection._replace(change_map=logits[..., 1] - logits[..., 0])
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def locate_changes(
+    model: ChangeCaptioner, variables: Any, before: jax.Array, after: jax.Array, tokens: jax.Array
+) -> jax.Array:
+    """Computes `Inspection.image_maps` alone, which with a change router needs no decoder."""
+    apply: Any = functools.partial(model.apply, variables)
+    encoding = apply(before, after, train=False, method="encode")
+    encoded = jnp.stack([encoding.before, encoding.after], 1).astype(jnp.float32)
     centred = encoded - encoded.mean((2, 3), keepdims=True)
     salience = _to_peak(jnp.sum(centred**2, -1))
-    if not (leaves := jax.tree.leaves(captured)):
-        if inspection.attention_map is not None:
-            salience = jnp.sqrt(salience * _to_peak(inspection.attention_map[:, None]))
-        return inspection._replace(image_maps=salience)
+    if "change" not in variables["params"].get("medic", {}).get("router", {}):
+        attention = apply(before, after, tokens, method=_activations).attention_map
+        return salience if attention is None else jnp.sqrt(salience * _to_peak(attention[:, None]))
 
     # The router's own map may be displaced. Only its mean is trained, so its two convolutions are
     # free to write their evidence into a neighbouring cell. Gradient times input is not displaced.
     gradient, odds = jax.grad(lambda x: apply(x, method=_change_odds), has_aux=True)(encoded)
     evidence = jnp.sqrt(salience * _to_peak(jnp.sum(gradient * centred, -1)))
-    logits = leaves[0].astype(jnp.float32)
-    return inspection._replace(
-        change_map=logits[..., 1] - logits[..., 0],
-        image_maps=evidence * nn.sigmoid(odds)[:, None, None, None],
-    )
+    return evidence * nn.sigmoid(odds)[:, None, None, None]
 
 
 def _change_odds(model: Any, encoded: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -67,10 +78,10 @@ def _to_peak(maps: jax.Array) -> jax.Array:
     return nn.relu(maps) / jnp.maximum(maps.max((-2, -1), keepdims=True), 1e-20)
 
 
-def _look_inside(
+def _activations(
     model: ChangeCaptioner, before: jax.Array, after: jax.Array, tokens: jax.Array
-) -> tuple[Inspection, jax.Array]:
-    """All but the change router's maps, and the encoder's output [B, 2, H, W, D]."""
+) -> Inspection:
+    """Computes every field but the change map and the image maps."""
     encoding = model.encode(before, after, train=False)
     memory, medic = model.decoder_memory(encoding)
     mixture, routing, readout = medic or (None, None, None)
@@ -87,8 +98,7 @@ def _look_inside(
     looked = attention.mean(1, dtype=jnp.float32, where=written[..., None])
     _, height, width, _ = feature.shape
     on_grid = looked.reshape(-1, height, width) if looked.shape[1] == height * width else None
-    inspection = Inspection(feature.mean((1, 2), dtype=jnp.float32), addresses, None, on_grid)
-    return inspection, jnp.stack([encoding.before, encoding.after], 1)
+    return Inspection(feature.mean((1, 2), dtype=jnp.float32), addresses, None, on_grid)
 
 
 def heat_maps(inspection: Inspection) -> dict[str, np.ndarray]:

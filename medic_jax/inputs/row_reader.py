@@ -22,7 +22,7 @@ def read_rows(path: Path, rows: Sequence[int], into: np.ndarray, *, direct: bool
 
     Args:
         direct: Whether to go past the page cache where the system can. Filling it with rows
-            that will be evicted before their next turn costs more than reading them.
+            that will be evicted before their next turn halves the speed (docs/scaling.md).
     """
     size = into[:1].nbytes
     offsets = [row * size for row in rows]
