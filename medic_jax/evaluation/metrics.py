@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from medic_jax.errors import UserError, abridge
 from medic_jax.evaluation.java import MetricUnavailable
@@ -12,6 +12,7 @@ from medic_jax.evaluation.overlap import Corpus, bleu, cider_d, rouge_l
 from medic_jax.evaluation.spice import SpiceSetup, spice
 from medic_jax.evaluation.tally import Tally
 from medic_jax.evaluation.tokenizer import tokenize
+from medic_jax.text.cleaning import ascii_punctuation, drop_markers
 from medic_jax.text.vocabulary import space_out
 
 METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
@@ -72,7 +73,7 @@ def measure(
     run, it is skipped with the reason and the other metrics are still computed.
     """
     ids = list(references)
-    tokens = functools.cache(lambda text: tokenize(space_out(unicodedata.normalize("NFC", text))))
+    tokens = functools.cache(_tokens)
     for predictions in systems:
         check_same_ids(predictions, references)
     truths = [[tokens(text) for text in references[key]] or [""] for key in ids]
@@ -143,6 +144,22 @@ def check_same_ids(predictions: Mapping[str, object], references: Mapping[str, o
             f"The predictions and references have different ids. {' '.join(problems)} "
             "Check that both come from the same split."
         )
+
+
+def marker_warnings(captions: Mapping[str, Iterable[str]]) -> list[str]:
+    """Returns a note for each of these named sets of captions that holds markers such as <END>."""
+    counts = {name: sum(drop_markers(x) != x for x in texts) for name, texts in captions.items()}
+    return [
+        f"{count:,} captions of {name} hold markers such as <START>, <END> or <PAD>. The markers "
+        "are dropped before scoring."
+        for name, count in counts.items()
+        if count
+    ]
+
+
+def _tokens(caption: str) -> str:
+    text = drop_markers(unicodedata.normalize("NFC", caption))
+    return tokenize(space_out(ascii_punctuation(text)))
 
 
 def _skip_if_empty(truths: Sequence[Sequence[str]]) -> dict[str, str]:

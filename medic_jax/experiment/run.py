@@ -34,6 +34,7 @@ from medic_jax.runtime import devices, hosts
 from medic_jax.storage.run_folder import RunFolder
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.storage.trained_pairs import record_trained_pairs
+from medic_jax.text.vocabulary import Vocabulary
 from medic_jax.training import forecast
 from medic_jax.training.initial_model import InitialModel
 from medic_jax.training.learner import Learner
@@ -71,7 +72,7 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
 
         # Build the model.
         spec = _model_spec(dataset, extractor, settings.model, settings.data.max_length)
-        spec = initial.grow(spec) if initial else spec
+        spec = _with_stored_vocabulary(run, initial.grow(spec) if initial else spec, settings.model)
         _record_run(run, settings, spec, dataset, initial)
         learner = Learner.build(settings, spec, initial)
 
@@ -135,6 +136,13 @@ def _model_spec(
         feature_shape=extractor.feature_shape,
         extractor=extractor.identity,
     )
+
+
+def _with_stored_vocabulary(run: RunFolder, spec: ModelSpec, model: ModelSettings) -> ModelSpec:
+    """A resumed run splits captions as it always has, even if a new run would clean them."""
+    if isinstance(spec.vocabulary, Vocabulary) and spec.vocabulary.cleans and run.saved_steps():
+        return dataclasses.replace(spec, vocabulary=run.read_spec(model).vocabulary)
+    return spec
 
 
 def _record_run(

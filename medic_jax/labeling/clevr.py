@@ -1,28 +1,14 @@
 """The type of change that a CLEVR-Change or CLEVR-DC caption describes.
 
-A sentence is either one of nine stock phrases for no change, or a subject that names an object
+A sentence either says that nothing changed, or has a subject that names an object
 followed by an ending that says what became of it. Only the ending tells the type, since a subject
 may hold colours, materials and "the same ... as". The rules also judge a model's captions, so the
 subject is checked too: one that is cut short, negated or holds a second ending gets no type.
 """
 
+from medic_jax.labeling.no_change import states_no_change
 from medic_jax.labeling.sentences import merge_types, split_sentences
 from medic_jax.text.taxonomy import NO_CHANGE
-
-_NO_CHANGE_PHRASES = frozenset(
-    tuple(phrase.split())
-    for phrase in (
-        "no change has occurred",
-        "no change was made",
-        "nothing has changed",
-        "nothing was modified",
-        "the scene is the same as before",
-        "the scene remains the same",
-        "the two scenes seem identical",
-        "there is no change",
-        "there is no difference",
-    )
-)
 
 _SIZES = ("small", "tiny", "large", "big")
 _COLORS = ("gray", "grey", "red", "blue", "green", "brown", "purple", "cyan", "yellow")
@@ -64,7 +50,7 @@ def label(caption: str) -> tuple[str, ...]:
 def _sentence_type(words: tuple[str, ...]) -> str | None:
     if words[-4:] in _VIEWS:
         words = words[:-4]
-    if words in _NO_CHANGE_PHRASES:
+    if states_no_change(" ".join(words)):
         return NO_CHANGE
     for length in _ENDING_LENGTHS:
         if name := _TYPE_OF_ENDING.get(words[-length:]):

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterable
 
+from medic_jax.text.cleaning import ascii_punctuation, drop_markers
 from medic_jax.text.taxonomy import NO_CHANGE
 
-_SENTENCE_END = re.compile(r"[.;!?]|<sep>")
+_SENTENCE_END = re.compile(r"[.;!?]")
 _WORD = re.compile(r"[^\W_]+")
 
 
 def split_sentences(caption: str) -> list[str]:
     """Splits `caption` into sentences, each as lower-case words joined by single spaces."""
-    sentences = (" ".join(_WORD.findall(text)) for text in _SENTENCE_END.split(caption.lower()))
+    parts = _SENTENCE_END.split(ascii_punctuation(drop_markers(caption)).lower())
+    sentences = (" ".join(_WORD.findall(text)) for text in parts)
     return [sentence for sentence in sentences if sentence]
 
 

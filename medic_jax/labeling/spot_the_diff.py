@@ -9,6 +9,7 @@ The patterns are loose about spelling, as the captions are.
 import re
 from collections.abc import Iterator
 
+from medic_jax.labeling.no_change import states_no_change
 from medic_jax.labeling.sentences import merge_types, split_sentences
 from medic_jax.text.taxonomy import NO_CHANGE
 
@@ -160,7 +161,7 @@ def _statements(sentence: str) -> Iterator[str]:
 
 
 def _statement_type(text: str) -> str | None:
-    if _NO_CHANGE.search(text):
+    if states_no_change(text) or _NO_CHANGE.search(text):
         exception = _EXCEPTION.search(text)
         if not exception:
             return NO_CHANGE

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from medic_jax.text.cleaning import ascii_punctuation, drop_markers
+
 PAD, UNKNOWN, START, END = range(4)
 SPECIAL_WORDS = ("<pad>", "<unk>", "<start>", "<end>")
 SEPARATOR = "."  # The word between two sentences, in a vocabulary that has it.
@@ -49,6 +51,12 @@ def count_cut(captions: Iterable[str], length: int, *, sentences: bool = False) 
     return sum(len(split(caption)) > length - 2 for caption in captions)
 
 
+def _clean(caption: str) -> str:
+    """Scripts without spaces keep their own punctuation, so that the model writes it."""
+    parts = re.split(f"([{_UNSPACED}]+)", drop_markers(caption))
+    return "".join(x if odd % 2 else ascii_punctuation(x) for odd, x in enumerate(parts))
+
+
 class Specials(NamedTuple):
     """The special token ids that decoding needs."""
 
@@ -83,19 +91,25 @@ class Vocabulary:
 
     words: tuple[str, ...]
     tags: tuple[str, ...] = ()  # Each word's part of speech, for a backbone that uses them.
+    cleans: bool = False  # Whether it drops markers, and reads any script's punctuation as ASCII's.
 
     @classmethod
     def from_captions(cls, captions: Iterable[str], *, sentences: bool = False) -> "Vocabulary":
         """Collects the words. With `sentences`, the full stop between sentences is a word too."""
         split = split_sentences if sentences else split_words
-        return cls(tuple(sorted({word for caption in captions for word in split(caption)})))
+        raw = list(captions)
+        cleaned = list(map(_clean, raw))
+        words = tuple(sorted({word for caption in cleaned for word in split(caption)}))
+        return cls(words, cleans=cleaned != raw)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Vocabulary":
-        return cls(tuple(stored["words"]), tuple(stored.get("tags", ())))
+        return cls(
+            tuple(stored["words"]), tuple(stored.get("tags", ())), stored.get("cleans", False)
+        )
 
     def to_json(self) -> dict[str, Any]:
-        return {"words": self.words, **({"tags": self.tags} if self.tags else {})}
+        return {"words": self.words} | {k: x for k in ("tags", "cleans") if (x := getattr(self, k))}
 
     @property
     def specials(self) -> Specials:
@@ -109,6 +123,7 @@ class Vocabulary:
         return {word: index for index, word in enumerate(self.words, len(SPECIAL_WORDS))}
 
     def _split(self, caption: str) -> list[str]:
+        caption = _clean(caption) if self.cleans else caption
         return split_sentences(caption) if SEPARATOR in self._ids else split_words(caption)
 
     def length(self, caption: str) -> int:

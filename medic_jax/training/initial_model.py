@@ -177,4 +177,5 @@ def _join_words(old: Tokenizer, new: Tokenizer) -> Tokenizer:
     tags = dict(zip(new.words, new.tags, strict=False)) | dict(
         zip(old.words, old.tags, strict=False)
     )
-    return Vocabulary(words, tuple(tags.get(word, "") for word in words) if tags else ())
+    joined = tuple(tags.get(word, "") for word in words) if tags else ()
+    return Vocabulary(words, joined, old.cleans or new.cleans)

@@ -1,0 +1,34 @@
+"""Recognises an English sentence which says that nothing changed, and says nothing else."""
+
+import re
+
+_QUALIFIER = re.compile(
+    r"\b(?:almost|nearly|virtually|essentially|basically|exactly|completely|practically|visually"
+    r"|really|overall|at all|any|visibl[ey]|noticeabl[ey]|discernible|observable|notable|major"
+    r"|(?:significant|obvious|apparent|meaningful|substantial|clear)(?:ly)?) "
+)
+_IMAGES = (
+    r"(?:(?:both )?(?:the |these |this )?(?:two |2 |before and after |first and second )?"
+    r"(?:image|picture|photo|photograph|scene|frame|view)s?|the two|they|them|both|everything) "
+)
+_WHERE = rf"(?:(?:between|in|to|across) {_IMAGES}|as before ){{0,2}}"
+_VERBS = (
+    r"(?:(?:is|are|s|was|were|ha[sd]|have|been|can|to|be"
+    r"|(?:appear|seem|look|remain|stay)(?:s|ed)?) ){0,4}"
+)
+_CHANGE = r"(?:change|difference)s? "
+_SEEN = r"(?:occurred|happened|made|detected|observed|found|seen|present|taken place) "
+_STATEMENT = re.compile(
+    rf"(?:there {_VERBS}|i (?:can )?(?:see|find) |{_IMAGES}(?:shows?|ha(?:ve|s)) )?no {_CHANGE}"
+    rf"{_WHERE}{_VERBS}(?:{_SEEN})?{_WHERE}"
+    rf"|(?:there (?:is|are)|i (?:do|can))(?: ?not|n? t) (?:see |find |spot )?(?:a )?"
+    rf"{_CHANGE}{_WHERE}"
+    rf"|nothing {_WHERE}{_VERBS}(?:changed|different|modified|altered|happened) {_WHERE}"
+    rf"|(?:{_IMAGES}{_VERBS})?(?:identical|(?:the )?same|unchanged) {_WHERE}"
+    rf"|{_IMAGES}(?:has|have|did|does|do)(?: not|n t) (?:changed?|differ) {_WHERE}"
+)
+
+
+def states_no_change(sentence: str) -> bool:
+    """Judges one of the sentences that `split_sentences` gives."""
+    return bool(_STATEMENT.fullmatch(_QUALIFIER.sub("", f"{sentence} ")))
