@@ -17,7 +17,7 @@ from medic_jax.vision import alignment
 
 
 class Loaded(NamedTuple):
-    """A pair that waits for its batch."""
+    """A pair of decoded images, ready to be batched."""
 
     sources: tuple[ImageSource, ImageSource] | None
     pixels: Any = None  # [2, H, W, 3], as the extractor takes them.
@@ -44,34 +44,34 @@ class TrainedCaptioner:
         heat_maps: bool,
         leave_unfamiliar: Callable[[], bool],
     ) -> list[Result | None]:
-        """The result of each pair, or None for an unfamiliar one if `leave_unfamiliar` says so."""
+        """Returns each pair's result. An unfamiliar pair gets None if `leave_unfamiliar()`."""
         if not pairs:
             return []
         # Every batch has one shape, so nothing is compiled twice.
         padded = [*pairs, *[pairs[-1]] * (batch_size - len(pairs))]
         features = self._extractor(np.concatenate([pair.pixels for pair in padded]))
-        flags = [None] * batch_size
+        unfamiliar = [None] * batch_size
         if self._familiar:
-            flags = (self._familiar.novelty(features).reshape(-1, 2).max(1) > 1).tolist()
+            unfamiliar = (self._familiar.novelty(features).reshape(-1, 2).max(1) > 1).tolist()
         results: list[Result | None] = [None] * len(pairs)
-        leave = any(flags) and leave_unfamiliar()
-        if not (rows := [row for row in range(len(pairs)) if not (leave and flags[row])]):
+        skip = any(unfamiliar) and leave_unfamiliar()
+        if not (rows := [row for row in range(len(pairs)) if not (skip and unfamiliar[row])]):
             return results
 
         model, variables, spec = self._trained.model, self._trained.variables, self._trained.spec
         grids = features[::2], features[1::2]
-        said = list(predict(model, variables, spec, [grids], beam_size))
-        tokens = np.stack([spec.vocabulary.encode(one.caption, spec.max_length) for one in said])
+        predictions = list(predict(model, variables, spec, [grids], beam_size))
+        tokens = np.stack([spec.vocabulary.encode(p.caption, spec.max_length) for p in predictions])
         if heat_maps:
-            seen = jax.device_get(inspection.inspect_batch(model, variables, *grids, tokens))
-            image_maps, maps = seen.image_maps, inspection.heat_maps(seen)
+            inspected = jax.device_get(inspection.inspect_batch(model, variables, *grids, tokens))
+            image_maps, maps = inspected.image_maps, inspection.heat_maps(inspected)
         else:
             image_maps = np.asarray(inspection.locate_changes(model, variables, *grids, tokens))
         for row in rows:
-            types = spec.changes_found(said[row].caption, said[row].change_type)
+            types = spec.changes_found(predictions[row].caption, predictions[row].change_type)
             results[row] = Result(
-                **vars(said[row]),
-                unfamiliar=flags[row],
+                **vars(predictions[row]),
+                unfamiliar=unfamiliar[row],
                 heat_maps={name: x[row] for name, x in maps.items()} if heat_maps else None,
                 model=self._name,
                 regions=regions.from_maps(image_maps[row], types, pairs[row].size),

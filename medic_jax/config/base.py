@@ -9,7 +9,7 @@ from medic_jax.config.settings import Settings
 
 
 def get_config() -> config_dict.ConfigDict:
-    """The defaults, locked so that a misspelt key fails. The backbone fills the placeholders."""
+    """Returns the defaults, locked so that a misspelt key fails. A backbone fills placeholders."""
     config = _section(Settings).lock()
     config.loss.unlock()  # It takes the weights of new losses, whose names `resolve` checks.
     return config

@@ -1,4 +1,4 @@
-"""From plain values to frozen settings, refusing whatever cannot work."""
+"""Validates plain config values, and converts them to frozen settings."""
 
 import dataclasses
 import math
@@ -26,7 +26,7 @@ def freeze(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Settings:
 
 
 def flatten(settings: Any, prefix: str = "") -> dict[str, Any]:
-    """The values of `settings` by dotted key."""
+    """Returns the values of `settings` by dotted key."""
     flat = {}
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)

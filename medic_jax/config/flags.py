@@ -17,7 +17,7 @@ _SYNTAX = "Write overrides as --config.key=value."
 def load_config(path: str, overrides: Sequence[str] = ()) -> config_dict.ConfigDict:
     """Runs a config file's `get_config`, and applies overrides such as `--config.seed=1`.
 
-    `path` may be the name of one of ours. In `FILE:TEXT`, the text is an argument for `get_config`.
+    `path` may name a shipped config. In `FILE:TEXT`, the text is an argument for `get_config`.
     """
     return apply_overrides(_run_file(*path.split(":", 1)), overrides)
 
@@ -37,11 +37,11 @@ def apply_overrides(
         "config", config, lock_config=False, flag_values=values, sys_argv=argv
     )
     try:
-        strays = values(argv)[1:]
+        unparsed = values(argv)[1:]
     except (flags.Error, TypeError, ValueError, SyntaxError) as error:
         raise UserError(f"Cannot apply the override: {error}") from error
-    if strays:
-        raise UserError(f"Unexpected argument {strays[0]!r}. {_SYNTAX}")
+    if unparsed:
+        raise UserError(f"Unexpected argument {unparsed[0]!r}. {_SYNTAX}")
     return values.config
 
 

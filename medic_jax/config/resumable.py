@@ -15,7 +15,7 @@ def _locations(section: type, prefix: str = "") -> Iterator[str]:
             yield prefix + name
 
 
-PATHS = tuple(_locations(Settings))  # Files may move, because a run checks what they hold.
+PATHS = tuple(_locations(Settings))  # Files may move, because a run checks their contents.
 # These change speed, memory use or logging only. A run that ran out of memory needs them to go on.
 RESUMABLE_SETTINGS = (
     "features.batch_size",

@@ -38,7 +38,7 @@ RoutingKind = Literal["two_stage", "one_stage", "agnostic"]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SyntheticSettings:
-    seed: Natural = 0  # Apart from the run's seed, so that runs of any seed share their data.
+    seed: Natural = 0  # Separate from the run's seed, so that runs of any seed share their data.
     train_pairs: Count = 6_000
     validation_pairs: Count = 300
     test_pairs: Count = 600
@@ -51,7 +51,7 @@ class SyntheticSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CustomSettings:
-    seed: Natural = 0  # Of the split, so that runs of any seed are tested on the same pairs.
+    seed: Natural = 0  # Seeds the split, so that runs of any seed are tested on the same pairs.
     asymmetric: str = "auto"
     rules: str = ""
 
@@ -86,7 +86,7 @@ class FeatureSettings:
     image_size: tuple[Pixels, Pixels] = (224, 224)
     batch_size: Count = 32
     align: bool = False
-    channel_axis: Literal["auto", "first", "last"] = "auto"  # Of .npy files.
+    channel_axis: Literal["auto", "first", "last"] = "auto"  # The layout of .npy feature files.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""From a pair's features to its caption's ids, in one compiled function."""
+"""Generates a caption's token ids from a pair's features, in one compiled function."""
 
 import functools
 from typing import Any, NamedTuple

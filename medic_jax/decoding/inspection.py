@@ -1,4 +1,4 @@
-"""What happens inside a model as it captions a pair. No label can reach this."""
+"""Computes a model's activations and heat maps for a pair. Nothing here takes a label."""
 
 import functools
 from typing import Any, NamedTuple
@@ -14,11 +14,11 @@ _CHANGE_LOGITS = ("medic", "router", "change", "logits")
 
 
 class Inspection(NamedTuple):
-    """Arrays for a batch of pairs. What a model does not have is None."""
+    """The activations for a batch of pairs. A field that the model lacks is None."""
 
     embedding: Any  # [B, C]: the experts' mixed output, or without MEDIC the paired feature.
-    addresses: Any  # [B, T, S]: how much each expert read each slot, as a mean over the grid.
-    change_map: Any  # [B, H, W]: the change router's log-odds; their mean is its verdict.
+    addresses: Any  # [B, T, S]: each expert's weight on each slot, as a mean over the grid.
+    change_map: Any  # [B, H, W]: the change router's log-odds, whose mean decides its prediction.
     attention_map: Any  # [B, H, W]: the decoder's attention, as a mean over the caption.
     image_maps: Any = None  # [B, 2, H, W]: each image's own evidence of change, from 0 to 1.
 
@@ -54,27 +54,27 @@ def locate_changes(
     encoding = apply(before, after, train=False, method="encode")
     encoded = jnp.stack([encoding.before, encoding.after], 1).astype(jnp.float32)
     centred = encoded - encoded.mean((2, 3), keepdims=True)
-    salience = _to_peak(jnp.sum(centred**2, -1))
+    salience = _rescale(jnp.sum(centred**2, -1))
     if "change" not in variables["params"].get("medic", {}).get("router", {}):
         attention = apply(before, after, tokens, method=_activations).attention_map
-        return salience if attention is None else jnp.sqrt(salience * _to_peak(attention[:, None]))
+        return salience if attention is None else jnp.sqrt(salience * _rescale(attention[:, None]))
 
     # The router's own map may be displaced. Only its mean is trained, so its two convolutions are
     # free to write their evidence into a neighbouring cell. Gradient times input is not displaced.
     gradient, odds = jax.grad(lambda x: apply(x, method=_change_odds), has_aux=True)(encoded)
-    evidence = jnp.sqrt(salience * _to_peak(jnp.sum(gradient * centred, -1)))
+    evidence = jnp.sqrt(salience * _rescale(jnp.sum(gradient * centred, -1)))
     return evidence * nn.sigmoid(odds)[:, None, None, None]
 
 
 def _change_odds(model: Any, encoded: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The change router's log-odds for encoded pairs [B, 2, H, W, D]: their sum, and each."""
+    """Returns the change log-odds of encoded pairs [B, 2, H, W, D], summed and per pair."""
     logits = model.medic.router(jnp.concatenate([encoded[:, 0], encoded[:, 1]], -1)).change_logits
     odds = logits[:, 1] - logits[:, 0]
     return odds.sum(), odds
 
 
-def _to_peak(maps: jax.Array) -> jax.Array:
-    """The positive part of each map [..., H, W], as a share of its highest value."""
+def _rescale(maps: jax.Array) -> jax.Array:
+    """Clips each map [..., H, W] at 0, and scales it to a maximum of 1."""
     return nn.relu(maps) / jnp.maximum(maps.max((-2, -1), keepdims=True), 1e-20)
 
 
@@ -91,18 +91,18 @@ def _activations(
     if routing and readout and has_slots and readout.addresses is not None:
         addresses = readout.addresses.mean(2).swapaxes(0, 1)
 
-    # Position i writes token i + 1, so it counts only if that token is part of the caption.
+    # Position i predicts token i + 1, so it counts only if that token is part of the caption.
     attention = model.backbone.decode(memory, tokens, train=False).attention[:, :-1]
     written = tokens[:, 1:] != model.backbone.vocabulary.specials.pad
-    written = written.at[:, 0].set(True)  # Where the end id also pads, an empty caption has none.
-    looked = attention.mean(1, dtype=jnp.float32, where=written[..., None])
+    written = written.at[:, 0].set(True)  # An empty caption may be all padding, which gives 0 / 0.
+    mean = attention.mean(1, dtype=jnp.float32, where=written[..., None])
     _, height, width, _ = feature.shape
-    on_grid = looked.reshape(-1, height, width) if looked.shape[1] == height * width else None
+    on_grid = mean.reshape(-1, height, width) if mean.shape[1] == height * width else None
     return Inspection(feature.mean((1, 2), dtype=jnp.float32), addresses, None, on_grid)
 
 
 def heat_maps(inspection: Inspection) -> dict[str, np.ndarray]:
-    """The maps [B, H, W] of each pair as a whole, on a scale of 0 to 1."""
+    """Returns the router's and the decoder's heat map [B, H, W] of each pair, from 0 to 1."""
     maps = {}
     if inspection.change_map is not None:
         maps["router"] = inspection.image_maps.max(1)

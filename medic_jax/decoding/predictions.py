@@ -1,4 +1,4 @@
-"""Captions as text, with the routers' verdicts."""
+"""Captions as text, with the routers' predictions."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
@@ -13,9 +13,9 @@ from medic_jax.text.taxonomy import NO_CHANGE
 
 @dataclasses.dataclass(frozen=True)
 class Prediction:
-    """What a model says of one pair.
+    """A model's prediction for one pair.
 
-    With MEDIC, all but the caption are the routers' view, which the caption need not share.
+    With MEDIC, every field but the caption comes from the routers, and the caption may disagree.
     Without it there are no probabilities, and the type is read from the caption, if it can be.
     """
 
@@ -38,7 +38,7 @@ def predict(
     batches: Iterable[tuple[Any, Any]],
     beam_size: int = 1,
 ) -> Iterator[Prediction]:
-    """Captions batches of before and after features. No label can reach this."""
+    """Captions batches of before and after features. It takes no labels."""
     for number, (before, after) in enumerate(batches):
         generated = generate(
             model,
@@ -49,10 +49,10 @@ def predict(
             beam_size=beam_size,
             noise_seed=number,
         )
-        yield from _spell_out(generated, spec)
+        yield from _to_predictions(generated, spec)
 
 
-def _spell_out(generated: Generated, spec: ModelSpec) -> Iterator[Prediction]:
+def _to_predictions(generated: Generated, spec: ModelSpec) -> Iterator[Prediction]:
     captions = [spec.vocabulary.decode(ids) for ids in devices.fetch(generated.tokens).tolist()]
     if (routing := generated.routing) is None:
         yield from (Prediction.unrouted(caption, spec.type_said(caption)) for caption in captions)

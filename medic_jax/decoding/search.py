@@ -1,4 +1,4 @@
-"""Searches over a step function. They know nothing of the model behind it.
+"""Greedy search and beam search over a step function, independent of the model behind it.
 
 Both return ids [B, L] that begin with the start id; the end id and all after it are padding.
 """
@@ -91,7 +91,7 @@ def _run(
         position=jnp.zeros((), jnp.int32),
         tokens=jnp.full((batch, beams, length), ids.pad, jnp.int32).at[:, :, 0].set(ids.start),
         finished=jnp.zeros((batch, beams), bool),
-        # All beams begin alike, so only the first may branch.
+        # All beams start out identical, so only the first is expanded at the first step.
         scores=jnp.full((batch, beams), -jnp.inf, jnp.float32).at[:, 0].set(0),
         cache=cache,
     )

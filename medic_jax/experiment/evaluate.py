@@ -1,4 +1,4 @@
-"""Scores a trained run on one split, and writes what came of it into the run's folder."""
+"""Scores a trained run on one split, and writes the predictions and results into its folder."""
 
 import dataclasses
 import logging
@@ -40,12 +40,12 @@ def evaluate_run(workdir: Path, trial: Trial, moved: MovedFiles = MovedFiles()) 
 
 
 def reopen_run(workdir: Path, split: str = "test", moved: MovedFiles = MovedFiles()) -> ScoredRun:
-    """A run with its captions of `split`, which is scored only if it never has been."""
+    """Captions `split` with a run's best checkpoint, and scores it unless scores are stored."""
     run = RunFolder(workdir)
     trained = TrainedModel.read(run, moved)
     dataset, features = _open_data(run, trained, split)
     results = run.read_results(trained.step)
-    if split not in results or run.is_imported():  # Its scores may be of any pairs.
+    if split not in results or run.is_imported():  # An import's stored scores may be of other data.
         with run.claim():
             return assess(run, trained, dataset, features, Trial(split))
     captioned = _caption(trained, dataset, features, Trial(split))
@@ -54,7 +54,7 @@ def reopen_run(workdir: Path, split: str = "test", moved: MovedFiles = MovedFile
 
 
 def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Dataset, FeatureCache]:
-    """A run's dataset, with the features that scoring `split` takes."""
+    """Loads a run's dataset, and extracts the features that scoring `split` needs."""
     settings = trained.settings
     devices.warn_if_gpu_is_idle()
     builder = get_builder(settings.data)
@@ -92,7 +92,7 @@ def assess(
     captioned = _caption(trained, dataset, features, trial)
     if not hosts.is_first():  # The first host has every caption, and scores them alone.
         return ScoredRun(run, trained, captioned, split.images, features, {}, name)
-    if not trained.is_fallback:  # The folder keeps the scores of its own best checkpoint.
+    if not trained.is_fallback:  # A fallback must not overwrite the best checkpoint's scores.
         if run.results.exists() and not run.read_results(trained.step):
             run.clear_scores()
         files.write_json(run.predictions(name), captioned.to_json())
@@ -101,10 +101,10 @@ def assess(
     scored["skipped"] |= {"SPICE": "Only `medic score --spice_jars=DIR` computes it."}
     if not settings.eval.meteor:
         scored["skipped"] |= {"METEOR": "eval.meteor is off."}
-    numbered = run.is_imported() and set(trained.spec.taxonomy.changes).isdisjoint(
+    unnamed_types = run.is_imported() and set(trained.spec.taxonomy.changes).isdisjoint(
         dataset.taxonomy.names
     )
-    if numbered or settings.data.discovers_types:
+    if unnamed_types or settings.data.discovers_types:
         scored["router_type_accuracy"] = None  # Its experts do not have the true types' names.
     if settings.eval.baseline and trial.split != "train":
         nearest = nearest_records(split.records, dataset.splits["train"].records, features)

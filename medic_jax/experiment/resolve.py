@@ -23,7 +23,7 @@ RESNET_FEATURES = {"features.extractor": "resnet18", "features.align": False}
 def resolve(config: config_dict.ConfigDict, workdir: Path | None = None) -> Settings:
     """Fills in the placeholders, checks every value, and makes paths absolute.
 
-    If there is a run in `workdir`, the placeholders of its features keep the values that it has.
+    If `workdir` holds a run, unset `features` placeholders take the values that it was made with.
     """
     values = config.to_dict()
     backbone = get_backbone(config.get("model.backbone", "dirl"))

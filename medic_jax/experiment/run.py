@@ -42,14 +42,14 @@ from medic_jax.training.optimizer import build_schedule
 
 logger = logging.getLogger(__name__)
 
-# A shorter run is over too soon for a forecast to be worth its steps.
+# A shorter run gets no time estimate, which costs a few extra train steps.
 FORECAST_FROM_STEPS = 100
 
 
 def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
-    """Does whatever of the run in `workdir` is still to do, and scores it on the test split.
+    """Starts or resumes the run in `workdir`, and scores it on the test split.
 
-    On several hosts, all call this, and only the first one's outcome holds the scores.
+    On several hosts, all call this, and only the first one's result holds the scores.
     """
     # Check and open whatever can fail quickly.
     run = RunFolder(workdir)
@@ -122,11 +122,11 @@ def _model_spec(
     vocabulary = get_backbone(model.backbone).new_tokenizer(
         model, captions, sentences=dataset.taxonomy.multi_change
     )
-    if cut := sum(vocabulary.length(caption) > max_length for caption in captions):
+    if truncated := sum(vocabulary.length(caption) > max_length for caption in captions):
         message = (
             "%d of %d training captions are cut to %d tokens. Raise data.max_length to keep them."
         )
-        logger.warning(message, cut, len(captions), max_length - 2)
+        logger.warning(message, truncated, len(captions), max_length - 2)
     return ModelSpec(
         vocabulary=vocabulary,
         taxonomy=dataset.taxonomy,
@@ -144,7 +144,7 @@ def _record_run(
     dataset: Dataset,
     initial: InitialModel | None,
 ) -> None:
-    """Describes the run in its folder, once it is sure that every host has the same data."""
+    """Checks that every host has the same data, and then writes the run's config and model."""
     digest = initial.digest() if initial else None
     if jax.process_count() > 1:
         facts = {

@@ -1,1 +1,1 @@
-"""From a prepared dataset to batches on the device."""
+"""The input pipeline, which turns a prepared dataset into batches on the device."""

@@ -12,7 +12,7 @@ from medic_jax.vision import alignment
 
 
 def align_dataset(dataset: Dataset, settings: FeatureSettings) -> Dataset:
-    """An image is registered only when it is read, so cached features cost nothing."""
+    """Aligns images lazily, as they are read, so those with cached features are never aligned."""
     if not settings.align:
         return dataset
     splits = {}

@@ -1,4 +1,4 @@
-"""Batches for training and for captioning, made ahead of the device that waits for them."""
+"""Batches for training and for captioning, prefetched on background threads."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -28,10 +28,10 @@ def training_batches(
     seed: int,
     sharding: jax.sharding.Sharding,
 ) -> Iterator[Batch]:
-    """A batch for each of `steps`: pairs reshuffled every epoch, one random caption for each.
+    """Yields a batch per step. Pairs are reshuffled every epoch, and each gets a random caption.
 
     A batch depends on the seed and its step alone, so a run resumes with no saved iterator, on any
-    number of hosts. Each host reads only its own devices' share.
+    number of hosts. Each host reads only its own devices' shard.
     """
     shuffled = grain.MapDataset.source(records).shuffle(seed).repeat()
     look_up = features.rows if isinstance(features, DeviceFeatures) else features.read
@@ -40,15 +40,15 @@ def training_batches(
         chosen: list[Any] = [shuffled[step * batch_size + row] for row in range(batch_size)]
         picks = np.random.default_rng([seed, step]).integers([len(r.captions) for r in chosen])
 
-        def share(rows: slice) -> tuple[np.ndarray, ...]:
+        def shard(rows: slice) -> tuple[np.ndarray, ...]:
             return *_pairs(chosen[rows], look_up), *_targets(chosen[rows], picks[rows], spec)
 
-        return Batch(*devices.assemble(batch_size, share, sharding))
+        return Batch(*devices.assemble(batch_size, shard, sharding))
 
     batches = prefetch(make, steps, ahead=BATCHES_AHEAD)
     if not isinstance(features, DeviceFeatures):
         return batches
-    # Only the consumer's thread starts programs, so that all hosts start them in one order.
+    # The gathers run on the consumer's thread, so that all hosts launch them in the same order.
     gather = features.gather
     return (b._replace(before=gather(b.before), after=gather(b.after)) for b in batches)
 
@@ -60,7 +60,7 @@ def feature_batches(
     batch_size: int,
     sharding: jax.sharding.Sharding,
 ) -> Iterator[tuple[jax.Array, jax.Array]]:
-    """The pairs' features in order, and nothing else of them. The last pair pads the last batch."""
+    """Yields the pairs' features in order, with no labels. The last pair pads the last batch."""
 
     def make(start: int) -> tuple[jax.Array, jax.Array]:
         chosen = [records[min(row, len(records) - 1)] for row in range(start, start + batch_size)]
@@ -80,7 +80,7 @@ def _pairs(
 def _targets(
     records: Sequence[Record], picks: np.ndarray, spec: ModelSpec
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The tokens of each pair's picked caption, and its labels."""
+    """Returns the tokens of each pair's picked caption, and the pair's labels."""
     tokens = [
         spec.vocabulary.encode(record.captions[pick], spec.max_length)
         for record, pick in zip(records, picks, strict=True)

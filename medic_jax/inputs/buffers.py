@@ -1,4 +1,4 @@
-"""Host memory for batches, used again and again."""
+"""A pool of reusable host buffers for batches."""
 
 import collections
 import math
@@ -8,12 +8,12 @@ import numpy as np
 
 from medic_jax.inputs.row_reader import BLOCK
 
-# Direct reads need it, and JAX's CPU backend needs 64 bytes to take over an array without a copy.
+# O_DIRECT needs this alignment, which also gives JAX's CPU backend its 64 bytes for zero-copy use.
 _ALIGNMENT = BLOCK
 
 
 class BufferPool:
-    """Hands out arrays whose memory comes back once nothing, JAX included, refers to them.
+    """Hands out arrays whose memory is reused once nothing, JAX included, refers to them.
 
     Faulting in the pages of a new batch costs more than filling them from the page cache.
     """
@@ -32,7 +32,7 @@ class BufferPool:
         return lease.reshape(shape)
 
     def _take(self, size: int) -> np.ndarray:
-        """Idle memory of this size, or new. Other sizes on the way are let go."""
+        """Returns an idle buffer of this size, or a new one. Other sizes that it pops are freed."""
         try:
             while len(memory := self._idle.pop()) != size:
                 pass

@@ -21,7 +21,7 @@ CHUNK_ELEMENTS = 2**25
 class DeviceFeatures:
     """A copy of some images' features on every device, so that a gather needs no communication.
 
-    They go up in small chunks, each written in place, so neither side holds a second copy.
+    They are uploaded in small chunks, in place, so neither host nor device holds a second copy.
     """
 
     def __init__(self, cache: FeatureCache, digests: Iterable[str]) -> None:
@@ -48,7 +48,7 @@ class DeviceFeatures:
         return np.array([self._rows[digest] for digest in digests], np.int32)
 
     def gather(self, rows: jax.Array) -> jax.Array:
-        """The features [B, H, W, C] at `rows` [B], split among the devices."""
+        """Returns the features [B, H, W, C] at `rows` [B], sharded over the devices."""
         return self._gather(self._blocks, rows)
 
 

@@ -26,11 +26,11 @@ class FeatureSource(Protocol):
         """Decodes one file, on a background thread."""
 
     def __call__(self, batch: np.ndarray, /) -> np.ndarray:
-        """The float16 features of a stack of decoded files."""
+        """Returns the float16 features of a stack of decoded files."""
 
 
 class FeatureCache:
-    """Two files that only grow: float16 rows, and each row's image digest on a line.
+    """A cache in two append-only files: float16 rows, and each row's image digest on a line.
 
     A row counts once its digest is written, which is after the row is on the disk. An
     interrupted extraction therefore resumes where it stopped, and readers need no lock.
@@ -49,20 +49,18 @@ class FeatureCache:
         self.feature_shape = extractor.feature_shape
         self.row_bytes = 2 * int(np.prod(extractor.feature_shape))
         self._rows: dict[str, int] = {}
-        self._in_use = (
-            0  # The most images asked about at once. The file may hold other datasets too.
-        )
+        self._working_set = 0  # The most images asked about at once; the file may hold others too.
         self._buffers = BufferPool(most_idle=64)
 
     def missing(self, digests: Iterable[str]) -> list[str]:
         with files.locked(self.folder):
             self._recover()
         distinct = dict.fromkeys(digests)
-        self._in_use = max(self._in_use, len(distinct))
+        self._working_set = max(self._working_set, len(distinct))
         return [digest for digest in distinct if digest not in self._rows]
 
     def require_space(self, splits: Iterable[Iterable[str]]) -> None:
-        """Refuses to begin unless the disk can hold what the cache lacks of all `splits`."""
+        """Raises a UserError unless the disk has room for the missing features of all `splits`."""
         missing = self.missing(digest for digests in splits for digest in digests)
         purpose = f"Extracting the features of {len(missing):,} images"
         files.require_space(self.folder, len(missing) * self.row_bytes, purpose)
@@ -78,10 +76,10 @@ class FeatureCache:
                 self._extract(images, missing, batch_size, description)
 
     def read(self, digests: Sequence[str]) -> np.ndarray:
-        """The features [len(digests), H, W, C]. Only these rows enter memory."""
+        """Returns the features [len(digests), H, W, C], reading only those rows."""
         features = self._buffers.empty((len(digests), *self.feature_shape), np.float16)
         rows = [self._rows[digest] for digest in digests]
-        direct = outgrows_memory(self._in_use * self.row_bytes)
+        direct = outgrows_memory(self._working_set * self.row_bytes)
         read_rows(self._rows_file, rows, features, direct=direct)
         return features
 

@@ -10,7 +10,7 @@ from medic_jax.runtime import hosts
 
 logger = logging.getLogger(__name__)
 
-# Of a device's memory, for what one trial step does not show: validation and queued batches.
+# The fraction of device memory kept for what a trial step omits: validation and queued batches.
 RESERVED_SHARE = 0.1
 
 

@@ -21,8 +21,8 @@ def read_rows(path: Path, rows: Sequence[int], into: np.ndarray, *, direct: bool
     """Fills `into`, which has a row for each of `rows`.
 
     Args:
-        direct: Whether to go past the page cache where the system can. Filling it with rows
-            that will be evicted before their next turn halves the speed (docs/scaling.md).
+        direct: Whether to bypass the page cache where the system can. Filling it with rows
+            that will be evicted before their next use halves the speed (docs/scaling.md).
     """
     size = into[:1].nbytes
     offsets = [row * size for row in rows]
@@ -30,7 +30,7 @@ def read_rows(path: Path, rows: Sequence[int], into: np.ndarray, *, direct: bool
         try:
             return _read_direct(path, offsets, into)
         except OSError as error:
-            if error.errno != errno.EINVAL:  # Not every file system can.
+            if error.errno != errno.EINVAL:  # Not every file system supports O_DIRECT.
                 raise
     with path.open("rb", buffering=0) as file:
         if hasattr(os, "posix_fadvise"):  # The disk then works on all of them at once.

@@ -1,4 +1,4 @@
-"""What turns a dataset's files into a backbone's input."""
+"""Opens the reader that turns a dataset's files into a backbone's input."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def open_image_reader(settings: Settings) -> ImageReader:
 
 
 def open_stored(sample: Path | None, settings: Settings) -> StoredFeatures | None:
-    """For a dataset of `.npy` files. A `sample` that cannot be read fails before the long work."""
+    """Opens a dataset's `.npy` features, if any. It reads `sample`, so a bad file fails early."""
     if sample is None:
         return None
     if _pixels(settings):

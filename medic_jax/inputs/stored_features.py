@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 class StoredFeatures:
-    """Stands in for an extractor, and needs no weights.
+    """Reads `.npy` features in place of an extractor, and so needs no weights.
 
     Args:
         sample: A file whose shape all others must have. Without one, they must have the shape
@@ -35,7 +35,7 @@ class StoredFeatures:
             logger.info(message, height, width, channels)
 
     def read(self, path: Path) -> np.ndarray:
-        """One file's features [H, W, C] in float16."""
+        """Returns one file's features [H, W, C] in float16."""
         grid = self._grid(path)
         if grid.shape != self.feature_shape:
             raise UserError(
@@ -55,7 +55,7 @@ class StoredFeatures:
         return batch
 
     def _grid(self, path: Path) -> np.ndarray:
-        """The file's array, with its channels last. The releases store them first."""
+        """Returns the file's array with its channels last. The authors' code stores them first."""
         array = _open(path)
         grid = array[0] if array.shape[:-3] == (1,) else array
         if grid.ndim != 3 or not grid.size or grid.dtype.kind != "f":

@@ -8,4 +8,6 @@ Axis letters, here and throughout `medic_jax`:
     N  grid tokens, H * W       V  words in the vocabulary
     D  the model's width        K  beams
     C  other channels           A  attention heads, each E wide
+
+A marker such as S.7 is an equation of the paper, and one such as 0.M is one of its appendices.
 """

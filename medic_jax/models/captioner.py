@@ -22,7 +22,7 @@ from medic_jax.text.vocabulary import Tokenizer
 
 
 class Batch(NamedTuple):
-    """What one training step sees."""
+    """The inputs and targets of one training step."""
 
     before: jax.Array  # [B, H, W, C]
     after: jax.Array
@@ -88,7 +88,7 @@ class ChangeCaptioner(nn.Module):
         return self.backbone.encode(before, after, train=train)
 
     def __call__(self, batch: Batch, *, train: bool) -> TrainingPass:
-        """Teacher forcing, with every loss term. `train` turns dropout on."""
+        """Runs teacher forcing and computes every loss term. `train` turns dropout on."""
         encoding = self._stage(lambda model, *pair: model.encode(*pair, train=train), *batch[:2])
         medic, medic_losses = None, Losses()
         if self.medic is not None:
@@ -118,7 +118,7 @@ class ChangeCaptioner(nn.Module):
 
     @nn.nowrap
     def load_frozen(self) -> dict[str, Any]:
-        """The collections that `apply` needs beside `params`."""
+        """Loads the Flax collections that `apply` needs in addition to `params`."""
         weights = self.backbone.load_frozen()
         return {"frozen": {"backbone": weights}} if weights else {}
 

@@ -1,4 +1,4 @@
-"""What the device at hand does well. The models ask while they are traced."""
+"""The capabilities of the current device, which the models query at trace time."""
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,6 @@ def compute_dtype(choice: str) -> DTypeLike:
 
 
 def fuses_attention(dtype: DTypeLike, head_width: int) -> bool:
-    """Whether cuDNN has a fused kernel for such heads."""
+    """Whether cuDNN has a fused attention kernel for this dtype and head width."""
     fits = jnp.dtype(dtype) == jnp.bfloat16 and head_width <= 128 and head_width % 8 == 0
     return fits and is_ampere_or_later()

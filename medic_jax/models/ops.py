@@ -26,7 +26,7 @@ def match_tokens(queries: jax.Array, keys: jax.Array) -> jax.Array:
 
 
 def inverse_norm(squared_norm: jax.Array) -> jax.Array:
-    """1 / norm, with a finite value and gradient at zero."""
+    """Returns 1 / norm, with a finite value and gradient at zero."""
     return jax.lax.rsqrt(jnp.maximum(squared_norm, 1e-18))
 
 
@@ -42,7 +42,7 @@ def masked_mean(x: jax.Array, mask: jax.Array, axis: int | None = None) -> jax.A
 
 
 def cross_entropy(logits: jax.Array, classes: jax.Array) -> jax.Array:
-    """Written out, as is the next one, since Optax is slow to import and captioning needs none."""
+    """Both cross-entropies avoid Optax, which is slow to import and not needed for captioning."""
     log_probabilities = jax.nn.log_softmax(logits.astype(jnp.float32))
     return -jnp.take_along_axis(log_probabilities, classes[..., None], -1)[..., 0]
 
@@ -57,6 +57,6 @@ def info_nce(scores: jax.Array) -> jax.Array:
 
 
 def caption_loss(logits: jax.Array, tokens: jax.Array) -> jax.Array:
-    """Next-word cross-entropy of `logits` [B, L, V], over all real words of `tokens` [B, L]."""
+    """The next-token cross-entropy of `logits` [B, L, V] on `tokens` [B, L], ignoring padding."""
     targets = tokens[:, 1:]
     return masked_mean(cross_entropy(logits[:, :-1], targets), targets != PAD)

@@ -1,4 +1,4 @@
-"""A model's trainable parameters: their first values, their shapes and their number."""
+"""A model's trainable parameters: their initial values, their shapes and their number."""
 
 import functools
 from collections.abc import Mapping
@@ -14,12 +14,12 @@ from medic_jax.models.spec import ModelSpec
 def init_params(
     model: ChangeCaptioner, spec: ModelSpec, frozen: Mapping[str, Any], key: jax.Array
 ) -> Any:
-    """Fresh weights. For their shapes alone, `frozen` may be shapes too."""
+    """Initialises the parameters. Under `jax.eval_shape`, `frozen` may hold only shapes."""
     features = jnp.zeros((1, *spec.feature_shape))
     tokens = jnp.zeros((1, spec.max_length), jnp.int32)
     batch = Batch(features, features, tokens, jnp.zeros((1, len(spec.taxonomy.names)), bool))
-    _, made = model.apply(frozen, batch, train=False, rngs={"params": key}, mutable="params")
-    return made["params"]
+    _, variables = model.apply(frozen, batch, train=False, rngs={"params": key}, mutable="params")
+    return variables["params"]
 
 
 def param_shapes(model: ChangeCaptioner, spec: ModelSpec, frozen: Mapping[str, Any]) -> Any:

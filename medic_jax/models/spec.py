@@ -1,4 +1,4 @@
-"""What the data decides about a model."""
+"""The properties of a model that come from its data, such as the vocabulary and the taxonomy."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -11,11 +11,11 @@ from medic_jax.text.vocabulary import Tokenizer
 
 @dataclasses.dataclass(frozen=True)
 class ModelSpec:
-    """With the settings and the weights, all that it takes to caption a pair.
+    """Everything that captioning needs apart from the settings and the weights.
 
     Attributes:
-        labeller: The rules that read a type from one of its captions; empty if none can.
-        extractor: The identity of the extractor whose features it was trained on.
+        labeller: The name of the rules that infer a change type from a caption, or empty if none.
+        extractor: The identity of the extractor whose features the model was trained on.
     """
 
     vocabulary: Tokenizer
@@ -30,7 +30,7 @@ class ModelSpec:
         return next(iter(self.types_said(caption)), None)
 
     def types_said(self, caption: str) -> Types:
-        """The types that a caption is judged by: all that it states, or the first of them."""
+        """The types that a caption states: all in a multi-change taxonomy, or else the first."""
         stated = get_labeller(self.labeller)(caption) if self.labeller else ()
         return stated if self.taxonomy.multi_change else stated[:1]
 

@@ -57,7 +57,7 @@ def restore_best(folder: Path, shapes: Any) -> tuple[int, Any, bool]:
     if (damage or not chosen) and steps_in(folder) != steps:  # Training pruned what we read.
         return restore_best(folder, shapes)
     if not chosen:
-        raise _none_whole(folder, damage)
+        raise _all_damaged_error(folder, damage)
     for step, reason in damage.items():
         message = "The checkpoint %s is damaged (%s). Using the best of the others, step %d."
         logger.warning(message, folder / str(step), reason, chosen[0])
@@ -65,7 +65,7 @@ def restore_best(folder: Path, shapes: Any) -> tuple[int, Any, bool]:
 
 
 class Checkpoints:
-    """The one writer of a folder. It keeps the two latest checkpoints, and the best by CIDEr.
+    """A folder's only writer. It keeps the two latest checkpoints, and the best by CIDEr.
 
     It saves in the background, and leaving the `with` block waits. All hosts make the same calls.
     """
@@ -77,12 +77,12 @@ class Checkpoints:
 
     @functools.cached_property
     def _manager(self) -> ocp.CheckpointManager:
-        """Opened at the first save, by when `recover` has moved damaged checkpoints away."""
+        """The manager is opened lazily, because `recover` must first move damaged steps away."""
         options = ocp.CheckpointManagerOptions(
             best_fn=_CIDER,
             preservation_policy=self._retention,
             temporary_path_class=_ChecksummedPath,
-            todelete_subdir="old.pruned",  # A rename, so that no reader meets half a checkpoint.
+            todelete_subdir="old.pruned",  # Pruning renames, so no reader sees half a checkpoint.
             # If a folder could not be made in the background, Orbax would wait minutes for it.
             async_options=ocp.options.AsyncOptions(create_directories_asynchronously=False),
         )
@@ -107,7 +107,7 @@ class Checkpoints:
                 checksums.verify(self._folder / str(step))
                 intact.append(read_saved(self._folder / str(step)))
         if damage and not intact:  # They stay in place, or the next attempt would start afresh.
-            raise _none_whole(self._folder, damage)
+            raise _all_damaged_error(self._folder, damage)
         hosts.meet()
         for step, reason in damage.items() if hosts.is_first() else ():
             logger.warning(
@@ -146,7 +146,7 @@ class Checkpoints:
         self._save(Saved(step), params=params)
 
     def check(self) -> None:
-        """Raises the error of a save that has failed, without waiting for one that has not."""
+        """Raises the error of a failed background save. It does not wait for one in progress."""
         if self._saving is not None and not self._manager.is_saving_in_progress():
             self._wait()
 
@@ -190,7 +190,7 @@ class Checkpoints:
             if not (cause := exhaustion.full_disk(error)):
                 raise
             _await_writers()
-            for _ in range(10):  # TensorStore's writes can outlast those, and make folders anew.
+            for _ in range(10):  # TensorStore may still be writing, and recreate the folders.
                 if not self._remove_leftovers():
                     break
                 time.sleep(0.3)
@@ -203,7 +203,7 @@ class Checkpoints:
 
 
 class _Retention:
-    """Keeps a checkpoint that a signal caused only while it is the latest, and on top of the rest.
+    """Applies `_RETENTION` to scheduled checkpoints, and keeps an interim one only while newest.
 
     A run therefore ends with the same checkpoints, however often it was stopped.
     """
@@ -235,11 +235,11 @@ class _ChecksummedPath(ocp.path.atomicity.AtomicRenameTemporaryPath):
 
 
 def _await_writers(seconds: float = 30) -> None:
-    """Orbax reports the first failure while its other threads still write to the draft."""
+    """Waits for Orbax's threads, which may still write to the draft after one has failed."""
     deadline = time.monotonic() + seconds
     for thread in threading.enumerate():
         if type(thread).__module__.startswith("orbax.") and thread.is_alive():
-            # Its own `join` would raise the failure again.
+            # Orbax's override of `join` would raise the failure again.
             threading.Thread.join(thread, max(0, deadline - time.monotonic()))
 
 
@@ -251,7 +251,7 @@ def _noting_damage(damage: dict[int, str], step: int) -> Iterator[None]:
         damage[step] = str(error)
 
 
-def _none_whole(folder: Path, damage: dict[int, str]) -> UserError:
+def _all_damaged_error(folder: Path, damage: dict[int, str]) -> UserError:
     reasons = "".join(f"\n  {step}: {reason}" for step, reason in sorted(damage.items()))
     return UserError(
         f"Every checkpoint in {folder} is damaged:{reasons}\nRestore one from a copy, or start a "

@@ -1,6 +1,6 @@
 """A list of checksums inside a folder, which `sha256sum --check` reads too.
 
-Orbax restores an array with a flipped bit without a word, so it cannot be left to find damage.
+Orbax silently restores an array with a flipped bit, so it cannot be relied on to detect damage.
 """
 
 import hashlib
@@ -18,7 +18,7 @@ class DamageError(Exception):
 
 
 def seal(folder: Path) -> None:
-    """Lists every file under `folder`, and returns once all of it is on the disk."""
+    """Writes the checksum of every file under `folder`, and syncs the whole folder to disk."""
     names = sorted(_names(folder))
     files.write_text(folder / NAME, "".join(f"{_digest(folder / n)}  {n}\n" for n in names))
     for path in (*folder.rglob("*"), folder):
@@ -28,7 +28,7 @@ def seal(folder: Path) -> None:
 def verify(folder: Path, only: tuple[str, ...] = ("",)) -> None:
     """Raises `DamageError` for a missing file, or an altered one whose name starts with `only`.
 
-    A file that may not be read is not damaged, so that raises `OSError` as usual.
+    A permission error is not damage, and raises `OSError` as usual.
     """
     try:
         lines = (folder / NAME).read_text(encoding="utf-8", errors="replace").splitlines()

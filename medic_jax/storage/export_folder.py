@@ -1,4 +1,4 @@
-"""An exported model: a run's best weights and their description, and nothing of its machine."""
+"""An exported model: a run's best weights and their description, without any local paths."""
 
 import dataclasses
 import hashlib
@@ -38,7 +38,7 @@ class ExportFolder(ModelFolder):
         return isinstance(stored, dict) and stored.get("kind") == "export"
 
     def write(self, settings: Settings, spec: ModelSpec, params: Any, step: int) -> None:
-        """Writes the weights, which must be NumPy's, and the files that describe them."""
+        """Writes the weights, which must be NumPy arrays, and the files that describe them."""
         tensors = traverse_util.flatten_dict(params, sep="/")
         weights = safetensors.numpy.save({key: x.copy(order="C") for key, x in tensors.items()})
         files.write_bytes(self.weights, weights)
@@ -67,7 +67,7 @@ class ExportFolder(ModelFolder):
         return config["step"], traverse_util.unflatten_dict(dict(TensorFiles(self.weights)), "/")
 
     def _without_paths(self, settings: Settings) -> Settings:
-        """Removes this machine's paths. An extractor from a file of the user's is copied in."""
+        """Removes local paths. Extractor weights from a local file are copied into the export."""
         changes = {
             "data.source": "",
             "data.types": "",

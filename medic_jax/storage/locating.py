@@ -1,4 +1,4 @@
-"""From what a user calls a model to its folder."""
+"""Finds a model's folder from its path, its built-in name or its Hugging Face Hub repository."""
 
 import os
 from pathlib import Path
@@ -21,20 +21,20 @@ _REMEDY = (
 
 
 def built_in_name(source: str | os.PathLike[str] | None) -> str | None:
-    """`shapes` or `photos`, unless a model of the user's lies in a folder of that name."""
+    """Returns `source` if it is `shapes` or `photos`, unless a local model folder has that name."""
     is_ours = source in (SHAPES, PHOTOS) and not Path(source, "config.json").is_file()
     return str(source) if is_ours else None
 
 
 def locate_model(source: str | os.PathLike[str] | None) -> ModelFolder:
-    """A run, an export, one on the Hugging Face Hub, or for None or `shapes` the bundled model."""
+    """Finds a run, or an export on disk or on the Hub. None and `shapes` give the bundled model."""
     if built_in_name(source) == PHOTOS:
         raise UserError(f"The model photos has no trained weights, and only captions. {_REMEDY}")
     if source is None or built_in_name(source):
         return ExportFolder(BUNDLED)
     path = user_path(source)
     if isinstance(source, str) and is_repository(source):
-        # This first, so that another kind of model is refused before its weights are fetched.
+        # Fetch the config first, to refuse another kind of model before downloading its weights.
         if not ExportFolder(hub.fetch(source, ["config.json"], _REMEDY).parent).exists():
             raise UserError(f"{source} is not a model of medic-jax. {_REMEDY}")
         path = hub.snapshot(source, _FILES, _REMEDY)
@@ -42,6 +42,6 @@ def locate_model(source: str | os.PathLike[str] | None) -> ModelFolder:
 
 
 def is_repository(source: str) -> bool:
-    """A mistyped folder such as runs/dmeo must not fetch a stranger's model."""
+    """Whether `source` names a Hub repository. A mistyped folder such as runs/dmeo does not."""
     owner = source.partition("/")[0]
     return hub.is_name(source) and owner != "runs" and not Path(owner).is_dir()

@@ -1,4 +1,4 @@
-"""The files that describe a model, which a run and an export have alike."""
+"""The files that describe a model, which runs and exports have in common."""
 
 import contextlib
 import dataclasses
@@ -46,7 +46,7 @@ class ModelFolder:
             raise UserError(f"{self.model} is damaged ({error!r}). Restore it.") from error
 
     def read_results(self, step: int) -> dict[str, Any]:
-        """The stored results, unless they are of other weights than those of `step`."""
+        """Returns the stored results if they belong to the checkpoint of `step`, or else `{}`."""
         results = files.read_json(self.results) if self.results.exists() else {}
         return results if results.get("step") == step else {}
 

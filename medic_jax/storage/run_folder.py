@@ -1,4 +1,4 @@
-"""The folder of a run: what lies where, and whether a command may continue in it."""
+"""The layout of a run's folder, and the checks of whether a command may resume in it."""
 
 import contextlib
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ class RunFolder(ModelFolder):
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
-        """Makes the folder, and keeps other writers out of it. The first host does so for all."""
+        """Creates the folder and locks it against other writers. Only the first host does so."""
         if not _is_first_host():
             yield
             return
@@ -104,14 +104,12 @@ class RunFolder(ModelFolder):
         dataset: Dataset,
         initial_digest: str | None = None,
     ) -> None:
-        """Records the run, unless it would continue on other data than it began with.
+        """Writes the run's config and model files. It refuses to resume if the data has changed.
 
         Args:
             initial_digest: The digest of the weights that it starts from.
         """
-        self.check_settings(
-            settings
-        )  # Another process may have trained here since the first check.
+        self.check_settings(settings)  # Another process may have trained here since the last check.
         splits = [dataset.splits[name].records for name in ("train", "validation")]
         multi = spec.taxonomy.multi_change
         data = [
@@ -153,7 +151,7 @@ class RunFolder(ModelFolder):
         return self.model.is_file() and "imported_from" in self._read(self.model)
 
     def check_pairs(self, name: str, split: Split) -> None:
-        """Refuses other pairs than the run's own, since it may have been trained on some."""
+        """Refuses a split that differs from the run's own, since it may hold training pairs."""
         if self.is_imported():  # It has no pairs of its own.
             return
         if self._read(self.model).get("pairs", {}).get(name) != _pairs(split):
@@ -163,7 +161,7 @@ class RunFolder(ModelFolder):
             )
 
     def clear_scores(self) -> None:
-        """Removes what describes the present weights, before training replaces them."""
+        """Deletes the results, report and predictions, which further training would make stale."""
         if not _is_first_host():
             return
         for path in (self.results, self.report, *self.predictions("test").parent.glob("*.json")):

@@ -14,10 +14,10 @@ _METRICS, _PROGRESS = "metrics/metrics", "progress/metadata"
 
 @dataclasses.dataclass(frozen=True)
 class Saved:
-    """A checkpoint, apart from its arrays.
+    """A checkpoint's metadata.
 
     Attributes:
-        interim: Whether a signal caused it, and not the schedule.
+        interim: Whether it was saved on SIGTERM or Ctrl-C, between two scheduled checkpoints.
         window: The metrics of each step since the last logged one.
     """
 
@@ -34,7 +34,7 @@ class Saved:
 
 
 def steps_in(folder: Path) -> list[int]:
-    """The steps of the checkpoints that were written to the end, in order."""
+    """Returns the steps of the complete checkpoints, in order."""
     names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
     return sorted(int(name) for name in names if name.isdecimal())
 

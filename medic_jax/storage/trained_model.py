@@ -1,4 +1,4 @@
-"""A model's chosen weights, with all that is needed to use them."""
+"""Loads a trained model: its best weights, its settings and its extractor."""
 
 import dataclasses
 import logging
@@ -67,13 +67,11 @@ class TrainedModel:
 
     @classmethod
     def read(cls, folder: ModelFolder, moved: MovedFiles = MovedFiles()) -> "TrainedModel":
-        """An export's weights, or the checkpoint of a run that scored best on validation."""
+        """Loads an export's weights, or the run's checkpoint that scored best on validation."""
         settings = moved.apply(folder.read_settings())
         spec = folder.read_spec(settings.model)
         if isinstance(folder, RunFolder) and not folder.saved_steps():
-            raise UserError(
-                f"{folder.path} has no checkpoint yet. Let its training command run on."
-            )
+            raise UserError(f"{folder.path} has no checkpoint yet. Wait for it, or train again.")
         model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
         frozen = devices.replicate(model.load_frozen())
         if isinstance(folder, ExportFolder):

@@ -11,14 +11,14 @@ logger = logging.getLogger(__name__)
 
 
 def record_trained_pairs(run: RunFolder, dataset: Dataset, start_from: str) -> None:
-    """Lists them in `run`, and warns if `dataset` would validate or test on any of them."""
+    """Records the training pairs, and warns if `start_from` trained on pairs now held out."""
     earlier = RunFolder(Path(start_from)).trained_pairs
     inherited = set(files.read_text(earlier).split()) if start_from and earlier.exists() else set()
     for name in ("validation", "test"):
         records = dataset.splits[name].records
         if seen := sum(_key(record) in inherited for record in records):
             message = (
-                "%d of the %d %s pairs were training pairs of %s, which flatters the scores. Give "
+                "%d of the %d %s pairs were training pairs of %s, which inflates the scores. Give "
                 "the manifest a `split` column that keeps each old pair where it was."
             )
             logger.warning(message, seen, len(records), name, start_from)

@@ -1,4 +1,4 @@
-"""`data.types=discover`: a run's taxonomy from its training captions and features alone."""
+"""`data.types=discover`: infers a run's taxonomy from its training captions and features alone."""
 
 import dataclasses
 import logging
@@ -93,7 +93,7 @@ def _read_groups(path: Path) -> list[Group]:
 
 
 def _shifts(records: Sequence[Record], read: ReadFeatures) -> np.ndarray:
-    """For a sample of the pairs, the change in the mean feature [pairs, C]."""
+    """Returns the change in the mean feature [pairs, C] for a sample of the pairs."""
     sample = random.Random(0).sample(records, min(len(records), _SAMPLE))
     digests = [digest for record in sample for digest in (record.before, record.after)]
     chunks = (digests[at : at + _CHUNK] for at in range(0, len(digests), _CHUNK))
@@ -108,6 +108,5 @@ def _is_asymmetric(shifts: np.ndarray) -> bool:
     scaled = shifts / np.maximum(np.sqrt((shifts**2).mean(0, keepdims=True)), 1e-9)
     probe = Ridge(alpha=shifts.shape[1], fit_intercept=False)
     accuracy = np.mean(cross_val_predict(probe, scaled, np.ones(len(shifts)), cv=_FOLDS) > 0)
-    return bool(
-        accuracy > max(_ASYMMETRIC_ACCURACY, 0.5 + 1.5 / np.sqrt(len(shifts)))
-    )  # Three sigma.
+    # The second threshold is three standard errors above chance.
+    return bool(accuracy > max(_ASYMMETRIC_ACCURACY, 0.5 + 1.5 / np.sqrt(len(shifts))))

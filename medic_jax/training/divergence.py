@@ -13,7 +13,7 @@ from medic_jax.training.state import TrainState
 
 
 def finite_metrics(window: Sequence[Mapping[str, Any]], step: int) -> Window:
-    """The metrics of the steps up to `step`, as floats. Here the host waits for the device."""
+    """Waits for the metrics of the steps up to `step`. Returns them as floats if all are finite."""
     fetched = [{name: float(x) for name, x in each.items()} for each in jax.device_get(window)]
     for at, metrics in enumerate(fetched, step - len(fetched) + 1):
         if broken := [name for name, value in metrics.items() if not math.isfinite(value)]:
@@ -22,7 +22,7 @@ def finite_metrics(window: Sequence[Mapping[str, Any]], step: int) -> Window:
 
 
 def check_state(state: TrainState, step: int) -> None:
-    """A finite loss comes from the weights before the update, so the new ones need this check."""
+    """Checks that the state is finite. A finite loss only vouches for the state before the step."""
     trees = {"the weights": state.params, "the optimiser's state": state.optimizer}
     if broken := [name for name, tree in trees.items() if not _is_finite(tree)]:
         raise _diverged(step, broken)

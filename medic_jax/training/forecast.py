@@ -1,4 +1,4 @@
-"""How long a run will take, from a few timed steps on this machine."""
+"""Estimates how long a run will take, from a few timed steps on this machine."""
 
 import logging
 import time

@@ -103,8 +103,8 @@ class InitialModel:
         logger.info("Starting from %s. New types: %s. New words: %d.", name, types, words)
         if self.settings.train.freeze == "old":
             logger.info(
-                "The decoder is frozen, and may never learn to word a new type. To train it too, "
-                "set train.freeze=old_experts."
+                "The decoder is frozen, and may never learn to describe a new type. To train it "
+                "too, set train.freeze=old_experts."
             )
         return dataclasses.replace(data, taxonomy=taxonomy, vocabulary=vocabulary)
 
@@ -120,13 +120,13 @@ class InitialModel:
         if self.settings.model.use_medic:
             logger.warning(
                 "%s keeps its MEDIC, but without types its routers are not trained, so do not "
-                "trust their verdicts.",
+                "trust their predictions.",
                 train.start_from,
             )
         return dataclasses.replace(data, taxonomy=self.spec.taxonomy)
 
     def graft(self, fresh: Any, taxonomy: Taxonomy) -> Any:
-        """Copies this model's weights into their places in the grown model's `fresh` ones."""
+        """Copies this model's weights into `fresh`, the grown model's initial parameters."""
         grown = {key: np.array(leaf) for key, leaf in traverse_util.flatten_dict(fresh).items()}
         for key, old in traverse_util.flatten_dict(self.params).items():
             grown[key][np.ix_(*self._places(key, old.shape, taxonomy))] = old
@@ -149,7 +149,7 @@ class InitialModel:
         return traverse_util.path_aware_map(mask, shapes)
 
     def _places(self, key: Key, shape: Sequence[int], taxonomy: Taxonomy) -> list[Sequence[int]]:
-        """For each axis of an old array, its indices in the grown one. New words come last."""
+        """Returns an old array's indices in the grown one, for each axis. New words come last."""
         places: list[Sequence[int]] = [range(size) for size in shape]
         by_type = [taxonomy.names.index(name) for name in self.spec.taxonomy.names]
         if key[:2] == _EXPERTS and self.settings.model.routes_by_type:

@@ -58,7 +58,7 @@ class Learner:
         return cls(spec, model, frozen, objective, optimizer, parts, initial, *keys)
 
     def first_state(self) -> TrainState:
-        # This runs once, so optimising its code would take longer than running it.
+        # Initialisation runs once, so XLA's optimisations would cost more time than they save.
         options = {"xla_backend_optimization_level": 0}
         placed = jax.jit(self._init, out_shardings=devices.replicated(), compiler_options=options)
         state = placed(self.frozen, self.init_key)

@@ -62,17 +62,17 @@ def train_loop(
                 bar.update()
                 checkpoints.check()
 
-                saves = step % settings.checkpoint_every == 0 or step == settings.steps
-                if logs := saves or step % settings.log_every == 0:
+                should_save = step % settings.checkpoint_every == 0 or step == settings.steps
+                if should_log := should_save or step % settings.log_every == 0:
                     values = _means(finite_metrics(unlogged, step))
                     values["learning_rate"] = float(schedule(step - 1))
-                    if saves:
+                    if should_save:
                         values |= _validate(validate, state, step)
                     log.write(step, values)
                     bar.set_postfix(loss=f"{values['loss']:.3f}", refresh=False)
                     unlogged.clear()
 
-                if saves:
+                if should_save:
                     checkpoints.save(state, values.get("validation_CIDEr"))
                     if step < settings.steps and _out_of_patience(settings, run, step):
                         best = checkpoints.best_step()
@@ -81,8 +81,8 @@ def train_loop(
 
                 # Several hosts must stop at one step. They ask each other only at logged steps,
                 # where they wait for the device anyway.
-                if (logs or jax.process_count() == 1) and _stop_signal(request):
-                    if not saves:
+                if (should_log or jax.process_count() == 1) and _stop_signal(request):
+                    if not should_save:
                         window = finite_metrics(unlogged, step)
                         check_state(state, step)
                         checkpoints.save_interim(state, window)

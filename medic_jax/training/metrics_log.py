@@ -17,16 +17,16 @@ from medic_jax.runtime import hosts
 
 
 def _read(path: Path, step: int) -> list[dict[str, float]]:
-    """The whole lines up to `step`."""
+    """Parses the log's complete lines up to `step`."""
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     try:
         return [line for line in map(json.loads, lines) if line["step"] <= step]
     except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} has a damaged line ({error}). Mend or delete it.") from error
+        raise UserError(f"{path} has a damaged line ({error}). Fix or delete it.") from error
 
 
 def validations_since_best(path: Path, step: int) -> int:
-    """How many validations in a row, up to `step`, have failed to raise the best CIDEr."""
+    """Counts the validations since the one with the best CIDEr, up to `step`."""
     scores = [line["validation_CIDEr"] for line in _read(path, step) if "validation_CIDEr" in line]
     return len(scores) - 1 - scores.index(max(scores)) if scores else 0
 
@@ -55,11 +55,11 @@ class MetricsLog:
     def __exit__(self, *exception: object) -> None:
         if not hosts.is_first():
             return
-        with contextlib.suppress(OSError):  # All is flushed, but for a write that has raised.
+        with contextlib.suppress(OSError):  # Only a write that has already raised can be unflushed.
             self._events.close()
 
     def write(self, step: int, values: Mapping[str, float]) -> None:
-        """The line is on the disk on return, so no checkpoint is ever ahead of the log."""
+        """Appends a line and syncs it to disk, so that no checkpoint is ever ahead of the log."""
         if not hosts.is_first():
             return
         with files.naming(self._path):

@@ -13,7 +13,7 @@ from medic_jax.config.settings import OptimizerSettings
 POLYNOMIAL_POWER = 0.9
 # The usual root mean square of an Adam update. Muon matches it, so one learning rate suits both.
 ADAM_STEP_SIZE = 0.2
-DECAY_POINTS = (0.4, 0.8)  # The shares of a run at which the `steps` schedule falls tenfold.
+DECAY_POINTS = (0.4, 0.8)  # The fractions of a run at which the `steps` schedule falls tenfold.
 
 
 def build_schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
@@ -32,7 +32,7 @@ def build_schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
 
 @functools.cache  # The step is compiled for each optimiser object, so equal ones are shared.
 def build_optimizer(settings: OptimizerSettings, steps: int) -> optax.GradientTransformation:
-    """Weight decay is decoupled, as in AdamW, and spares biases and norms."""
+    """Builds the optimiser. Weight decay is decoupled, as in AdamW, and skips biases and norms."""
     schedule, decay = build_schedule(settings, steps), settings.weight_decay
     if settings.method == "muon":
         descent = optax.contrib.muon(schedule, weight_decay=decay, consistent_rms=ADAM_STEP_SIZE)
@@ -54,7 +54,7 @@ def only_where(
     """Restricts `optimizer` to the entries at which the masks `trainable` are true.
 
     Old and new experts are slices of one array, so a zero gradient would not stop weight decay:
-    the final update is masked too. The first mask keeps the rest out of the clipping norm.
+    the final update is masked too. The first mask keeps frozen entries out of the clipping norm.
     """
     mask = optax.stateless(
         lambda updates, _: jax.tree.map(lambda on, x: jnp.where(on, x, 0), trainable, updates)

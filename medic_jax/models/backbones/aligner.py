@@ -20,28 +20,28 @@ from medic_jax.models.layers.linear import FeedForward, Linear
 from medic_jax.models.medic import Feature, FeatureProjection
 from medic_jax.models.ops import unit
 
-# Both are learned from here. The reach is a share of the image's longer side.
+# The initial values of two learned parameters. The reach is a fraction of the image's longer side.
 SHARPNESS, REACH = 10.0, 0.125
 
 
 def squared_distances(height: int, width: int) -> jax.Array:
-    """Between a grid's cells [N, N], where its longer side measures 1."""
+    """Returns the squared distances [N, N] between cells, in units of the grid's longer side."""
     rows, columns = jnp.divmod(jnp.arange(height * width), width)
     squares = sum((axis[:, None] - axis[None, :]) ** 2 for axis in (rows, columns))
     return jnp.asarray(squares) / max(height, width) ** 2
 
 
 def position_codes(height: int, width: int, channels: int) -> jax.Array:
-    """Each cell's row and column [N, channels], as sines and cosines."""
+    """Returns sinusoidal encodings [N, channels] of each cell's row and column."""
     places = np.indices((height, width)).reshape(2, -1).T
     codes = sinusoids(jnp.asarray(places), channels)  # [N, 2, channels]
     return jnp.concatenate([codes[:, 0, : channels // 2], codes[:, 1, : channels // 2]], -1)
 
 
 class Unmatched(nn.Module):
-    """What each cell of [B, 2, H, W, D] has that its match in the other image lacks.
+    """Subtracts from each cell of [B, 2, H, W, D] its soft match in the other image.
 
-    It gives two such remainders: from a match nearby, and from a match anywhere. An object that
+    It returns two residuals: from a match nearby, and from a match anywhere. An object that
     changed leaves both, and one that moved only the first.
     """
 
@@ -55,15 +55,15 @@ class Unmatched(nn.Module):
         anywhere = sharpness * jnp.einsum("bnd,bmd->bnm", directions[:, 0], directions[:, 1])
         nearby = anywhere - squared_distances(height, width)[None] / (2 * reach**2)
 
-        def remainder(scores: jax.Array) -> jax.Array:
+        def residual(scores: jax.Array) -> jax.Array:
             weights = nn.softmax(jnp.stack([scores, scores.swapaxes(1, 2)], 1))
             return grids - (weights.astype(cells.dtype) @ cells[:, ::-1]).reshape(grids.shape)
 
-        return remainder(nearby), remainder(anywhere)
+        return residual(nearby), residual(anywhere)
 
 
 class Perceptron(nn.Module):
-    """Two layers, with twice `features` between them."""
+    """A two-layer MLP whose hidden width is twice `features`."""
 
     features: int
     dtype: DTypeLike
@@ -103,7 +103,7 @@ class Aligner(DirlDecoder):
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
         features = jnp.stack([before, after], 1).astype(jnp.float32)
-        # Without their common part, which is most of their length, cosines tell cells apart.
+        # The mean makes up most of a feature's norm. Removing it lets cosines tell cells apart.
         embedded = self.embedder(features - features.mean((1, 2, 3), keepdims=True))
         compared = jnp.concatenate([embedded, *self.unmatched(embedded)], -1)
         x = self.comparer(self.drop(compared, train=train))

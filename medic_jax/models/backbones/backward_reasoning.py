@@ -1,7 +1,7 @@
 """SCORER's cross-modal backward reasoning (CBR).
 
-From the first image and the caption it imagines the second image, which should then match the
-real one. The authors never train it, so it is a fixed random network that passes gradients on.
+It predicts the after image's features from the before image and the caption, and compares them with
+the real ones. The authors never train it, so it is a fixed random network that passes gradients on.
 """
 
 import math
@@ -19,7 +19,7 @@ SEED = 0
 
 
 def draw_weights(width: int) -> dict[str, Any]:
-    """The same weights on every call, distributed as PyTorch's initialisers would have them."""
+    """Draws the weights from a fixed seed, with the distributions of PyTorch's initialisers."""
     rng = np.random.default_rng(SEED)
 
     def uniform(bound: float, *shape: int) -> np.ndarray:
@@ -43,9 +43,9 @@ def draw_weights(width: int) -> dict[str, Any]:
 def imagine_after(
     weights: dict[str, Any], before: jax.Array, sentence: jax.Array, heads: int
 ) -> jax.Array:
-    """The tokens [B, N, D] that `sentence` [B, D] would turn `before` into."""
-    said = jnp.broadcast_to(sentence[:, None].astype(before.dtype), before.shape)
-    x = affine(jnp.concatenate([before, said], -1), **weights["join"])
+    """Predicts the after image's tokens [B, N, D] from `before` and `sentence` [B, D]."""
+    text = jnp.broadcast_to(sentence[:, None].astype(before.dtype), before.shape)
+    x = affine(jnp.concatenate([before, text], -1), **weights["join"])
     projected = jnp.split(affine(x, **weights["attention_in"]), 3, -1)
     queries, keys, values = (split_heads(part, heads) for part in projected)
     read = jax.nn.softmax(attention_scores(queries, keys)).astype(x.dtype) @ values
@@ -53,6 +53,6 @@ def imagine_after(
 
 
 def resemblance(weights: dict[str, Any], imagined: jax.Array, after: jax.Array) -> jax.Array:
-    """How well each imagined image matches each real one [B, B]."""
+    """Returns the similarity [B, B] of each predicted after image to each real one."""
     scores = match_tokens(affine(imagined, **weights["query"]), affine(after, **weights["key"]))
     return jnp.exp(weights["log_scale"]) * scores

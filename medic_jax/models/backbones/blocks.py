@@ -68,11 +68,7 @@ class BareAttention(nn.Module):
     def __call__(
         self, x: jax.Array, source: KeyValues, mask: jax.Array | None = None, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        """Lets `x` [..., L, D] read `source` where `mask` [..., A, L, N] is true.
-
-        Returns:
-            The result [..., L, D], and the attention weights [..., A, L, N].
-        """
+        """Takes and returns the same as `layers.attention.Attention`."""
         queries = split_heads(self.query(x), self.settings.heads)
         weights = attention_weights(queries, source.keys, mask)
         kept = self.drop(weights.astype(self.dtype), train=train)

@@ -21,7 +21,7 @@ CONTRAST_TEMPERATURE = 0.5
 
 
 def decorrelation_loss(before: jax.Array, after: jax.Array) -> jax.Array:
-    """Asks each channel of [..., D] to correlate across the two images, and with no other."""
+    """Pushes the cross-correlation of the two images' channels [..., D] towards the identity."""
 
     def standardise(x: jax.Array) -> jax.Array:
         x = x.reshape(-1, x.shape[-1]).astype(jnp.float32)
@@ -36,7 +36,7 @@ def decorrelation_loss(before: jax.Array, after: jax.Array) -> jax.Array:
 
 
 def contrastive_loss(text: jax.Array, visual: jax.Array) -> jax.Array:
-    """CCR, between decoder states [B, L, D] before and after they read the images.
+    """DIRL's CCR loss: InfoNCE between decoder states [B, L, D] before and after cross-attention.
 
     Padding counts in the means, as it does in the authors' code.
     """

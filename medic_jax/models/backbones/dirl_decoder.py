@@ -46,7 +46,7 @@ class DecoderLayer(nn.Module):
     def read_images(
         self, text: jax.Array, images: KeyValues, *, train: bool
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The layer's output, its state before the feed-forward block, and its attention."""
+        """Returns the output, the state before the feed-forward block, and the attention."""
         read, weights = self.cross_attention(text, images, train=train)
         visual = self.cross_norm(text + self.drop(read, train=train))
         update = self.drop(self.feed_forward(visual, train=train), train=train)
@@ -54,10 +54,7 @@ class DecoderLayer(nn.Module):
 
 
 class DirlDecoder(WordDecoder):
-    """The decoding half of a backbone.
-
-    `Decoding.extras` is the last layer's states before and after they read the images.
-    """
+    """`Decoding.extras` holds the last layer's states before and after cross-attention."""
 
     def setup(self) -> None:
         settings, dtype = self.settings, self.dtype

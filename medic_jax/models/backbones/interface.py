@@ -1,4 +1,4 @@
-"""What a change-captioning model provides, so that MEDIC, training and decoding can use it."""
+"""The interface through which MEDIC, training and decoding use a change-captioning model."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -34,7 +34,7 @@ class Targets(NamedTuple):
 
 
 class Backbone(nn.Module):
-    """A difference encoder and a caption decoder, with a gap for MEDIC between them.
+    """A difference encoder and a caption decoder. MEDIC runs between the two.
 
     Attributes:
         defaults: The published values of the config's placeholders, by dotted key.
@@ -60,19 +60,19 @@ class Backbone(nn.Module):
 
     @classmethod
     def pixels(cls, settings: ModelSettings) -> tuple[int, int] | None:
-        """The height and width at which it reads each image. None if it reads features."""
+        """Returns the input images' height and width, or None if the backbone takes features."""
         return None
 
     @classmethod
     def new_tokenizer(
         cls, settings: ModelSettings, captions: Sequence[str], *, sentences: bool
     ) -> Tokenizer:
-        """The tokeniser for these training captions, which may have several `sentences`."""
+        """Builds the tokeniser for the training captions, which may have several `sentences`."""
         return Vocabulary.from_captions(captions, sentences=sentences)
 
     @classmethod
     def stored_tokenizer(cls, settings: ModelSettings, stored: dict[str, Any]) -> Tokenizer:
-        """The tokeniser whose `to_json` gave `stored`."""
+        """Restores a tokeniser from the result of its `to_json`."""
         return Vocabulary.from_json(stored)
 
     @nn.nowrap
@@ -97,7 +97,7 @@ class Backbone(nn.Module):
     def losses(
         self, encoding: Encoding, decoding: Decoding, targets: Targets, *, train: bool
     ) -> Losses:
-        """The unweighted terms: `caption`, and one for each of `loss_weights`."""
+        """Returns the unweighted terms: `caption`, and one for each of `loss_weights`."""
         return {"caption": caption_loss(decoding.logits, targets.tokens)}
 
     def prefill(self, memory: jax.Array, beams: int, length: int) -> tuple[Any, Any]:

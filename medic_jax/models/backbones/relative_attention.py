@@ -21,7 +21,7 @@ AXIS_BUCKETS = 2 * len(BUCKET_EDGES) + 1
 
 
 def axis_buckets(size: int) -> np.ndarray:
-    """The bucket of the offset between each two places along an axis [size, size]."""
+    """Returns the bucket [size, size] of the offset between each two positions on an axis."""
     offsets = np.subtract.outer(np.arange(size), np.arange(size))
     return np.sign(offsets) * np.digitize(abs(offsets), BUCKET_EDGES) + len(BUCKET_EDGES)
 
@@ -31,7 +31,7 @@ def _one_hot(size: int, dtype: DTypeLike) -> np.ndarray:
 
 
 def spread(by_bucket: jax.Array, height: int, width: int) -> jax.Array:
-    """From a value for each cell and bucket [..., N, 49] to one for each two cells [..., N, N]."""
+    """Expands values per cell and bucket [..., N, 49] to values per pair of cells [..., N, N]."""
     x = by_bucket.reshape(-1, height, width, AXIS_BUCKETS, AXIS_BUCKETS)
     x = jnp.einsum("bijrc,jlc->bijrl", x, _one_hot(width, x.dtype))
     x = jnp.einsum("bijrl,ikr->bijkl", x, _one_hot(height, x.dtype))
@@ -47,7 +47,7 @@ def collect(by_cell: jax.Array, height: int, width: int) -> jax.Array:
 
 
 class RelativeAttention(nn.Module):
-    """Each cell of [..., H, W, D] attends to all. The heads share the position tables."""
+    """Self-attention over the cells of [..., H, W, D]. The heads share the position tables."""
 
     settings: ModelSettings
     dtype: DTypeLike

@@ -23,7 +23,7 @@ MAX_LOG_SCALE = math.log(100)
 
 @jax.custom_vjp
 def capped(log_scale: jax.Array) -> jax.Array:
-    """At most `MAX_LOG_SCALE`.
+    """Clips `log_scale` to at most `MAX_LOG_SCALE`.
 
     The authors clip the parameter after each update, so it can leave the cap again. To the same
     end, a gradient that would lower it passes even above the cap.
@@ -38,10 +38,10 @@ capped.defvjp(
 
 
 class Stages(NamedTuple):
-    """Both images [B, 2, N, D], as the losses need them."""
+    """The intermediate features of both images [B, 2, N, D] that the losses need."""
 
     embedded: jax.Array
-    last_inputs: jax.Array  # What the last encoder layer read.
+    last_inputs: jax.Array  # The input of the last encoder layer.
 
 
 class Embedder(nn.Module):
@@ -77,7 +77,7 @@ class EncoderLayer(nn.Module):
         return self.norm(images + read)
 
     def similarities(self, images: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """How well each first image matches each second one [B, B], and the reverse."""
+        """Returns the similarity [B, B] of each before image to each after one, and the reverse."""
         # XLA shares these two projections with those of `__call__`.
         queries, keys = self.attention.query(images), self.attention.key(images[:, ::-1])
         scale = jnp.exp(capped(self.log_scale))
@@ -123,7 +123,7 @@ class Scorer(SharedDecoder):
         embedded, last_inputs = encoding.extras
         forward, backward = self.encoder[-1].similarities(last_inputs)
 
-        # Padding adds nothing to the sentence, but as published it counts in the divisor.
+        # Padding is zeroed, but as published it still counts in the mean's denominator.
         states = jnp.where(targets.tokens[..., None] != PAD, decoding.extras.states, 0)
         sentence = states.mean(1, dtype=jnp.float32)
         cbr: dict[str, Any] = self.get_variable("frozen", "cbr")

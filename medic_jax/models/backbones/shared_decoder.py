@@ -31,7 +31,7 @@ SHARED_DEFAULTS: Mapping[str, Any] = {
 class LayerOutput(NamedTuple):
     states: jax.Array  # [B, L, D]
     attention: jax.Array  # Over the memory [B, A, L, N].
-    class_logits: jax.Array | None  # The switch's guess at the next word's class, if it has one.
+    class_logits: jax.Array | None  # The next word's part of speech, if the layer has a switch.
 
 
 class DecoderLayer(nn.Module):
@@ -64,7 +64,7 @@ class DecoderLayer(nn.Module):
         class_logits = None
         if self.switch is not None:
             read, class_logits = self.switch(text, read, train=train)
-        # As published, the residual skips only the second of the two maps.
+        # As published, the residual connection skips only the second of the two linear layers.
         hidden = gelu(self.hidden(self.cross_norm(text + read)))
         states = self.out_norm(hidden + self.drop(self.out(hidden), train=train))
         return LayerOutput(states, attention, class_logits)
@@ -74,7 +74,7 @@ class SharedDecoder(WordDecoder):
     """The decoding half of a backbone. `Decoding.extras` is the last `LayerOutput`.
 
     Attributes:
-        switch_type: A module for each layer, which revises what it has read from the images.
+        switch_type: A module that each layer applies to its cross-attention output, as in SMART.
     """
 
     switch_type: ClassVar[type[nn.Module] | None] = None

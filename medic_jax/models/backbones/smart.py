@@ -27,15 +27,15 @@ LOCATOR_GROUPS = 32
 
 
 def _gate_dropout(settings: ModelSettings) -> Dropout:
-    """The published 0.5 at the published `model.dropout` of 0.1, and in proportion below it."""
+    """The rate is the published 0.5 at a `model.dropout` of 0.1, and proportionally less below."""
     return Dropout(min(5 * settings.dropout, 0.5))
 
 
 class Findings(NamedTuple):
-    """What the encoder finds in each of the two images, beside its difference features."""
+    """The encoder's outputs for each of the two images, other than its difference features."""
 
     summaries: jax.Array  # [B, 2, D]
-    maps: jax.Array  # From 0 to 1, where it sees the change [B, 2, N].
+    maps: jax.Array  # [B, 2, N]: each cell's change score, from 0 to 1.
 
 
 class EncoderLayer(nn.Module):
@@ -51,7 +51,7 @@ class EncoderLayer(nn.Module):
 
 
 class Comparison(nn.Module):
-    """Puts a summary token before each image of [B, 2, N, D], and lets each read the other."""
+    """Prepends a summary token to each image of [B, 2, N, D], and lets each attend to the other."""
 
     settings: ModelSettings
     dtype: DTypeLike
@@ -67,7 +67,7 @@ class Comparison(nn.Module):
         summaries = self.param("summaries", nn.initializers.normal(1), (2, images.shape[-1]))
         summaries = jnp.tile(summaries.astype(self.dtype)[None, :, None], (len(images), 1, 1, 1))
         x = jnp.concatenate([summaries, images], 2)
-        # As published, they take turns: the second image reads the first one's result.
+        # As published, the after image attends to the before image's already updated tokens.
         before = read(x[:, 0], x[:, 1])
         return jnp.stack([before, read(x[:, 1], before)], 1)
 
@@ -102,7 +102,7 @@ class Locator(nn.Module):
 
 
 class Switch(nn.Module):
-    """Guesses the next word's part of speech, and by it amplifies what was read from the images."""
+    """Predicts the next word's part of speech, and gates the cross-attention output with it."""
 
     settings: ModelSettings
     dtype: DTypeLike
@@ -111,7 +111,7 @@ class Switch(nn.Module):
     def __call__(
         self, text: jax.Array, read: jax.Array, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        """The revised `read` [..., D], and the logits of the word classes."""
+        """Returns the gated `read` [..., D], and the part-of-speech logits."""
         width, dtype = self.settings.width, self.dtype
         drop = functools.partial(_gate_dropout(self.settings), train=train)
 
@@ -169,7 +169,7 @@ class Smart(SharedDecoder):
     def memory(
         self, encoding: Encoding, medic_feature: Feature | None, *, train: bool
     ) -> jax.Array:
-        """Three tokens: each image summed under its map, and their difference."""
+        """Builds three tokens: each image pooled with its change map, and their difference."""
 
         def pool(before: jax.Array, after: jax.Array) -> jax.Array:
             maps, grids = encoding.extras.maps, jnp.stack([before, after], 1)

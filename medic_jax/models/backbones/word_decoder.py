@@ -1,4 +1,4 @@
-"""Teacher forcing and the cached step, for a stack of layers that read words and then images."""
+"""Teacher forcing and KV-cached decoding for a stack of transformer decoder layers."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from medic_jax.text.vocabulary import PAD
 
 
 class WordDecoder(Backbone):
-    """A subclass sets up `decoder`, its layers, and `logits`, the output map.
+    """A decoder whose subclass sets up `decoder`, a list of layers, and `logits`, the output layer.
 
     A layer has a `self_attention` and a `cross_attention` that project keys and values, and two
     halves: `read_words`, and `read_images`, whose first result is the layer's output.
@@ -38,7 +38,7 @@ class WordDecoder(Backbone):
         mask = jnp.arange(cache[0].keys.shape[3]).reshape(1, 1, 1, 1, -1) <= position
         x, updated = self._embed_words(tokens, position, train=False), []
         for layer, images, words in zip(self.decoder, context, cache, strict=True):
-            # A beam reads its own words, but all beams of a pair query one copy of its images.
+            # Each beam has its own KV cache, but a pair's beams share its image keys and values.
             words = jax.tree.map(store, words, layer.self_attention.project(x[:, :, None]))
             text = layer.read_words(x[:, :, None], words, mask, train=False)[:, :, 0]
             x = layer.read_images(text, images, train=False)[0]
@@ -48,7 +48,7 @@ class WordDecoder(Backbone):
     def _teacher_force(
         self, memory: jax.Array, tokens: jax.Array, *, train: bool
     ) -> tuple[jax.Array, Any]:
-        """What the two halves of the last layer give."""
+        """Returns the results of the last layer's `read_words` and `read_images`."""
         positions = jnp.arange(tokens.shape[1])
         causal = positions[:, None] >= positions[None, :]
         mask = causal[None, None] & (tokens != PAD)[:, None, None, :]

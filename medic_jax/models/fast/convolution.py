@@ -19,19 +19,19 @@ _TILE = _SPAN - 2
 
 
 # With fewer cells in a batch, or fewer channels, rearranging costs more than it saves.
-_WINOGRAD_FROM_CELLS, _FROM_CHANNELS = 1024, 512
+_WINOGRAD_MIN_CELLS, _MIN_CHANNELS = 1024, 512
 
 
 def convolve(grid: jax.Array, kernel: jax.Array) -> jax.Array:
-    is_wide = min(kernel.shape[-2:]) >= _FROM_CHANNELS
+    is_wide = min(kernel.shape[-2:]) >= _MIN_CHANNELS
     if not (is_wide and hardware.is_cpu() and grid.dtype == jnp.float32):
         return NotImplemented
-    form = winograd if math.prod(grid.shape[:-1]) >= _WINOGRAD_FROM_CELLS else unfolded
+    form = winograd if math.prod(grid.shape[:-1]) >= _WINOGRAD_MIN_CELLS else unfolded
     return form(grid)(kernel)
 
 
 def unfolded(grid: jax.Array) -> Convolver:
-    """One matrix product, with each cell's nine neighbours copied into its row."""
+    """Convolves by im2col: one matrix product, with each 3x3 patch copied into a row."""
     _, height, width, _ = grid.shape
     padded = jnp.pad(grid, ((0, 0), (1, 1), (1, 1), (0, 0)))
     shifts = [padded[:, y : y + height, x : x + width] for y in range(3) for x in range(3)]
@@ -40,17 +40,17 @@ def unfolded(grid: jax.Array) -> Convolver:
 
 
 def winograd(grid: jax.Array) -> Convolver:
-    """Takes 36 products for each tile of 4x4 cells, in place of 144. It needs float32."""
+    """Convolves with 36 multiplications per 4x4 tile, in place of 144. It needs float32."""
     batch, height, width, channels = grid.shape
     (rows_in, rows_out), (columns_in, columns_out) = _transforms(height), _transforms(width)
     # The transforms act on leading axes, so that the channels always stay together in memory.
     x = _along(1, columns_in, _along(0, rows_in, grid.transpose(1, 2, 0, 3)))
     x = x.reshape(_SPAN, -1, _SPAN, len(columns_in) // _SPAN, batch, channels).swapaxes(1, 2)
     tiles = x.reshape(_SPAN**2, -1, channels)
-    widen = np.kron(_evaluate(3), _evaluate(3)).astype(np.float32)
+    kernel_transform = np.kron(_vandermonde(3), _vandermonde(3)).astype(np.float32)
 
     def convolve(kernel: jax.Array) -> jax.Array:
-        y = jnp.matmul(tiles, _along(0, widen, kernel.reshape(9, channels, -1)))
+        y = jnp.matmul(tiles, _along(0, kernel_transform, kernel.reshape(9, channels, -1)))
         y = y.reshape(*x.shape[:-1], -1).swapaxes(1, 2)
         y = y.reshape(len(rows_in), len(columns_in), batch, -1)
         return _along(0, rows_out, _along(1, columns_out, y)).transpose(2, 0, 1, 3)
@@ -66,7 +66,7 @@ def _along(axis: int, matrix: np.ndarray, x: jax.Array) -> jax.Array:
     return y.reshape(*leading, -1, *x.shape[axis + 1 :])
 
 
-def _evaluate(terms: int) -> np.ndarray:
+def _vandermonde(terms: int) -> np.ndarray:
     """The matrix from a polynomial's coefficients to its values at the points."""
     return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
@@ -77,6 +77,6 @@ def _transforms(size: int) -> tuple[np.ndarray, np.ndarray]:
     into = np.zeros((_SPAN, tiles, tiles * _TILE + 2), np.float32)
     back = np.zeros((tiles * _TILE, _SPAN, tiles), np.float32)
     for tile, start in enumerate(range(0, size, _TILE)):
-        into[:, tile, start : start + _SPAN] = np.linalg.inv(_evaluate(_SPAN)).T
-        back[start : start + _TILE, :, tile] = _evaluate(_TILE).T
+        into[:, tile, start : start + _SPAN] = np.linalg.inv(_vandermonde(_SPAN)).T
+        back[start : start + _TILE, :, tile] = _vandermonde(_TILE).T
     return into[..., 1 : size + 1].reshape(-1, size), back[:size].reshape(size, -1)

@@ -14,7 +14,7 @@ from medic_jax.models.ops import inverse_norm, project
 
 
 class Mixture(NamedTuple):
-    """A feature [..., C] that is a weighted sum of a few fixed vectors."""
+    """Replaces `Feature`. It keeps the feature [..., C] as a weighted sum of Z = T * S vectors."""
 
     shares: jax.Array  # [..., Z]
     vectors: jax.Array  # [Z, C]
@@ -36,6 +36,8 @@ class Mixture(NamedTuple):
 
 
 class Readout(NamedTuple):
+    """Replaces `ExpertOutputs`, whose docstrings describe these methods."""
+
     addresses: jax.Array  # [T, B, N, S]
     values: jax.Array  # [T, S, C]
 

@@ -29,7 +29,7 @@ def _forward(queries: jax.Array, keys: jax.Array) -> tuple[jax.Array, Saved]:
 
 
 def _matched_row(query: jax.Array, keys: jax.Array, matches: Matches) -> jax.Array:
-    """One row of `match`, given which tokens match."""
+    """Computes one row of `match`, given each token's best match."""
     best_keys = jax.vmap(lambda tokens, best: tokens[best])(keys, matches[0])
     best_queries = query[matches[1]]
     return ((query[None] * best_keys).sum(2).mean(1) + (best_queries * keys).sum(2).mean(1)) / 2
@@ -44,13 +44,13 @@ def _backward(saved: Saved, cotangent: jax.Array) -> tuple[jax.Array, jax.Array]
     ) -> tuple[jax.Array, jax.Array]:
         query, best, weights = inputs
         _, pull_back = jax.vjp(lambda q, k: _matched_row(q, k, best), query, wide_keys)
-        for_query, for_keys = pull_back(weights)
-        return total + for_keys, for_query
+        query_grad, keys_grad = pull_back(weights)
+        return total + keys_grad, query_grad
 
-    for_keys, for_queries = jax.lax.scan(
+    keys_grad, queries_grad = jax.lax.scan(
         row, jnp.zeros_like(wide_keys), (wide_queries, matches, cotangent)
     )
-    return for_queries.astype(queries.dtype), for_keys.astype(keys.dtype)
+    return queries_grad.astype(queries.dtype), keys_grad.astype(keys.dtype)
 
 
 match.defvjp(_forward, _backward)

@@ -1,1 +1,1 @@
-"""Layers that are initialised, and compute, as their PyTorch namesakes do."""
+"""Layers that match their PyTorch counterparts in initialisation and computation."""

@@ -62,7 +62,7 @@ class Attention(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     def setup(self) -> None:
-        # PyTorch draws the three input maps as one Xavier matrix of [3D, D].
+        # PyTorch initialises the three input projections as one Xavier matrix [3D, D].
         stacked = nn.initializers.variance_scaling(0.5, "fan_avg", "uniform")
         self.query = Linear(self.width, self.dtype, stacked, nn.initializers.zeros)
         self.key = Linear(self.width, self.dtype, stacked, nn.initializers.zeros)
@@ -78,7 +78,7 @@ class Attention(nn.Module):
     def __call__(
         self, x: jax.Array, source: KeyValues, mask: jax.Array | None = None, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        """Lets `x` [..., L, D] read `source` where `mask` [..., A, L, N] is true.
+        """Attends from `x` [..., L, D] to `source` where `mask` [..., A, L, N] is true.
 
         Returns:
             The result [..., L, D], and the attention weights [..., A, L, N].

@@ -28,7 +28,7 @@ class Dropout(nn.Module):
 
 
 def _avalanche(x: jax.Array) -> jax.Array:
-    """MurmurHash3's finaliser: a bijection in which each input bit stirs every output bit."""
+    """MurmurHash3's finaliser: a bijection in which each input bit affects every output bit."""
     x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
     x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
     return x ^ (x >> 16)

@@ -1,7 +1,6 @@
 """MEDIC: routers that diagnose the type of change, and one memory expert for each type.
 
-Start at `module.py`. The comments S.1 to S.11 mark the paper's equations, and S.12 is in
-`training/objective.py`.
+Start at `module.py`. Equations S.1 to S.11 are marked here, and S.12 in `training/objective.py`.
 """
 
 from medic_jax.models.medic.experts import EXPERTS

@@ -26,7 +26,7 @@ class FactoredExpert(nn.Module):
         return addresses @ values  # S.6
 
     def factors(self, tokens: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Returns the addresses [B, N, S], which are the weights, and the values [S, 2D]."""
+        """Returns each token's slot weights, or addresses [B, N, S], and the values [S, 2D]."""
         raise NotImplementedError
 
 
@@ -54,8 +54,8 @@ class MlpExpert(FactoredExpert):
         value_bias = self.param("value_bias", fan_in_uniform(hidden), (width,))
         units = nn.relu(tokens @ keys.T + key_bias[None, None])
         # The second bias is the value of one more unit, which is always 1.
-        always = jnp.ones_like(units[..., :1])
-        return jnp.concatenate([units, always], -1), jnp.vstack([values, value_bias])
+        bias_unit = jnp.ones_like(units[..., :1])
+        return jnp.concatenate([units, bias_unit], -1), jnp.vstack([values, value_bias])
 
 
 EXPERTS: dict[str, Callable[[MedicSettings], nn.Module]] = {

@@ -1,7 +1,6 @@
 """MEDIC's losses (S.1 to S.3 and S.8 to S.11), by the name of their weight in `config.loss`.
 
-`labels` [B, T] is true at each of a pair's types. A pair of unknown type has a row with nothing
-true, and counts in none of these losses.
+`labels` [B, T] is multi-hot. A pair of unknown type has an all-false row and counts in no loss.
 """
 
 from collections.abc import Callable
@@ -20,7 +19,7 @@ from medic_jax.text.taxonomy import Taxonomy
 
 
 class LossInputs(NamedTuple):
-    """What a loss may read. A part that an ablation removes is None."""
+    """The inputs of every loss in `LOSSES`. A part that an ablation removes is None."""
 
     routing: Routing | None
     readout: ExpertOutputs | None  # The experts' outputs for [before; after].
@@ -40,7 +39,7 @@ def truly_changed(labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
 def routing_losses(
     routing: Routing, labels: jax.Array, taxonomy: Taxonomy, counted: jax.Array
 ) -> Losses:
-    """The two terms of S.3, each only if the model has that router."""
+    """Returns the two terms of S.3, each only if the model has that router."""
     if isinstance(routing, OneStageRouting):
         errors = cross_entropy(routing.type_logits, labels.argmax(-1))
         return {"type": masked_mean(errors, labels.any(-1))}
@@ -59,15 +58,15 @@ def routing_losses(
 
 
 def paper_consistency(cosines: jax.Array, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
-    """S.8, from the `cosines` [B, T] between each expert's outputs for a pair and its reverse."""
-    symmetric, shares = np.array([taxonomy.symmetric]), _shares(labels)
-    return _mean(1 - cosines, shares * symmetric) + _mean(1 + cosines, shares * ~symmetric)
+    """Computes S.8 from the `cosines` [B, T] of each expert's output for a pair and its reverse."""
+    symmetric, weights = np.array([taxonomy.symmetric]), _label_weights(labels)
+    return _mean(1 - cosines, weights * symmetric) + _mean(1 + cosines, weights * ~symmetric)
 
 
 def released_consistency(cosines: jax.Array, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
     """The authors' code sums one mean for each type, where S.8 has two means in all."""
     errors = jnp.where(np.array([taxonomy.symmetric]), 1 - cosines, 1 + cosines)
-    return _mean(errors, _shares(labels), axis=0).sum()
+    return _mean(errors, _label_weights(labels), axis=0).sum()
 
 
 def disentangle_losses(
@@ -99,7 +98,7 @@ def disentangle_losses(
 
 
 def released_groups(routing: Routing, labels: jax.Array, taxonomy: Taxonomy) -> jax.Array:
-    """The authors' groups [B, T], in which the change router decides which pairs are unchanged."""
+    """Groups pairs [B, T] as the authors' code does: the change router says which are unchanged."""
     changed = routing.changed[:, None]
     groups = labels[:, : len(taxonomy.changes)] & changed
     if not taxonomy.has_no_change:
@@ -107,7 +106,7 @@ def released_groups(routing: Routing, labels: jax.Array, taxonomy: Taxonomy) -> 
     return jnp.concatenate([groups, ~changed & labels.any(-1, keepdims=True)], -1)
 
 
-def _shares(labels: jax.Array) -> jax.Array:
+def _label_weights(labels: jax.Array) -> jax.Array:
     """Each pair counts once, so a pair with several types is split among them (0.D.4)."""
     return labels / jnp.maximum(labels.sum(-1, keepdims=True), 1)
 
@@ -137,7 +136,7 @@ def _disentangle(x: LossInputs) -> Losses:
     return disentangle_losses(x.feature.mean()[:, None], groups, x.taxonomy, x.settings)
 
 
-# A loss returns one number. The paper's own may return their terms by name, or none in an ablation.
+# A new loss returns a scalar. These three may return a dict of terms, which an ablation can empty.
 LOSSES: dict[str, Callable[[LossInputs], jax.Array | Losses]] = {
     "router": _router,
     "consistency": _consistency,

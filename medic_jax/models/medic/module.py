@@ -19,9 +19,9 @@ from medic_jax.text.taxonomy import Taxonomy
 
 
 class MedicOutput(NamedTuple):
-    mixture: Feature | None  # None without experts.
+    mixture: Feature | None  # The MEDIC feature (S.7), or None without experts.
     routing: Routing | None  # None if the experts are type-agnostic.
-    readout: ExpertOutputs | None
+    readout: ExpertOutputs | None  # Each expert's output, before mixing.
 
     @property
     def feature(self) -> jax.Array | None:
@@ -70,7 +70,7 @@ class Medic(nn.Module):
         routing = self.router(jnp.concatenate([before, after], -1))
         if self.router_noise:
             routing = jax.tree.map(self._add_noise, routing)
-        readout = self._read(before, after)  # S.4 to S.6
+        readout = self._run_experts(before, after)  # S.4 to S.6
         feature = self._mix(readout, self._mixing_weights(routing), before) if readout else None
         return MedicOutput(feature, routing if self.typed else None, readout)
 
@@ -83,7 +83,7 @@ class Medic(nn.Module):
             labels: [B, T], true at each of a pair's types, and nowhere if they are unknown.
         """
         feature, routing, readout = self(before, after)
-        reverse = self._read(after, before)
+        reverse = self._run_experts(after, before)
         counted = jnp.ones(len(labels), bool)
         if self.recipe == "released" and routing and readout:
             # The authors' code zeroes the feature of every pair that the change router gets wrong.
@@ -102,7 +102,7 @@ class Medic(nn.Module):
         )
         return MedicOutput(feature, routing, readout), all_losses(inputs)
 
-    def _read(self, first: jax.Array, second: jax.Array) -> ExpertOutputs | None:
+    def _run_experts(self, first: jax.Array, second: jax.Array) -> ExpertOutputs | None:
         """Runs every expert on the tokens [first; second]."""
         if self.experts is None:
             return None

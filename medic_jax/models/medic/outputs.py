@@ -13,7 +13,7 @@ from medic_jax.models.replaceable import replaceable
 
 
 class Feature(NamedTuple):
-    """The MEDIC feature, as a backbone receives it."""
+    """The MEDIC feature. In fast mode, a backbone gets a `fast.factored.Mixture` in its place."""
 
     array: jax.Array
 
@@ -33,7 +33,7 @@ class Feature(NamedTuple):
 
 
 class ExpertOutputs(NamedTuple):
-    """What all T experts return for a batch. Only a `FactoredExpert` has addresses and values."""
+    """The outputs of all T experts. Only a `FactoredExpert` has addresses and values."""
 
     tokens: jax.Array  # [T, B, N, 2D]
     addresses: jax.Array | None = None  # [T, B, N, S]

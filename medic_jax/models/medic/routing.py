@@ -1,4 +1,4 @@
-"""What the routers decided, and the weight that each expert gets for it."""
+"""The routers' predictions, and the experts' mixing weights that follow from them."""
 
 import flax.linen as nn
 import jax

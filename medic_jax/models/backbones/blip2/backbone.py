@@ -26,11 +26,11 @@ if TYPE_CHECKING:
 RANDOM = "random"
 
 _MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32).reshape(1, 1, 1, 3)
-_DEVIATION = np.array([0.26862954, 0.26130258, 0.27577711], np.float32).reshape(1, 1, 1, 3)
+_STD = np.array([0.26862954, 0.26130258, 0.27577711], np.float32).reshape(1, 1, 1, 3)
 
 
 class Blip2Idc(Backbone):
-    """Its memory is the ViT's output, so its decoder is the Q-Former and OPT together."""
+    """BLIP2IDC. The ViT is the encoder, and the Q-Former and OPT together are the decoder."""
 
     defaults: ClassVar[Mapping[str, Any]] = {
         # These five size only the random model: a checkpoint states its own sizes.
@@ -55,7 +55,7 @@ class Blip2Idc(Backbone):
     def defaults_for(cls, sized: Mapping[str, Any]) -> Mapping[str, Any]:
         """A pretrained model keeps its own defaults, whatever the size of the dataset.
 
-        The sized length counts words, and punctuation and rare words take more ids.
+        `data.max_length` is doubled: it was sized in words, and subword tokens are more numerous.
         """
         own = {"data.max_length": 2 * sized["data.max_length"], "features.align": False}
         return {**sized, **cls.defaults, **own}
@@ -70,14 +70,14 @@ class Blip2Idc(Backbone):
     def new_tokenizer(
         cls, settings: ModelSettings, captions: Sequence[str], *, sentences: bool
     ) -> Tokenizer:
-        """The checkpoint's. The random model has none, and takes the captions' words."""
+        """Returns the checkpoint's tokeniser, or for the random model a word vocabulary."""
         if checkpoint := _open(settings):
             return checkpoint.tokenizer()
         return super().new_tokenizer(settings, captions, sentences=sentences)
 
     @classmethod
     def stored_tokenizer(cls, settings: ModelSettings, stored: dict[str, Any]) -> Tokenizer:
-        """Refuses any checkpoint but the run's own, with which its adapters would be nonsense."""
+        """Refuses any checkpoint but the run's own, since the trained adapters fit no other."""
         checkpoint = _open(settings)
         tokenizer = checkpoint.tokenizer() if checkpoint else None
         found = tokenizer.to_json() if tokenizer else {}
@@ -97,7 +97,7 @@ class Blip2Idc(Backbone):
 
     @nn.nowrap
     def frozen_shapes(self) -> dict[str, Any]:
-        """What `load_frozen` gives, without reading a weight."""
+        """Returns the shapes of `load_frozen`'s result, without reading any weights."""
         return {"network": frozen_shapes(self.architecture(), self._tuning())}
 
     @nn.nowrap
@@ -109,33 +109,33 @@ class Blip2Idc(Backbone):
     def setup(self) -> None:
         architecture = self.architecture()
         self.network = Blip2(self._tuning(), architecture)
-        # It starts at zero, so that training starts from the pretrained model.
+        # The fusion layer is zero-initialised, so that training starts from the pretrained model.
         self.fusion = nn.Dense(
             2 * architecture.vision.width, dtype=self.dtype, kernel_init=nn.initializers.zeros
         )
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
         """The ViT sees `before` above `after`. Each image's features are its half of the grid."""
-        picture = jnp.concatenate([before, after], 1).astype(jnp.float32)
-        seen = self.network.see((picture / 255 - _MEAN) / _DEVIATION, train=train)
-        halves = seen[:, 1:].reshape(len(seen), 2, *self.network.architecture.grid, -1)
+        image = jnp.concatenate([before, after], 1).astype(jnp.float32)
+        hidden = self.network.see((image / 255 - _MEAN) / _STD, train=train)
+        halves = hidden[:, 1:].reshape(len(hidden), 2, *self.network.architecture.grid, -1)
         halves = halves.astype(self.dtype)
-        return Encoding(halves[:, 0], halves[:, 1], extras=seen)
+        return Encoding(halves[:, 0], halves[:, 1], extras=hidden)
 
     def memory(
         self, encoding: Encoding, medic_feature: Feature | None, *, train: bool
     ) -> jax.Array:
-        seen = encoding.extras
+        hidden = encoding.extras
         if medic_feature is None:
-            return seen
+            return hidden
         update = self.fusion(
             jnp.concatenate([encoding.before, encoding.after, medic_feature.dense()], -1)
         )
         stacked = jnp.concatenate(jnp.split(update, 2, -1), 1)
-        return seen.at[:, 1:].add(stacked.reshape(len(seen), -1, seen.shape[-1]))
+        return hidden.at[:, 1:].add(stacked.reshape(len(hidden), -1, hidden.shape[-1]))
 
     def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:
-        """Its attention is to the cells of one image's grid, in both images together."""
+        """The returned attention covers one grid: each cell's is summed over the two images."""
         logits, attention = self.network.decode(memory, tokens, train=train)
         on_grid = attention[..., 1:].reshape(*tokens.shape, 2, -1).sum(2)
         return Decoding(logits, on_grid / (on_grid.sum(-1, keepdims=True) + 1e-12))
@@ -143,7 +143,7 @@ class Blip2Idc(Backbone):
     def losses(
         self, encoding: Encoding, decoding: Decoding, targets: Targets, *, train: bool
     ) -> Losses:
-        """Padding counts: it is the end id, and is how the model learns to stop."""
+        """The loss includes padding, which is the end token and teaches the model to stop."""
         return {"caption": cross_entropy(decoding.logits[:, :-1], targets.tokens[:, 1:]).mean()}
 
     def prefill(self, memory: jax.Array, beams: int, length: int) -> tuple[KeyValues, KeyValues]:
