@@ -77,13 +77,15 @@ def _forward(module: str, name: str) -> Any:
 
 def _alias(owner: Any, old: str, new: Any) -> None:
     """A method keeps its function, so that Flax's `apply(method=...)` still finds it."""
-    getter = new if callable(new) else operator.attrgetter(new)
-    setattr(owner, old, vars(owner)[new] if callable(vars(owner).get(new)) else property(getter))
+    method = vars(owner).get(new)
+    setattr(owner, old, method if callable(method) else property(operator.attrgetter(new)))
 
 
 def _rename(owner: Any, name: str, keywords: Any) -> None:
     def adapter(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return function(*args, **{keywords.get(key, key): x for key, x in kwargs.items()})
+        # The old name wins, since `dataclasses.replace` passes the new one too.
+        renamed = {new: kwargs.pop(old) for old, new in keywords.items() if old in kwargs}
+        return function(*args, **kwargs | renamed)
 
     _adapt(owner, name, adapter)
 

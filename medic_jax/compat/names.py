@@ -1,12 +1,5 @@
 """Where the names of earlier releases now are. All paths are inside `medic_jax`."""
 
-import importlib
-from typing import Any
-
-
-def _identity(size: int) -> Any:
-    return importlib.import_module("jax.numpy").eye(size)
-
 
 def _now_in(module: str, names: str) -> dict[str, str]:
     return {name: f"{module}:{name}" for name in names.split()}
@@ -92,13 +85,9 @@ NAMES: dict[str, dict[str, str]] = {
     "vision.extractor": _now_in("compat.adapters", "DEFAULT_WEIGHTS MEAN STD"),
 }
 
-# Renamed methods and fields, or functions that compute the value of a lost one.
-ATTRIBUTES: dict[str, dict[str, Any]] = {
+# Renamed methods and fields.
+ATTRIBUTES: dict[str, dict[str, str]] = {
     "models.captioner": {"ChangeCaptioner.look": "encode_pair"},
-    "models.medic.outputs": {
-        "Feature.shares": "array",
-        "Feature.vectors": lambda feature: _identity(feature.array.shape[-1]),
-    },
     "storage.saved": {"Saved.merit": "rank"},
     "storage.trained_model": {"TrainedModel.stands_in": "is_fallback"},
     "training.learner": {"Learner.ancestor": "initial"},

@@ -1,5 +1,6 @@
 """A backbone and MEDIC joined into one model."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,7 +11,6 @@ import numpy as np
 
 from medic_jax.config.settings import LossSettings, ModelSettings
 from medic_jax.models.backbones import Backbone, Decoding, Encoding, Targets, get_backbone
-from medic_jax.models.fast import FAST_FORMS
 from medic_jax.models.fast.products import transpose_kernels_once
 from medic_jax.models.hardware import compute_dtype
 from medic_jax.models.layers.dropout import Dropout
@@ -60,7 +60,7 @@ class ChangeCaptioner(nn.Module):
 
     @nn.nowrap
     def apply(self, *args: Any, **kwargs: Any) -> Any:
-        with replacing(FAST_FORMS if self.fast else {}):
+        with contextlib.nullcontext() if self.fast else replacing({}):
             return super().apply(*args, **kwargs)
 
     @nn.nowrap

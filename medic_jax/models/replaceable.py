@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import importlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ParamSpec, TypeVar
 
@@ -18,7 +19,7 @@ def replaceable(plain: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(plain)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        replacement = _ACTIVE.get({}).get(call)
+        replacement = _ACTIVE.get(_fast_forms()).get(call)
         result = replacement(*args, **kwargs) if replacement else NotImplemented
         return plain(*args, **kwargs) if result is NotImplemented else result
 
@@ -27,9 +28,14 @@ def replaceable(plain: Callable[P, R]) -> Callable[P, R]:
 
 @contextlib.contextmanager
 def replacing(replacements: Replacements) -> Iterator[None]:
-    """Applies `replacements` in a block. One that returns `NotImplemented` declines that call."""
+    """Uses `replacements` in place of the fast forms. With `{}`, a block runs the plain code."""
     token = _ACTIVE.set(replacements)
     try:
         yield
     finally:
         _ACTIVE.reset(token)
+
+
+def _fast_forms() -> Replacements:
+    """Imported late, because that table names the functions that this module decorates."""
+    return importlib.import_module("medic_jax.models.fast").FAST_FORMS

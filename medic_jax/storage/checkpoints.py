@@ -84,11 +84,14 @@ class Checkpoints:
             temporary_path_class=_ChecksummedPath,
             todelete_subdir="old.pruned",  # Pruning renames, so no reader sees half a checkpoint.
             # If a folder could not be made in the background, Orbax would wait minutes for it.
-            async_options=ocp.options.AsyncOptions(create_directories_asynchronously=False),
+            async_options=ocp.options.AsyncOptions(
+                create_directories_asynchronously=False, barrier_sync_fn=_barrier
+            ),
         )
         return ocp.CheckpointManager(self._folder, options=options)
 
     def __enter__(self) -> "Checkpoints":
+        self._folder.mkdir(parents=True, exist_ok=True)
         self._remove_leftovers()
         hosts.meet()
         return self
@@ -232,6 +235,15 @@ class _ChecksummedPath(ocp.path.atomicity.AtomicRenameTemporaryPath):
             checksums.seal(draft)
             draft.rename(draft.with_suffix(""))
             files.sync(draft.parent)
+
+
+def _barrier(*, key: str, timeout_ms: int) -> None:
+    """Skips the barrier at which the manager would hold a failed save's error for 20 minutes.
+
+    That barrier only tells all hosts that a save has ended, and the other hosts never reach it.
+    """
+    if "MultiHostValueHolder" not in key:
+        ocp.multihost.get_barrier_sync_fn()(key=key, timeout_ms=timeout_ms)
 
 
 def _await_writers(seconds: float = 30) -> None:

@@ -47,7 +47,8 @@ def train_loop(
         latest = checkpoints.recover(learner.state_shapes)
         step = latest.step if latest else 0
         if _is_finished(settings, run, step) or _stop_signal(request):
-            return _raise_if_stopped(request, step)
+            _raise_if_stopped(request, step)
+            return
         state = _restore_or_initialise(learner, run, checkpoints, latest)
         unlogged: list[Mapping[str, Any]] = list(latest.window) if latest else []
         remaining = enumerate(batches(range(step, settings.steps)), step + 1)
@@ -87,7 +88,7 @@ def train_loop(
                         check_state(state, step)
                         checkpoints.save_interim(state, window)
                     break
-    return _raise_if_stopped(request, step)
+    _raise_if_stopped(request, step)
 
 
 def _is_finished(settings: TrainSettings, run: RunFolder, step: int) -> bool:

@@ -48,8 +48,8 @@ class Objective:
     def __call__(self, losses: Losses) -> jax.Array:
         for name in losses.keys() - dict(self.weights).keys():
             raise UserError(
-                f"The loss term {name!r} has no weight. Add it to the backbone's `loss_weights`, "
-                "with 0 if it is only to be logged."
+                f"The loss term {name!r} has no weight. A backbone lists each of its terms in "
+                "`loss_weights`, with 0 if it is only logged. A new loss returns one number."
             )
         terms = [
             weight * losses[name] for name, weight in self.weights if weight and name in losses

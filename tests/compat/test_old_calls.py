@@ -1,5 +1,7 @@
 """Calls as the first release took them, where an adapter stands between them and today's code."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -41,7 +43,8 @@ def test_experts_take_both_images_and_read_both_orders(kind):
     for readout, pair in zip(readouts, [(BEFORE, AFTER), (AFTER, BEFORE)], strict=True):
         output = medic.apply(variables, *pair)
         np.testing.assert_allclose(readout.outputs(), output.readout.outputs(), atol=1e-5)
-    np.testing.assert_allclose(output.mixture.shares @ output.mixture.vectors, output.feature)
+    shares, vectors = output.mixture
+    np.testing.assert_allclose(shares @ vectors, output.feature, atol=1e-5)
 
 
 def test_a_router_takes_a_convolver():
@@ -54,4 +57,5 @@ def test_a_router_takes_a_convolver():
 def test_renamed_methods_fields_and_keywords():
     trained = TrainedModel(None, None, tiny.model(), None, 0, stands_in=True)
     assert trained.stands_in is trained.is_fallback is True
+    assert not dataclasses.replace(trained, stands_in=False).is_fallback
     assert type(trained.model).look is type(trained.model).encode_pair

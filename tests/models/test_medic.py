@@ -1,11 +1,16 @@
 """MEDIC's `paper` recipe against equations S.1 to S.11, written out with loops in NumPy."""
 
+import dataclasses
+import functools
+
 import jax
 import numpy as np
 import pytest
 
 from medic_jax.models.medic import Medic
+from medic_jax.models.replaceable import replacing
 from medic_jax.text.taxonomy import CLEVR, Taxonomy
+from tests.support import tiny
 from tests.support.equations import SETTINGS, inputs, one_hot, paper, supervise
 
 BATCHES = {
@@ -81,20 +86,38 @@ def test_a_taxonomy_leaves_out_the_parts_that_it_does_not_need(recipe, taxonomy,
     np.testing.assert_allclose(output.routing.weights.sum(-1), 1, atol=1e-6)
 
 
-def test_medic_works_under_jvp_vmap_and_grad():
-    medic = Medic(CLEVR, SETTINGS, stop_gradient=False)
+def test_the_plain_code_follows_the_equations_too():
+    medic, types = Medic(CLEVR, SETTINGS), BATCHES["some types unknown"]
     params, before, after = inputs(medic)
+    with replacing({}):
+        output, losses = jax.jit(functools.partial(medic.apply, method="supervise"))(
+            {"params": params}, before, after, one_hot(types)
+        )
+    features, _, expected = paper(params, before, after, types)
+    np.testing.assert_allclose(output.mixture.array.reshape(features.shape), features, atol=1e-5)
+    assert {name: float(x) for name, x in losses.items()} == pytest.approx(expected, abs=1e-5)
 
-    def total(before):
-        labels = one_hot(BATCHES["every type"])
+
+@pytest.mark.parametrize("grid", [(2, 2), (14, 14)], ids=["thin products", "Winograd"])
+def test_medic_works_under_jvp_vmap_and_grad(grid):
+    """It is wide enough for the fast convolutions."""
+    medic = Medic(CLEVR, dataclasses.replace(SETTINGS, router_width=512), stop_gradient=False)
+    before, after = np.random.default_rng(0).normal(size=(2, 6, *grid, 256)).astype(np.float32)
+    params = tiny.random_like(
+        jax.eval_shape(medic.init, jax.random.key(0), before, after), 0, 0.02
+    )["params"]
+
+    def total(params, before):
+        labels = one_hot(range(6))
         output, losses = medic.apply({"params": params}, before, after, labels, method="supervise")
         return output.feature.mean() + sum(losses.values())
 
     @jax.jit
-    def transformed(x, direction):
-        slope = jax.jvp(total, (x,), (direction,))[1]
-        return slope, jax.value_and_grad(total)(x), jax.vmap(total)(jax.numpy.stack([direction, x]))
+    def transformed(params, x, direction):
+        f = functools.partial(total, params)
+        slope = jax.jvp(f, (x,), (direction,))[1]
+        return slope, jax.value_and_grad(f)(x), jax.vmap(f)(jax.numpy.stack([direction, x]))
 
-    slope, (value, gradient), batched = transformed(before, after)
+    slope, (value, gradient), batched = transformed(params, before, after)
     assert float(slope) == pytest.approx(float(np.sum(gradient * after)), rel=1e-3)
     assert float(batched[1]) == pytest.approx(float(value), rel=1e-5)

@@ -46,6 +46,29 @@ train.run = run
 main.run()
 """
 
+FULL_DISK = """
+import time
+import numpy as np
+from medic_jax import main
+from medic_jax.commands import train
+from medic_jax.runtime import devices
+from medic_jax.storage import checkpoints, checksums
+
+def seal(folder):  # Only the first process calls it.
+    raise OSError(28, "No space left on device")
+
+def run(args):
+    with checkpoints.Checkpoints(args.workdir) as folder:
+        folder.save_params(1, devices.replicate({"w": np.ones(3)}))
+        for _ in range(600):
+            folder.check()
+            time.sleep(0.1)
+        raise SystemExit("The failed save went unnoticed.")
+
+checksums.seal, train.run = seal, run
+main.run()
+"""
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -123,6 +146,15 @@ def test_each_host_makes_its_own_share_and_one_failure_ends_both():
     assert json.loads(second[0]) == [[4, 5, 6, 7], whole, [0, 1]]
     assert second[1].endswith("error: Processes 0 and 1 differ in steps. Mend it.\n")
     assert first[1].endswith("error: Process 1 has stopped; see its output.\n")
+    assert (first[2], second[2]) == (2, 2)
+
+
+def test_a_save_that_fails_on_one_host_ends_both(tmp_path):
+    with two_processes(
+        [sys.executable, "-c", FULL_DISK, SMOKE, f"--workdir={tmp_path}"]
+    ) as processes:
+        first, second = outcomes(processes)
+    assert "Cannot save step 1" in first[1]
     assert (first[2], second[2]) == (2, 2)
 
 

@@ -1,7 +1,7 @@
 """Faster forms of a few plain functions. Each computes the same values and gradients.
 
-This table is the only place where they are chosen, and `ChangeCaptioner.apply` is what turns it on.
-docs/speed.md gives the time that each one saves.
+This table is the only place where they are chosen. A form returns `NotImplemented` to leave
+a call to the plain function. docs/speed.md gives the time that each one saves.
 """
 
 from medic_jax.models import ops

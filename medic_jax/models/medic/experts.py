@@ -81,6 +81,7 @@ def run_experts(expert: nn.Module, count: int, tokens: jax.Array) -> ExpertOutpu
                 f"An expert must return the shape that it is given, {tokens.shape}, and "
                 f"{type(expert).__name__} returns {output.shape}."
             )
+        # The factors describe the output only if a subclass has left `__call__` as it is.
         is_factored = type(expert).__call__ is FactoredExpert.__call__
         return (output, *expert.factors(tokens)) if is_factored else (output,)
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from medic_jax.config.settings import MedicSettings, Recipe
+from medic_jax.errors import UserError
 from medic_jax.models.medic.outputs import ExpertOutputs, Feature
 from medic_jax.models.medic.routing import OneStageRouting, Routing
 from medic_jax.models.ops import Losses, binary_cross_entropy, cross_entropy, masked_mean, unit
@@ -145,8 +146,11 @@ LOSSES: dict[str, Callable[[LossInputs], jax.Array | Losses]] = {
 
 
 def all_losses(inputs: LossInputs) -> Losses:
-    terms = {}
+    terms: Losses = {}
     for name, loss in LOSSES.items():
         result = loss(inputs)
-        terms.update(result if isinstance(result, dict) else {name: result})
+        new = result if isinstance(result, dict) else {name: result}
+        if taken := new.keys() & terms.keys():
+            raise UserError(f"The loss {name!r} returns {min(taken)!r}, which is another's term.")
+        terms |= new
     return terms
