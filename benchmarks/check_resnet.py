@@ -5,7 +5,7 @@ Run it from the repository's root, in an environment that has torch and timm as 
     python -m benchmarks.check_resnet
 
 It exits with status 1 if a network differs by more than rounding. It also prints timm's values
-for the regression test in tests/test_vision.py.
+for the regression test in tests/vision/test_vision.py.
 """
 
 import sys

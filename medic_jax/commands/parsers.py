@@ -123,7 +123,7 @@ def score(parser: argparse.ArgumentParser) -> None:
         help="COCO results, {id: caption}, JSON Lines, or a CSV with id and caption",
     )
     arguments.add_scoring(parser, needs_references=True)
-    group = parser.add_argument_group("CLIPScore, which needs the clip extra")
+    group = parser.add_argument_group("CLIPScore")
     group.add_argument("--clip", metavar="MODEL", help="a CLIP folder or Hugging Face name")
     group.add_argument("--pairs", type=path, metavar="FILE", help="a manifest: id, before, after")
 

@@ -55,7 +55,8 @@ def locate_changes(
     encoded = jnp.stack([encoding.before, encoding.after], 1).astype(jnp.float32)
     centred = encoded - encoded.mean((2, 3), keepdims=True)
     salience = _rescale(jnp.sum(centred**2, -1))
-    if "change" not in variables["params"].get("medic", {}).get("router", {}):
+    two_stages = model.medic is not None and model.medic.settings.routing == "two_stage"
+    if not (two_stages and model.taxonomy.has_no_change):  # There is no change router.
         attention = apply(before, after, tokens, method=_activations).attention_map
         return salience if attention is None else jnp.sqrt(salience * _rescale(attention[:, None]))
 
