@@ -47,7 +47,8 @@ def train_loop(
         latest = checkpoints.recover(learner.state_shapes)
         step = latest.step if latest else 0
         if _is_finished(settings, run, step) or _stop_signal(request):
-            return _raise_if_stopped(request, step)
+            _raise_if_stopped(request, step)
+            return
         state = _restore_or_initialise(learner, run, checkpoints, latest)
         unlogged: list[Mapping[str, Any]] = list(latest.window) if latest else []
         remaining = enumerate(batches(range(step, settings.steps)), step + 1)
@@ -62,17 +63,17 @@ def train_loop(
                 bar.update()
                 checkpoints.check()
 
-                saves = step % settings.checkpoint_every == 0 or step == settings.steps
-                if logs := saves or step % settings.log_every == 0:
+                should_save = step % settings.checkpoint_every == 0 or step == settings.steps
+                if should_log := should_save or step % settings.log_every == 0:
                     values = _means(finite_metrics(unlogged, step))
                     values["learning_rate"] = float(schedule(step - 1))
-                    if saves:
+                    if should_save:
                         values |= _validate(validate, state, step)
                     log.write(step, values)
                     bar.set_postfix(loss=f"{values['loss']:.3f}", refresh=False)
                     unlogged.clear()
 
-                if saves:
+                if should_save:
                     checkpoints.save(state, values.get("validation_CIDEr"))
                     if step < settings.steps and _out_of_patience(settings, run, step):
                         best = checkpoints.best_step()
@@ -81,13 +82,13 @@ def train_loop(
 
                 # Several hosts must stop at one step. They ask each other only at logged steps,
                 # where they wait for the device anyway.
-                if (logs or jax.process_count() == 1) and _stop_signal(request):
-                    if not saves:
+                if (should_log or jax.process_count() == 1) and _stop_signal(request):
+                    if not should_save:
                         window = finite_metrics(unlogged, step)
                         check_state(state, step)
                         checkpoints.save_interim(state, window)
                     break
-    return _raise_if_stopped(request, step)
+    _raise_if_stopped(request, step)
 
 
 def _is_finished(settings: TrainSettings, run: RunFolder, step: int) -> bool:
