@@ -2,10 +2,11 @@
 
 import re
 
+_EVIDENT = "visible|noticeable|discernible|observable|obvious|apparent"
 _QUALIFIER = re.compile(
     r"\b(?:almost|nearly|virtually|essentially|basically|exactly|completely|practically|visually"
-    r"|really|overall|at all|any|visibl[ey]|noticeabl[ey]|discernible|observable|notable|major"
-    r"|(?:significant|obvious|apparent|meaningful|substantial|clear)(?:ly)?) "
+    r"|really|overall|at all|any|visibly|noticeably|(?:significant|meaningful|substantial)(?:ly)?"
+    rf"|(?:{_EVIDENT}|notable|major|clear)(?= change| difference)) "
 )
 _IMAGES = (
     r"(?:(?:both )?(?:the |these |this )?(?:two |2 |before and after |first and second )?"
@@ -17,10 +18,10 @@ _VERBS = (
     r"|(?:appear|seem|look|remain|stay)(?:s|ed)?) ){0,4}"
 )
 _CHANGE = r"(?:change|difference)s? "
-_SEEN = r"(?:occurred|happened|made|detected|observed|found|seen|present|taken place) "
+_SEEN = rf"(?:{_EVIDENT}|occurred|happened|made|detected|observed|found|seen|present|taken place) "
 _STATEMENT = re.compile(
     rf"(?:there {_VERBS}|i (?:can )?(?:see|find) |{_IMAGES}(?:shows?|ha(?:ve|s)) )?no {_CHANGE}"
-    rf"{_WHERE}{_VERBS}(?:{_SEEN})?{_WHERE}"
+    rf"{_WHERE}(?:{_VERBS}{_SEEN})?{_WHERE}"
     rf"|(?:there (?:is|are)|i (?:do|can))(?: ?not|n? t) (?:see |find |spot )?(?:a )?"
     rf"{_CHANGE}{_WHERE}"
     rf"|nothing {_WHERE}{_VERBS}(?:changed|different|modified|altered|happened) {_WHERE}"

@@ -19,17 +19,25 @@ def drop_markers(text: str) -> str:
     return _SEPARATOR.sub(" . ", _MARKER.sub(" ", text))
 
 
+def ascii_stops(text: str) -> str:
+    """Replaces each script's full stops, question marks and commas by ASCII ones."""
+    return _NOT_A_WORD.sub(lambda found: _stop(found[0]) or found[0], text)
+
+
 def ascii_punctuation(text: str) -> str:
-    """Replaces each script's punctuation by the ASCII mark that does its job, or by a space."""
-    return _NOT_A_WORD.sub(lambda found: _ascii_mark(found[0]), text)
+    """Replaces all other punctuation too: by its ASCII form if it has one, or else by a space."""
+
+    def replace(character: str) -> str:
+        if not unicodedata.category(character).startswith("P"):
+            return character
+        plain = unicodedata.normalize("NFKC", character)
+        return f" {plain} " if plain.isascii() else " "
+
+    return _NOT_A_WORD.sub(lambda found: _stop(found[0]) or replace(found[0]), text)
 
 
-def _ascii_mark(character: str) -> str:
-    if not unicodedata.category(character).startswith("P"):
-        return character
-    if (plain := unicodedata.normalize("NFKC", character)).isascii():
-        return f" {plain} "
-    name = unicodedata.name(character, "")
+def _stop(character: str) -> str:
+    name = unicodedata.name(character, "") if unicodedata.category(character) == "Po" else ""
     if re.search("FULL STOP|DANDA|QUESTION MARK", name):
         return " . "
-    return " , " if re.search("COMMA|SEMICOLON", name) else " "
+    return " , " if re.search("COMMA|SEMICOLON", name) else ""

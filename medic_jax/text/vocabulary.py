@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from medic_jax.text.cleaning import ascii_punctuation, drop_markers
+from medic_jax.text.cleaning import ascii_stops, drop_markers
 
 PAD, UNKNOWN, START, END = range(4)
 SPECIAL_WORDS = ("<pad>", "<unk>", "<start>", "<end>")
@@ -54,7 +54,7 @@ def count_cut(captions: Iterable[str], length: int, *, sentences: bool = False) 
 def _clean(caption: str) -> str:
     """Scripts without spaces keep their own punctuation, so that the model writes it."""
     parts = re.split(f"([{_UNSPACED}]+)", drop_markers(caption))
-    return "".join(x if odd % 2 else ascii_punctuation(x) for odd, x in enumerate(parts))
+    return "".join(x if odd % 2 else ascii_stops(x) for odd, x in enumerate(parts))
 
 
 class Specials(NamedTuple):
@@ -91,7 +91,7 @@ class Vocabulary:
 
     words: tuple[str, ...]
     tags: tuple[str, ...] = ()  # Each word's part of speech, for a backbone that uses them.
-    cleans: bool = False  # Whether it drops markers, and reads any script's punctuation as ASCII's.
+    cleans: bool = False  # Whether it drops markers, and reads any script's full stop as `.`.
 
     @classmethod
     def from_captions(cls, captions: Iterable[str], *, sentences: bool = False) -> "Vocabulary":

@@ -81,7 +81,9 @@ def test_a_caption_cut_at_any_word_has_no_type():
     for caption, _ in EXAMPLES:
         words = caption.split()
         for length in range(len(words)):
-            assert label(" ".join(words[:length])) == ()
+            cut = " ".join(words[:length])
+            is_whole = cut in ("no change", "the scene is the same")  # Each is a statement too.
+            assert label(cut) == (("no_change",) if is_whole else ())
 
 
 @pytest.mark.parametrize(

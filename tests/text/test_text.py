@@ -16,6 +16,7 @@ from medic_jax.text.vocabulary import (
     START,
     UNKNOWN,
     Vocabulary,
+    _clean,
     count_cut,
     split_sentences,
     split_words,
@@ -49,7 +50,7 @@ def test_ids_follow_the_special_ones_in_sorted_order():
 
 
 def test_a_caption_cannot_spell_a_special_id():
-    vocabulary = Vocabulary.from_captions(["<end> <pad>"])
+    vocabulary = Vocabulary(("<end>", "<pad>"))
     assert vocabulary.encode("<end> <pad>", 4).tolist() == [START, 4, 5, END]
 
 
@@ -59,7 +60,8 @@ def test_a_caption_survives_encoding_up_to_the_length(caption, length):
     ids = vocabulary.encode(caption, length)
     assert ids.shape == (length,)
     assert np.sum(ids == END) == 1
-    assert vocabulary.decode(ids).replace(" ", "") == "".join(split_words(caption)[: length - 2])
+    words = split_words(_clean(caption))
+    assert vocabulary.decode(ids).replace(" ", "") == "".join(words[: length - 2])
 
 
 def test_sentences_keep_one_stop_between_them():
@@ -79,7 +81,7 @@ def test_stops_are_all_that_sentences_add_to_words(caption):
     assert (SEPARATOR, SEPARATOR) not in itertools.pairwise(tokens)
     vocabulary = Vocabulary.from_captions([caption], sentences=True)
     said = vocabulary.decode(vocabulary.encode(caption, vocabulary.length(caption)))
-    assert split_sentences(said) == tokens
+    assert split_sentences(said) == split_sentences(_clean(caption))
 
 
 @pytest.mark.parametrize(
