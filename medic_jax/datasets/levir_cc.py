@@ -2,21 +2,18 @@
 
 from pathlib import Path
 
-from medic_jax.datasets.annotations import (
-    SPLIT_SPELLINGS,
-    assign_split,
-    read_captions_by,
-    read_fields,
-    split_name,
-    without_empty,
-)
+from medic_jax.datasets.annotations import SPLIT_SPELLINGS, assign_split, split_name, without_empty
 from medic_jax.datasets.downloaded import SourcePair
 from medic_jax.datasets.layout import Download
 from medic_jax.datasets.published import PublishedBuilder
 from medic_jax.errors import UserError
+from medic_jax.io.columns import Reading
+from medic_jax.io.records import read_records
 from medic_jax.text.taxonomy import LEVIR_CC, NO_CHANGE
 
-_TYPES_OF_FLAG = {"0": (NO_CHANGE,), "1": ("change",)}
+# Without a flag, the rules infer the type from the captions.
+_TYPES_OF_FLAG = {"0": (NO_CHANGE,), "1": ("change",), "": ()}
+_COLUMNS = "id=filename,type=changeflag"
 
 
 class LevirCc(PublishedBuilder):
@@ -35,16 +32,18 @@ and the same folders for val and test."""
     def read_download(self, download: Download) -> list[SourcePair]:
         path = download.require_file("LevirCCcaptions.json", near=None)
         before, after = _find_images(download, path)
-        captions = read_captions_by(path, str)
+        reading = Reading(_COLUMNS, self.settings.encoding)
         splits: dict[str, str] = {}
-        pairs = {}
-        for name, spelling, flag in read_fields(
-            path, ("filename", "split", "changeflag"), "images"
-        ):
+        pairs: dict[str, SourcePair] = {}
+        for record in read_records(path, [("id", "split", "caption")], reading).records:
+            name, flag = record.text("id"), record.text("type")
+            if not name:
+                raise UserError(f"{record.place} has no 'filename'. Add it to the record.")
             if flag not in _TYPES_OF_FLAG:
                 raise UserError(f"{path} gives {name} the changeflag {flag}. Make it 0 or 1.")
-            assign_split(splits, name, split_name(spelling, path), path)
-            texts = without_empty(captions.get(name, ()))
+            assign_split(splits, name, split_name(record.text("split"), path), path)
+            earlier = pairs[name].captions if name in pairs else ()
+            texts = earlier + without_empty(record.captions())
             pairs[name] = SourcePair(
                 name, splits[name], before.get(name), after.get(name), texts, _TYPES_OF_FLAG[flag]
             )

@@ -7,6 +7,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -19,14 +20,17 @@ from medic_jax.errors import UserError
 
 MAX_TEXT_BYTES = 2**30
 
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
+_UNICODE = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    *(f"utf-{n}{x}" for n in (16, 32) for x in ("", "-le", "-be")),
 )
+# The code pages in which Windows saves text. Words in the second group have no ASCII letters.
+_CODE_PAGES = ("cp1252", "cp1250", "cp1254", "cp1257", "cp932", "cp949", "gb18030", "big5")
+_OTHER_ALPHABETS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874")
+# A JSON escape of a backslash or of a whole surrogate pair, or else the lone half of one.
+_JSON_ESCAPE = re.compile(r"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|udc[89a-f].|(ud[89a-f]..))")
 
 
 def user_path(text: str | os.PathLike[str]) -> Path:
@@ -47,8 +51,8 @@ def looks_like_html(head: bytes) -> bool:
     return start.startswith((b"<!doctype html", b"<html", b"<head"))
 
 
-def read_text(path: Path) -> str:
-    """Reads a text file in UTF-8, UTF-16, UTF-32 or Windows-1252."""
+def read_text(path: Path, encoding: str = "") -> str:
+    """Reads a text file. One that is not Unicode is read as `encoding`, or as chardet suggests."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise UserError(f"{path} is over {MAX_TEXT_BYTES >> 20} MiB, the limit for text.")
@@ -57,30 +61,79 @@ def read_text(path: Path) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     if looks_like_html(data):
         raise UserError(f"{path} is a web page, not data. Its download failed; fetch it again.")
-    marked = [encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark)]
-    for encoding in marked[:1] or ["utf-8", "cp1252"]:
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    raise UserError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    found = _detect(data)
+    is_guess = found not in _UNICODE and not encoding
+    encoding = found if found in _UNICODE else encoding or found
+    remedy = "Save it as UTF-8, or name its encoding with --encoding or data.encoding."
+    if not encoding:
+        raise UserError(f"{path} is not a text table or JSON in a known encoding. {remedy}")
+    try:
+        text = data.decode(encoding)
+    except LookupError as error:
+        raise UserError(f"Unknown encoding {encoding!r}. Name one such as gbk.") from error
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise UserError(f"{path}, line {line} is not {encoding} text. {remedy}") from error
+    if is_guess and (sample := re.search(r".{0,20}[^\0-\x7f][^\r\n]{0,20}", text)):
+        message = "%s is not Unicode. It was read as %s, which gives %r. Is that wrong? %s"
+        logging.getLogger(__name__).warning(message, path, encoding, sample[0], remedy)
+    return text
 
 
-def read_json(path: Path) -> Any:
-    """Reads a JSON file. A repeated key is an error, since one value would be lost."""
+def _detect(data: bytes) -> str:
+    """Asks chardet for the encoding, with a prior for Western European text.
+
+    chardet weighs only the first 16 KB, so it gets only the lines that are not ASCII. With no
+    prior, it took about a tenth of short Western European files for Slovene, Greek or Macedonian.
+    """
+    if b"\0" not in data:  # UTF-16 and UTF-32 cannot be split at bytes.
+        data = b"".join(line + b"\n" for line in data.splitlines() if not line.isascii())
+    if not data:
+        return "ascii"
+    import chardet
+
+    others = _OTHER_ALPHABETS if re.search(rb"[\xc0-\xff][\x80-\xff]{2}", data) else ()
+    ranking = chardet.detect_all(
+        data,
+        ignore_threshold=True,
+        max_bytes=len(data),
+        compat_names=False,
+        include_encodings=(*_UNICODE, *_CODE_PAGES, *others),
+    )
+    western = [x for x in ranking if x["encoding"] == "cp1252"]
+    is_close = western and 1.5 * western[0]["confidence"] + 0.005 >= ranking[0]["confidence"]
+    return "cp1252" if is_close else ranking[0]["encoding"] or ""
+
+
+def read_json(path: Path, encoding: str = "") -> Any:
+    return parse_json(read_text(path, encoding), str(path))
+
+
+def parse_json(text: str, place: str) -> Any:
+    """Parses JSON. A repeated key is an error, since one value would be lost."""
 
     def without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         for key, value in items:
             if key in merged:
-                raise UserError(f"{path} has the key {key!r} twice. Keep one of them.")
+                raise UserError(f"{place} has the key {key!r} twice. Keep one of them.")
             merged[key] = value
         return merged
 
     try:
-        return json.loads(read_text(path), object_pairs_hook=without_repeats)
+        return json.loads(text, object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON: {error}.") from error
+        raise UserError(f"{place} is not valid JSON: {error}.") from error
+
+
+def check_surrogates(path: Path, text: str) -> None:
+    """Refuses JSON with half a character, unless it is Python's escape of a file name's byte."""
+    if broken := next((match for match in _JSON_ESCAPE.finditer(text) if match[1]), None):
+        line = len(re.findall(r"\r*\n|\r", text[: broken.start()])) + 1
+        raise UserError(
+            f"{path}, line {line} has a broken surrogate, {broken[0]}, which is half of a "
+            "character such as an emoji. Remove it."
+        )
 
 
 def write_text(path: Path, text: str) -> None:

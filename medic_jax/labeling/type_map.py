@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from medic_jax.errors import UserError
 from medic_jax.io.csv_reader import read_table
-from medic_jax.io.files import read_json, read_text
+from medic_jax.io.files import check_surrogates, parse_json, read_text
 from medic_jax.io.ids import id_key
 from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy
 
@@ -30,17 +30,19 @@ class _Entry(NamedTuple):
     type: str
 
 
-def read_type_map(path: Path, taxonomy: Taxonomy) -> dict[str, tuple[str, ...]]:
+def read_type_map(path: Path, taxonomy: Taxonomy, encoding: str = "") -> dict[str, tuple[str, ...]]:
     """Reads each pair's types by `id_key`, spelled as in `taxonomy` and in the file's order.
 
     The file is JSON of the form `{type: [id, ...]}`, `{id: type}` or `{id: [type, ...]}`, or a
     table with the columns `id` and `type`. An id that is given no type is left out.
     """
-    entries = _entries(path, lambda lists: _keys_are_types(path, lists, taxonomy))
+    entries = _entries(path, lambda lists: _keys_are_types(path, lists, taxonomy), encoding)
     return _collect(path, entries, functools.cache(taxonomy.canonical))
 
 
-def read_free_type_map(path: Path, ids: Collection[str]) -> dict[str, tuple[str, ...]]:
+def read_free_type_map(
+    path: Path, ids: Collection[str], encoding: str = ""
+) -> dict[str, tuple[str, ...]]:
     """Reads like `read_type_map`, but accepts any type name. `ids` tells ids from types."""
     known = set(map(id_key, ids))
 
@@ -49,16 +51,21 @@ def read_free_type_map(path: Path, ids: Collection[str]) -> dict[str, tuple[str,
         in_values = known.intersection(map(id_key, itertools.chain(*lists.values())))
         return len(in_values) > len(in_keys)
 
-    return _collect(path, _entries(path, keys_are_types), _tidy)
+    return _collect(path, _entries(path, keys_are_types, encoding), _tidy)
 
 
 def _tidy(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
-def _entries(path: Path, keys_are_types: Callable[[_Lists], bool]) -> Iterator[_Entry]:
-    is_json = path.suffix.lower() == ".json" or read_text(path).lstrip().startswith("{")
-    return _json_entries(path, keys_are_types) if is_json else _table_entries(path)
+def _entries(
+    path: Path, keys_are_types: Callable[[_Lists], bool], encoding: str
+) -> Iterator[_Entry]:
+    text = read_text(path, encoding)
+    if path.suffix.lower() != ".json" and not text.lstrip().startswith("{"):
+        return _table_entries(path, encoding)
+    check_surrogates(path, text)
+    return _json_entries(path, parse_json(text, str(path)), keys_are_types)
 
 
 def _collect(
@@ -96,15 +103,18 @@ def _check_extra_type(
         raise UserError(f"id {spelling!r} is both {known[0]} and {name}. Keep one of them.")
 
 
-def _table_entries(path: Path) -> Iterator[_Entry]:
-    for row in read_table(path, required=("id", "type"), aliases=_COLUMN_ALIASES):
+def _table_entries(path: Path, encoding: str) -> Iterator[_Entry]:
+    for row in read_table(
+        path, required=("id", "type"), aliases=_COLUMN_ALIASES, encoding=encoding
+    ):
         for name in re.split("[,;|]", row.cells["type"]):
             if name.strip():
                 yield _Entry(f"row {row.number}", row.cells["id"], name.strip())
 
 
-def _json_entries(path: Path, keys_are_types: Callable[[_Lists], bool]) -> Iterator[_Entry]:
-    content = read_json(path)
+def _json_entries(
+    path: Path, content: Any, keys_are_types: Callable[[_Lists], bool]
+) -> Iterator[_Entry]:
     if not isinstance(content, dict):
         raise UserError(f"{path} is not a JSON object. {_JSON_SHAPES}")
     lists = {key: _strings(path, key, value) for key, value in content.items()}

@@ -95,6 +95,9 @@ def test_levir_cc_takes_types_from_the_flag_not_the_captions(tmp_path):
     last["sentences"] = [{"raw": "there is no difference"}]
     tested = records("levir_cc", write_files(tmp_path, contents))["test"]
     assert [record.type for record in tested] == ["change", "no_change"]
+    del last["changeflag"]
+    tested = records("levir_cc", write_files(tmp_path, contents))["test"]
+    assert [record.type for record in tested] == ["no_change", "no_change"]
     last["changeflag"] = 2
     with pytest.raises(UserError, match="changeflag 2"):
         builder("levir_cc", write_files(tmp_path, contents))

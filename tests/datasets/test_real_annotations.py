@@ -1,6 +1,7 @@
 """The builders on the real annotation files, with empty files in place of the images."""
 
 import collections
+import gzip
 import json
 
 import pytest
@@ -10,6 +11,7 @@ from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.loading import get_builder
 from medic_jax.evaluation.tokenizer import tokenize
 from medic_jax.io.ids import id_key
+from medic_jax.labeling.rules import get_labeller
 from medic_jax.text.vocabulary import Vocabulary
 from tests.support.paths import ROOT
 from tests.support.stand_ins import write_files
@@ -91,6 +93,29 @@ def test_image_editing_request(real_data, tmp_path):
     assert list(map(builder.count, splits)) == [3_056, 383, 495]
     tested = {id: pair.captions for id, pair in splits["test"].items()}
     assert tested == references(folder / "coco_format" / "IER_test_change_captions_reformat.json")
+
+
+@pytest.mark.slow
+def test_levir_cc(real_data, tmp_path):
+    text = gzip.decompress((real_data / "levir-cc/LevirCCcaptions.rebuilt.json.gz").read_bytes())
+    (tmp_path / "LevirCCcaptions.json").write_bytes(text)
+    records = json.loads(text)["images"]
+    for split in ("train", "val", "test"):
+        (folder := tmp_path / "images" / split).mkdir(parents=True)
+        touch(folder / "A", [record["filename"] for record in records if record["split"] == split])
+        (folder / "B").symlink_to("A")
+    builder = get_builder(DataSettings(name="levir_cc", source=str(tmp_path)))
+    assert list(map(builder.count, ("train", "validation", "test"))) == [6_815, 1_333, 1_929]
+    pairs = builder.list_pairs(tmp_path)
+    assert sum(len(pair.captions) for pair in pairs) == 50_385
+    assert {pair.id: pair.captions for pair in pairs} == {
+        x["filename"]: tuple(sentence["raw"].strip() for sentence in x["sentences"])
+        for x in records
+    }
+    unchanged = [pair for pair in pairs if pair.types == ("no_change",)]
+    assert len(unchanged) == 5_039
+    stated = {get_labeller("levir_cc")(x) for x in {x for p in unchanged for x in p.captions}}
+    assert stated == {("no_change",)}
 
 
 def test_clevr_change_with_the_121_scenes_at_hand(real_data, tmp_path):

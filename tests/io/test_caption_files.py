@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from medic_jax.errors import UserError
-from medic_jax.io.caption_files import MAX_CAPTION_CHARACTERS, read_captions
+from medic_jax.io.caption_files import read_captions
+from medic_jax.io.records import MAX_CAPTION_CHARACTERS
 
 EXPECTED = {"7": ["a van, parked", "café shut"], "b.png": ["it moved"]}
 ROWS = [(7, "a van, parked"), ("b.png", "it moved"), (7, "café shut")]
@@ -81,7 +82,7 @@ def test_files_are_merged_and_empty_captions_kept(tmp_path):
         ("a.json", {}, "holds no captions"),
         ("a.json", "7", "neither a JSON object nor a list"),
         ("a.json", ["gone"], "record 1: 'gone' is not a record"),
-        ("a.json", {"7": [None]}, "key '7': None is not a caption"),
+        ("a.json", {"7": [1]}, "key '7': 1 is not a caption"),
         ("a.json", [{"id": 1, "words": "x"}], "no field 'caption', only: id, words"),
         ("a.json", [{"caption": "x"}], "record 1 has no field 'id'"),
         ("a.json", [{"id": True, "caption": "x"}], "True is not an id"),

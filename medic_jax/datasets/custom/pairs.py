@@ -11,14 +11,10 @@ from medic_jax.datasets.custom.splits import connect, hold_out, image_identities
 from medic_jax.datasets.custom.type_names import Typing, choose_typing, unify_spellings
 from medic_jax.datasets.manifest import EXAMPLE, Entry, read_manifest
 from medic_jax.errors import UserError, abridge
+from medic_jax.io.columns import Reading
 from medic_jax.io.ids import id_key
+from medic_jax.io.record_shapes import SPLIT_NAMES
 from medic_jax.labeling.type_map import read_free_type_map
-
-_SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "val", "valid", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,10 +47,11 @@ def read_collection(settings: DataSettings) -> Collection:
         raise UserError(
             f"Name your pairs with --config.data.source=pairs.csv, a file such as:\n{EXAMPLE}"
         )
-    entries = read_manifest(Path(settings.source), needs_captions=True)
+    reading = Reading(settings.columns, settings.encoding, settings.reader_version)
+    entries = read_manifest(Path(settings.source), needs_captions=True, reading=reading)
     rows, extra_types = _group_by_id(entries), list[str]()
     if settings.types_file:  # The file overrides the manifest's column.
-        given = read_free_type_map(Path(settings.types), rows)
+        given = read_free_type_map(Path(settings.types), rows, reading.text_encoding)
         for id in (id for id in rows if id_key(id) in given):
             rows[id] = [dataclasses.replace(row, type=given[id_key(id)][0]) for row in rows[id]]
             extra_types += given[id_key(id)][1:] if settings.multi_change else ()
@@ -87,7 +84,7 @@ def _group_by_id(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
         if same and same[0].paths != entry.paths:
             raise UserError(
                 f"{entry.place} gives the id {entry.id!r} to other images than {same[0].place} "
-                "does. Give each pair its own id."
+                "does. Give each pair its own id, or name its column in data.columns=id=HEADING."
             )
         same.append(entry)
     return rows
@@ -136,9 +133,9 @@ def _merge(rows: Sequence[Entry], type_names: Mapping[str, str]) -> Pair:
 
 
 def _split_name(row: Entry) -> str:
-    if row.split and row.split.lower() not in _SPLIT_NAMES:
+    if row.split and row.split.lower() not in SPLIT_NAMES:
         raise UserError(f"{row.place}: the split {row.split!r} is not train, validation or test.")
-    return _SPLIT_NAMES.get(row.split.lower(), "")
+    return SPLIT_NAMES.get(row.split.lower(), "")
 
 
 def _assign_splits(pairs: Mapping[str, Pair], seed: int) -> tuple[dict[str, Pair], list[str]]:
