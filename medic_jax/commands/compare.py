@@ -13,6 +13,7 @@ from medic_jax.evaluation.comparison_table import format_comparison
 from medic_jax.evaluation.published import COLUMNS
 from medic_jax.evaluation.spice import SpiceSetup
 from medic_jax.evaluation.systems import line_up, locate
+from medic_jax.io.columns import Reading
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +27,15 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("--html compares the internals of two models. Give it exactly two runs.")
     if args.html and (args.split not in SPLITS or args.html.suffix.lower() != ".html"):
         raise UserError(f"--html needs a name ending in .html, and a split of {', '.join(SPLITS)}.")
+    reading = Reading(args.columns, args.encoding)
     lineup = line_up(
-        sources, args.references, args.types, args.taxonomy, args.unmatched, args.multi_change
+        sources,
+        args.references,
+        args.types,
+        args.taxonomy,
+        args.unmatched,
+        args.multi_change,
+        reading,
     )
     if args.per_type and not lineup.key.types:
         raise UserError("--per_type needs the pairs' types. Add --types or --taxonomy.")

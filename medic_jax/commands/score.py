@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from medic_jax.errors import UserError, unknown_choice
-from medic_jax.evaluation.answer_key import SEVERAL_TYPES, read_answer_key
+from medic_jax.evaluation.answer_key import SEVERAL_TYPES, read_both_sides
 from medic_jax.evaluation.change_aware import score_with_types
-from medic_jax.evaluation.matching import match_predictions
+from medic_jax.evaluation.matching import match_records
 from medic_jax.evaluation.metrics import METRICS, small_corpus_warnings
 from medic_jax.evaluation.spice import SpiceSetup
+from medic_jax.io.columns import Reading
 from medic_jax.io.table_formats import format_table
 
 logger = logging.getLogger(__name__)
@@ -26,8 +27,11 @@ def run(args: argparse.Namespace) -> int:
     if bool(args.clip) != bool(args.pairs):
         raise UserError("CLIPScore needs both --clip=MODEL and --pairs=FILE. Add the other.")
     metrics = chosen_metrics(args.metrics, default=METRICS)
-    key = read_answer_key(args.references, args.types, args.taxonomy, args.multi_change)
-    matched = match_predictions(args.predictions, key.references, args.unmatched)
+    reading = Reading(args.columns, args.encoding)
+    (predictions,), key = read_both_sides(
+        [args.predictions], args.references, args.types, args.taxonomy, args.multi_change, reading
+    )
+    matched = match_records(predictions, key.names, args.unmatched)
     key = key.only(matched.captions)
     clip_score = _clip_score(args.clip, args.pairs, matched.captions) if args.clip else {}
 

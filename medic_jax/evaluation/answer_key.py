@@ -3,13 +3,18 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from medic_jax.datasets.manifest import read_manifest
 from medic_jax.errors import UserError, abridge
+from medic_jax.evaluation.caption_sources import check_aligned, open_predictions, open_references
 from medic_jax.evaluation.change_aware import Accuracies, accuracies
-from medic_jax.io.caption_files import read_captions, read_image_types
+from medic_jax.evaluation.joining import Names
+from medic_jax.io.caption_files import fill_ids, read_image_types, references_in
+from medic_jax.io.columns import DEFAULT_READING, Reading
 from medic_jax.io.ids import id_key
+from medic_jax.io.records import RecordFile
 from medic_jax.labeling import rules
 from medic_jax.labeling.sentences import merge_types
 from medic_jax.labeling.type_map import read_free_type_map
@@ -32,12 +37,16 @@ class AnswerKey:
         types: The types of each pair that has any: just one, unless `multi_change`.
         taxonomy: The name of the rules that infer these types from a caption, or None.
         multi_change: Whether a caption must state exactly the set of a pair's types.
+        names: The file names and other ids by which a prediction may name each pair.
+        had_blanks: The pairs that had an empty reference beside real ones. It is left out.
     """
 
     references: Mapping[str, Sequence[str]]
     types: Mapping[str, Types]
     taxonomy: str | None
     multi_change: bool
+    names: Sequence[Names] = ()
+    had_blanks: Sequence[str] = ()
 
     @property
     def type_order(self) -> tuple[str, ...]:
@@ -62,9 +71,11 @@ class AnswerKey:
     def warnings(self) -> list[str]:
         untyped = [key for key in self.references if key not in self.types] if self.types else []
         blank = [key for key, texts in self.references.items() if not any(texts)]
+        thinned = [key for key in self.had_blanks if key in self.references]
         findings = (
             (untyped, "have no type, and count in the overall scores alone"),
             (blank, "have only empty references, and score 0"),
+            (thinned, "have an empty reference beside real ones, which is dropped"),
         )
         return [
             f"{len(ids):,} of {len(self.references):,} pairs {what}: {abridge(ids)}."
@@ -79,22 +90,46 @@ def read_answer_key(
     taxonomy: str | None = None,
     multi_change: bool = False,
 ) -> AnswerKey:
-    """Reads references and their types.
+    """Reads references and their types, as `read_both_sides` does."""
+    return read_both_sides([], paths, type_map, taxonomy, multi_change)[1]
+
+
+def read_both_sides(
+    predictions: Sequence[Path],
+    paths: Sequence[Path],
+    type_map: Path | None = None,
+    taxonomy: str | None = None,
+    multi_change: bool = False,
+    reading: Reading = DEFAULT_READING,
+) -> tuple[list[RecordFile], AnswerKey]:
+    """Opens files of predictions, and reads the references in `paths` and their types.
 
     The types come from `type_map`, else from the reference files, else from the references by the
     rules of `taxonomy`. Without `taxonomy`, the rules that agree best with the types are used.
     A reference file that lists `types`, as a multi-change run's does, implies `multi_change`.
     """
+    ours = [open_predictions(path, reading) for path in predictions]
+    theirs = [open_references(path, ours, reading) for path in paths if not path.is_dir()]
+    if not any(path.is_dir() for path in paths):
+        reading.check_found([name for file in ours + theirs for name in file.headings])
+    opened = check_aligned(ours + theirs, reading)
+    ours, theirs = opened[: len(ours)], opened[len(ours) :]
+
     references: dict[str, list[str]] = {}
+    names = []
+    for pair, texts in _references(theirs, [path for path in paths if path.is_dir()], reading):
+        references.setdefault(pair.id, []).extend(texts)
+        names.append(pair)
+    had_blanks = [key for key, texts in references.items() if any(texts) and not all(texts)]
+    references = {key: list(filter(None, texts)) or [""] for key, texts in references.items()}
+
     types: dict[str, Types] = {}
     for path in paths:
-        for key, texts in read_captions(path).items():
-            references.setdefault(_pair_id(key, path), []).extend(texts)
-        given, several = read_image_types(path)
-        types |= {key: names for key, names in given.items() if key in references}
+        given, several = read_image_types(path, reading.encoding)
+        types |= {key: stated for key, stated in given.items() if key in references}
         multi_change |= several
     if type_map:
-        types = _read_types(type_map, references)
+        types = _read_types(type_map, references, reading.encoding)
     if not multi_change:
         types = {key: names[:1] for key, names in types.items()}
 
@@ -108,7 +143,19 @@ def read_answer_key(
                 types[key] = merge_types(stated) if multi_change else (main,)
     if taxonomy:
         types = _canonical(types, rules.get_taxonomy(taxonomy))
-    return AnswerKey(references, types, taxonomy, multi_change)
+    return ours, AnswerKey(references, types, taxonomy, multi_change, names, had_blanks)
+
+
+def _references(
+    opened: Sequence[RecordFile], folders: Sequence[Path], reading: Reading
+) -> Iterator[tuple[Names, Sequence[str]]]:
+    for file in opened:
+        for record, (key, texts) in zip(file.records, references_in(file), strict=True):
+            yield Names.of(_pair_id(key, file.path), record), texts
+    for folder in folders:
+        entries = read_manifest(folder, needs_captions=True, reading=reading)
+        ids = fill_ids([(entry.id, entry.names) for entry in entries])
+        yield from ((Names(key, e.names), e.captions) for key, e in zip(ids, entries, strict=True))
 
 
 def _pair_id(key: str, path: Path) -> str:
@@ -117,8 +164,8 @@ def _pair_id(key: str, path: Path) -> str:
     return f"{key}_n" if unchanged and key.startswith("CLEVR_") else key
 
 
-def _read_types(path: Path, ids: Collection[str]) -> dict[str, Types]:
-    listed, types = read_free_type_map(path, ids), {}
+def _read_types(path: Path, ids: Collection[str], encoding: str) -> dict[str, Types]:
+    listed, types = read_free_type_map(path, ids, encoding), {}
     for pair in ids:
         key = id_key(pair)
         if key in listed:

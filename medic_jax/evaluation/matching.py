@@ -1,15 +1,14 @@
 """Matches a system's captions to the references by id, and reports mismatches."""
 
-import collections
 import dataclasses
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from medic_jax.errors import UserError, abridge
-from medic_jax.io.caption_files import read_predictions
-from medic_jax.io.files import read_text
-from medic_jax.io.ids import id_key
+from medic_jax.evaluation.joining import Names, join
+from medic_jax.io.caption_files import KEYED, predictions_in
+from medic_jax.io.columns import DEFAULT_READING
+from medic_jax.io.records import RecordFile, read_records
 
 _REMEDY = (
     "Check that both come from the same split. To go on, --unmatched=zero scores a missing "
@@ -28,24 +27,33 @@ class Matched:
 
 
 def match_predictions(path: Path, ids: Collection[str], unmatched: str = "error") -> Matched:
-    """Reads predictions for `ids`. An id matches its own spelling, or else by `id_key`.
+    """Reads predictions for `ids`, as `match_records` does."""
+    file = read_records(path, KEYED, DEFAULT_READING, "prediction")
+    return match_records(file, [Names(key) for key in ids], unmatched)
+
+
+def match_records(file: RecordFile, references: Sequence[Names], unmatched: str) -> Matched:
+    """Finds each reference's prediction. An id matches its own spelling, or else by `id_key`.
 
     Args:
         unmatched: With "error", an id on one side only is refused. With "zero" a missing
             prediction counts as empty, and with "skip" its pair is left out.
     """
-    spellings = collections.defaultdict(list)
-    for key in ids:
-        spellings[id_key(key)].append(key)
+    path, ids = file.path, dict.fromkeys(names.id for names in references)
+    given = predictions_in(file)
+    names = [Names.of(key, record) for (key, _), record in zip(given, file.records, strict=True)]
+    joined, way = join(path, names, references)
     found: dict[str, list[str]] = {}
-    for key, caption in read_predictions(path):
-        alike = spellings.get(id_key(key), [])
-        found.setdefault(alike[0] if len(alike) == 1 else key, []).append(caption)
+    for (own, captions), keys in zip(given, joined, strict=True):
+        # An id that the join did not use must not be taken for a reference's.
+        for key in keys or [f"{own} (by its {way})" if own in ids else own]:
+            found.setdefault(key, []).extend(captions)
 
     if conflicts := [key for key, captions in found.items() if len(set(captions)) > 1]:
         raise UserError(
             f"{path} has repeated ids with different captions: {abridge(conflicts)}. Keep one "
-            "caption for each, or check that the predictions and references are not swapped."
+            "caption for each, name its field with --columns=prediction=HEADING, or check that the "
+            "predictions and references are not swapped."
         )
     if not any(key in found for key in ids):
         raise UserError(
@@ -66,14 +74,15 @@ def match_predictions(path: Path, ids: Collection[str], unmatched: str = "error"
     if unmatched == "error" and (missing or extra):
         sides = [_count_ids(findings[kind][1], findings[kind][0]) for kind in ("missing", "extra")]
         raise UserError(f"{path} has {', and '.join(filter(None, sides))}. {_REMEDY}")
-    uses_labels = bool(re.search(r'"uses_labels":\s*true', read_text(path)))
-    leaked = [f"{path} was made with the test labels, so its score is not valid."] * uses_labels
+    uses_labels = any(record.row.get("uses_labels") is True for record in file.records)
+    notes = [f"{path} was made with the test labels, so its score is not valid."] * uses_labels
+    notes += [f"{path} is matched to the references by {way}."] * (way not in ("", "images"))
     return Matched(
         captions={
             key: found.get(key, [""])[0] for key in ids if key in found or unmatched == "zero"
         },
         problems={kind: keys for kind, (keys, _, _) in findings.items() if keys},
-        warnings=leaked
+        warnings=notes
         + [
             f"{path} has {_count_ids(what, keys)}: {done}."
             for keys, what, done in findings.values()

@@ -10,16 +10,18 @@ from typing import Any
 from medic_jax.config.checks import flatten
 from medic_jax.config.resumable import EXTRA_SCORES, RESUMABLE_SETTINGS
 from medic_jax.errors import UserError, abridge
-from medic_jax.evaluation.answer_key import AnswerKey, read_answer_key
-from medic_jax.evaluation.matching import match_predictions
+from medic_jax.evaluation.answer_key import AnswerKey, read_both_sides
+from medic_jax.evaluation.matching import match_records
 from medic_jax.evaluation.published import method_name
 from medic_jax.evaluation.tokenizer import tokenize
 from medic_jax.io.caption_files import read_captions
+from medic_jax.io.columns import DEFAULT_READING, Reading
 from medic_jax.io.ids import id_key
 from medic_jax.storage.run_folder import RunFolder
 
+_READING_SETTINGS = ("data.columns", "data.encoding", "data.reader_version")
 # Runs that differ in no other setting are repeats of one system.
-_IGNORED_SETTINGS = ("seed", "data.source", *RESUMABLE_SETTINGS, *EXTRA_SCORES)
+_IGNORED_SETTINGS = ("seed", "data.source", *_READING_SETTINGS, *RESUMABLE_SETTINGS, *EXTRA_SCORES)
 _IN_METHOD_NAME = ("model.backbone", "model.use_medic")
 
 
@@ -88,6 +90,7 @@ def line_up(
     taxonomy: str | None = None,
     unmatched: str = "error",
     multi_change: bool = False,
+    reading: Reading = DEFAULT_READING,
 ) -> Lineup:
     """Reads every source's captions, and refuses sources whose test sets differ.
 
@@ -97,12 +100,12 @@ def line_up(
     own = [source.references for source in (*multi, *sources) if source.references]
     if not references and not own:
         raise UserError("There are no references to score against. Add --references=FILE.")
-    key = read_answer_key(references or own[:1], type_map, taxonomy, multi_change or bool(multi))
+    paths, is_multi = [source.predictions for source in sources], multi_change or bool(multi)
+    opened, key = read_both_sides(
+        paths, references or own[:1], type_map, taxonomy, is_multi, reading
+    )
     _check_same_test_set(sources)
-    matched = {
-        source.predictions: match_predictions(source.predictions, key.references, unmatched)
-        for source in sources
-    }
+    matched = {file.path: match_records(file, key.names, unmatched) for file in opened}
     first = matched[sources[0].predictions].captions
     for path, match in matched.items():
         if odd := sorted(first.keys() ^ match.captions.keys()):

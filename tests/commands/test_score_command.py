@@ -161,7 +161,8 @@ def test_a_mistake_is_named(score, flags, files, message):
 def test_the_table_says_what_is_missing_and_why(tmp_path):
     path = tmp_path / "captions.json"
     path.write_text(json.dumps(PREDICTIONS))
-    flags = [f"--predictions={path}", f"--references={path}", "--metrics=rouge,spice"]
+    (other := tmp_path / "references.json").write_text(json.dumps(REFERENCES))
+    flags = [f"--predictions={path}", f"--references={other}", "--metrics=rouge,spice"]
     header, total, _, note = medic("score", *flags).out.splitlines()
     assert (header.split(), total.split()) == (["pairs", "ROUGE-L"], ["all", "4", "100.0"])
     assert note.startswith("No SPICE: It needs Stanford CoreNLP")
