@@ -86,6 +86,17 @@ def add_beam_size(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--columns",
+        default="",
+        metavar="PART=HEADING,...",
+        help="your own column names, as in before=old,after=new,caption=note",
+    )
+    about = "the encoding of files that are not Unicode, such as gbk (default: detected)"
+    parser.add_argument("--encoding", default="", metavar="NAME", help=about)
+
+
 def add_scoring(parser: argparse.ArgumentParser, *, needs_references: bool) -> None:
     parser.add_argument(
         "--references",
@@ -119,6 +130,7 @@ def add_scoring(parser: argparse.ArgumentParser, *, needs_references: bool) -> N
         default="error",
         help="for ids in only one file: stop (default), score a missing prediction 0, or skip it",
     )
+    add_reading(parser)
     add_spice(parser)
 
 

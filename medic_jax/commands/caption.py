@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 from medic_jax.commands import arguments, caption_formats
 from medic_jax.errors import UserError
 from medic_jax.io import files
+from medic_jax.io.columns import Reading
 from medic_jax.io.images import load_image
 
 if TYPE_CHECKING:
@@ -71,7 +72,12 @@ def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
 
     from medic_jax.datasets.manifest import pair_folders, read_manifest  # One pair needs neither.
 
-    entries = pair_folders(*paths) if paths else read_manifest(args.pairs, needs_captions=False)
+    reading = Reading(args.columns, args.encoding)
+    entries = (
+        pair_folders(*paths)
+        if paths
+        else read_manifest(args.pairs, needs_captions=False, reading=reading)
+    )
     if not entries:
         raise UserError(
             f"There are no images in {args.pairs or ' and '.join(map(str, paths or ()))}."

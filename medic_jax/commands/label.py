@@ -13,6 +13,7 @@ from medic_jax.commands.parsers import ENDPOINT_FLAGS
 from medic_jax.config.settings import DISCOVER
 from medic_jax.errors import UserError, abridge
 from medic_jax.io.caption_files import read_captions
+from medic_jax.io.columns import Reading
 from medic_jax.io.files import write_text
 from medic_jax.io.ids import id_key
 from medic_jax.io.table_formats import format_table
@@ -34,8 +35,8 @@ logger = logging.getLogger(__name__)
 def run(args: argparse.Namespace) -> int:
     name = args.taxonomy.lower().replace("-", "_")
     taxonomy, endpoint = None if name == DISCOVER else rules.get_taxonomy(name), _endpoint(args)
-    captions = read_captions(*args.captions)
-    truth = _read_truth(args.truth, taxonomy, captions) if args.truth else None
+    captions = read_captions(*args.captions, reading=Reading(args.columns, args.encoding))
+    truth = _read_truth(args.truth, taxonomy, captions, args.encoding) if args.truth else None
     if args.output:
         _check_output(args.output, inputs=[*args.captions, *filter(None, [args.truth])])
     if taxonomy is None:
@@ -101,8 +102,14 @@ def _endpoint(args: argparse.Namespace) -> llm.Endpoint | None:
     return llm.Endpoint(args.endpoint, **given)
 
 
-def _read_truth(path: Path, taxonomy: Taxonomy | None, captions: Mapping[str, object]) -> PairTypes:
-    truth = read_type_map(path, taxonomy) if taxonomy else read_free_type_map(path, captions)
+def _read_truth(
+    path: Path, taxonomy: Taxonomy | None, captions: Mapping[str, object], encoding: str
+) -> PairTypes:
+    truth = (
+        read_type_map(path, taxonomy, encoding)
+        if taxonomy
+        else read_free_type_map(path, captions, encoding)
+    )
     known = sum(id_key(pair) in truth for pair in captions)
     if not known:
         raise UserError(

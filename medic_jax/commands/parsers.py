@@ -66,6 +66,7 @@ def caption(parser: argparse.ArgumentParser) -> None:
     add("before", nargs="?", metavar="BEFORE", help="the earlier image, or a folder of them")
     add("after", nargs="?", metavar="AFTER", help="the later image, or a folder matched by name")
     add("--pairs", type=path, metavar="FILE", help="a manifest of image pairs")
+    arguments.add_reading(parser)
     arguments.add_model(parser, photos=True)
     add(
         "--format",
@@ -99,6 +100,7 @@ def label(parser: argparse.ArgumentParser) -> None:
     add("--multi", action="store_true", help="give a pair all of its types")
     add("--truth", type=path, metavar="FILE", help="known types to measure against")
     add("--output", type=path, metavar="FILE", help="save JSON for data.types")
+    arguments.add_reading(parser)
 
     group = parser.add_argument_group(
         "labelling with a language model instead of rules",

@@ -59,6 +59,7 @@ NAMES: dict[str, dict[str, str]] = {
     "main": {"COMMANDS": "compat.commands:COMMANDS"},
     "config.resumable": {"MANNER": "config.resumable:RESUMABLE_SETTINGS"},
     "experiment": _now_in("experiment.run", "FORECAST_FROM_STEPS run_experiment"),
+    "io.caption_files": _now_in("io.records", "MAX_CAPTION_CHARACTERS"),
     "io.files": {"turn_at": "io.files:locked"},
     "models.backbones.blip2.layers": _now_in(
         "pretrained.layers", "LayerNorm Linear Tuning attend gelu repeated split_heads"

@@ -69,6 +69,9 @@ class DataSettings:
     reassign: str = ""
     synthetic: SyntheticSettings = SyntheticSettings()
     custom: CustomSettings = CustomSettings()
+    columns: str = ""
+    encoding: str = ""
+    reader_version: Annotated[int, _between(1, 2)] = 2  # Runs of the first release have 1.
 
     @property
     def discovers_types(self) -> bool:

@@ -34,7 +34,8 @@ def load_dataset(builder: PairBuilder, seed: int = 0) -> Dataset:
     """
     map_name = builder.settings.types_file
     labeller = _labeller_for(builder.taxonomy, builder.labeller) if builder.labeller else None
-    type_map = read_type_map(Path(map_name), builder.taxonomy) if map_name else {}
+    encoding = builder.settings.encoding
+    type_map = read_type_map(Path(map_name), builder.taxonomy, encoding) if map_name else {}
     splits = {
         name: dataclasses.replace(
             split,

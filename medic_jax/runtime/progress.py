@@ -26,7 +26,15 @@ def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> "
 
 
 class _TqdmHandler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()  # A command may read one file several times.
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            if record.getMessage() in self._warned:
+                return
+            self._warned.add(record.getMessage())
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         tqdm.write(prefix + self.format(record), file=sys.stderr)
 
