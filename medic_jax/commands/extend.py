@@ -17,6 +17,14 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("Name a model with --model, or new data for the bundled one with --config.")
 
     folder = locate_model(args.model)
+    installed = args.model is None or built_in_name(args.model) or is_repository(args.model)
+    source = (
+        Path("runs", Path(args.model or "bundled").name) if installed else folder.path
+    ).resolve()
+    workdir = args.workdir or source.with_name(f"{source.name}_extended")
+    if workdir.resolve() == source:
+        raise UserError("The extended model is a new run. Name another folder with --workdir.")
+
     old = dataclasses.asdict(folder.read_settings())
     if args.config:
         config = load_config(args.config)
@@ -28,18 +36,11 @@ def run(args: argparse.Namespace) -> int:
         config.data.leave_out = config.data.reassign = ""
     config.train.start_from, config.train.freeze = str(folder.path), "old"
     config = apply_overrides(config, args.overrides)
-    settings = resolve(config)
+    settings = resolve(config, workdir)
     # The automatic learning rate assumes a model sized to the new data, so cap it at the old one.
     if config.optimizer.learning_rate is None:
         rate = min(settings.optimizer.learning_rate, old["optimizer"]["learning_rate"])
         optimizer = dataclasses.replace(settings.optimizer, learning_rate=rate)
         settings = dataclasses.replace(settings, optimizer=optimizer)
 
-    installed = args.model is None or built_in_name(args.model) or is_repository(args.model)
-    source = (
-        Path("runs", Path(args.model or "bundled").name) if installed else folder.path
-    ).resolve()
-    workdir = args.workdir or source.with_name(f"{source.name}_extended")
-    if workdir.resolve() == source:
-        raise UserError("The extended model is a new run. Name another folder with --workdir.")
     return train.run_and_print(settings, workdir, as_json=args.json)

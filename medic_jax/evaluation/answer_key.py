@@ -11,6 +11,7 @@ from medic_jax.errors import UserError, abridge
 from medic_jax.evaluation.caption_sources import check_aligned, open_predictions, open_references
 from medic_jax.evaluation.change_aware import Accuracies, accuracies
 from medic_jax.evaluation.joining import Names
+from medic_jax.evaluation.metrics import marker_warnings
 from medic_jax.io.caption_files import fill_ids, read_image_types, references_in
 from medic_jax.io.columns import DEFAULT_READING, Reading
 from medic_jax.io.ids import id_key
@@ -77,7 +78,8 @@ class AnswerKey:
             (blank, "have only empty references, and score 0"),
             (thinned, "have an empty reference beside real ones, which is dropped"),
         )
-        return [
+        texts = [text for texts in self.references.values() for text in texts]
+        return marker_warnings({"the references": texts}) + [
             f"{len(ids):,} of {len(self.references):,} pairs {what}: {abridge(ids)}."
             for ids, what in findings
             if ids

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from medic_jax.errors import UserError, abridge
 from medic_jax.evaluation.joining import Names, join
+from medic_jax.evaluation.metrics import marker_warnings
 from medic_jax.io.caption_files import KEYED, predictions_in
 from medic_jax.io.columns import DEFAULT_READING
 from medic_jax.io.records import RecordFile, read_records
@@ -77,6 +78,7 @@ def match_records(file: RecordFile, references: Sequence[Names], unmatched: str)
     uses_labels = any(record.row.get("uses_labels") is True for record in file.records)
     notes = [f"{path} was made with the test labels, so its score is not valid."] * uses_labels
     notes += [f"{path} is matched to the references by {way}."] * (way not in ("", "images"))
+    notes += marker_warnings({str(path): [texts[0] for texts in found.values()]})
     return Matched(
         captions={
             key: found.get(key, [""])[0] for key in ids if key in found or unmatched == "zero"

@@ -14,6 +14,7 @@ from medic_jax.errors import UserError
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.medic.experts import get_expert
 from medic_jax.storage.locating import locate_model
+from medic_jax.storage.run_folder import RunFolder
 from medic_jax.training.objective import Objective
 from medic_jax.vision.encoders import get_encoder
 
@@ -23,12 +24,14 @@ RESNET_FEATURES = {"features.extractor": "resnet18", "features.align": False}
 def resolve(config: config_dict.ConfigDict, workdir: Path | None = None) -> Settings:
     """Fills in the placeholders, checks every value, and makes paths absolute.
 
-    If `workdir` holds a run, unset `features` placeholders take the values that it was made with.
+    If `workdir` holds a run, it keeps its manifest reader, and its `features` unless they are set.
     """
     values = config.to_dict()
     backbone = get_backbone(config.get("model.backbone", "dirl"))
     defaults = backbone.defaults
     if config.get("data.name") == "custom":
+        if workdir and (run := RunFolder(workdir)).saved_steps():
+            values["data"]["reader_version"] = run.read_settings().data.reader_version
         data = _with_absolute_paths(freeze({"data": values["data"]}, defaults)).data
         defaults = backbone.defaults_for(size_to_data(data, jax.device_count()))
     defaults = {**RESNET_FEATURES, **defaults, **_stored_feature_settings(config, workdir)}

@@ -31,6 +31,8 @@ class ModelFolder:
 
     def read_settings(self) -> Settings:
         stored = self._read(self.config).get("config", {})
+        if stored.get("data", {}).get("name") == "custom":  # The first release stored no version.
+            stored["data"].setdefault("reader_version", 1)
         with contextlib.suppress(UserError):
             return freeze(stored, {})
         # A setting that is newer than the folder may have its default from the backbone.

@@ -10,6 +10,7 @@ from medic_jax.evaluation.metrics import marker_warnings, score_captions
 from medic_jax.labeling.rules import get_labeller
 from medic_jax.text.cleaning import ascii_punctuation, drop_markers
 from medic_jax.text.vocabulary import Vocabulary
+from tests.support.cli import medic
 
 PLAIN = {"1": "a shed was built by the pond", "2": "the red van has left the yard"}
 REFERENCES = {"1": ["a shed was built beside the pond"], "2": ["a red van is gone from the yard"]}
@@ -33,6 +34,15 @@ def test_markers_change_no_score_on_either_side_and_are_reported(form):
     (note,) = marker_warnings({"p.json": marked.values(), "r.json": PLAIN.values()})
     assert note.startswith("2 captions of p.json")
     assert get_labeller("clevr")(form.format("the red cube moved")) == ("move",)
+
+
+def test_the_command_says_that_it_drops_them(tmp_path):
+    (tmp_path / "p.json").write_text(
+        json.dumps({k: f"<START> {x} <END>" for k, x in PLAIN.items()})
+    )
+    (tmp_path / "r.json").write_text(json.dumps(REFERENCES))
+    files = f"--predictions={tmp_path / 'p.json'}", f"--references={tmp_path / 'r.json'}"
+    assert "p.json hold markers" in medic("score", *files, "--metrics=BLEU").err
 
 
 def test_the_unknown_word_is_no_marker():

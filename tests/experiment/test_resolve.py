@@ -1,0 +1,27 @@
+"""What an existing run keeps when its command is given again."""
+
+import dataclasses
+import json
+
+from PIL import Image
+
+from medic_jax.config.flags import load_config
+from medic_jax.experiment.resolve import resolve
+from medic_jax.storage.run_folder import RunFolder
+
+
+def test_a_run_of_the_first_release_keeps_its_manifest_reader(tmp_path):
+    for index in range(11):
+        Image.new("RGB", (8, 8), index).save(tmp_path / f"{index}.png")
+    rows = [f"{index}.png,{index + 1}.png,a shed,a hut" for index in range(10)]
+    (tmp_path / "pairs.csv").write_text("\n".join(["before,after,caption,caption2", *rows]))
+    config = load_config("custom", [f"--config.data.source={tmp_path / 'pairs.csv'}"])
+    run, new = RunFolder(tmp_path / "run"), resolve(config)
+    stored = dataclasses.asdict(new)
+    assert stored["data"].pop("reader_version") == 2
+    (run.checkpoints / "1").mkdir(parents=True)
+    run.config.write_text(json.dumps({"format_version": 1, "config": stored}))
+
+    resumed = resolve(config, run.path)
+    assert resumed.data.reader_version == run.read_settings().data.reader_version == 1
+    run.check_settings(resumed)
