@@ -11,9 +11,9 @@ from medic_jax.storage.run_folder import RunFolder
 
 
 def test_a_run_of_the_first_release_keeps_its_manifest_reader(tmp_path):
-    for index in range(11):
+    for index in range(20):
         Image.new("RGB", (8, 8), index).save(tmp_path / f"{index}.png")
-    rows = [f"{index}.png,{index + 1}.png,a shed,a hut" for index in range(10)]
+    rows = [f"{index}.png,{index + 10}.png,a shed,a hut" for index in range(10)]
     (tmp_path / "pairs.csv").write_text("\n".join(["before,after,caption,caption2", *rows]))
     config = load_config("custom", [f"--config.data.source={tmp_path / 'pairs.csv'}"])
     run, new = RunFolder(tmp_path / "run"), resolve(config)
