@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import contextlib
 import dataclasses
 import itertools
 import json
@@ -12,8 +13,8 @@ from pathlib import Path
 from medic_jax.commands.parsers import ENDPOINT_FLAGS
 from medic_jax.config.settings import DISCOVER
 from medic_jax.errors import UserError, abridge
+from medic_jax.io import files
 from medic_jax.io.caption_files import read_captions
-from medic_jax.io.files import write_text
 from medic_jax.io.ids import id_key
 from medic_jax.io.table_formats import format_table
 from medic_jax.labeling import llm, rules
@@ -50,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         logger.warning(message, len(untyped), len(labels), abridge(untyped))
 
     if args.output:
-        write_text(args.output, format_type_map(labels))
+        _save(args.output, labels)
         logger.info("Saved. Train on these types with --config.data.types=%s", args.output)
     if truth:
         _print_accuracy(labels, truth, taxonomy, args)
@@ -72,7 +73,7 @@ def _discover(
     groups = find_groups(captions)
     labels = dict.fromkeys(captions, Types()) | {id: (g.name,) for g in groups for id in g.pairs}
     if args.output:
-        write_text(args.output, format_type_map(labels))
+        _save(args.output, labels)
         logger.info(
             "Saved %s. You can rename its types, or merge some under one name.", args.output
         )
@@ -120,6 +121,29 @@ def _check_output(output: Path, inputs: Sequence[Path]) -> None:
         raise UserError(f"--output is the folder {output}. Name a file, such as types.json.")
     if output.exists() and any(map(output.samefile, inputs)):
         raise UserError(f"--output would overwrite the input {output}. Name another file.")
+
+
+def _save(output: Path, labels: PairTypes) -> None:
+    """Writes the labels, unless that would replace anything but this command's unedited output.
+
+    The cache keeps a hash of what was last written to each path.
+    """
+    text = format_type_map(labels)
+    receipt = files.cache_dir() / "labels" / "saved" / files.fingerprint(str(output.resolve()))
+    if output.is_file() and output.stat().st_size:
+        present = None
+        with contextlib.suppress(UserError):
+            present = files.read_json(output)
+        if present == json.loads(text):
+            return
+        if not (receipt.is_file() and receipt.read_text() == files.fingerprint(present)):
+            raise UserError(
+                f"{output} differs from these labels, and may hold corrections, so it was left as "
+                "it is. Name another file with --output, or delete it."
+            )
+    files.write_text(output, text)
+    with contextlib.suppress(OSError):  # Without a receipt, the file is merely never replaced.
+        files.write_text(receipt, files.fingerprint(json.loads(text)))
 
 
 def _ask_model(

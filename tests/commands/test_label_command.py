@@ -38,6 +38,26 @@ def test_labels_are_printed_and_saved_as_a_type_map(flags, expected):
     assert saved == {"7": tuple(expected["007.png"]), "b": tuple(expected["b"])}
 
 
+@pytest.mark.parametrize("edit", [('["drop"]', '["move"]'), ('["drop"]', "[]"), ("]", "")])
+def test_a_corrected_file_is_never_overwritten(edit):
+    medic(*COMMAND, "--output=types.json")
+    corrected = Path("types.json").read_text().replace(*edit)
+    Path("types.json").write_text(corrected)
+    for flags in ([], ["--multi"]):
+        assert "may hold corrections" in refusal(*COMMAND, *flags, "--output=types.json")
+    assert Path("types.json").read_text() == corrected
+
+
+def test_an_unedited_file_is_updated_and_an_equal_one_is_left_alone():
+    Path("types.json").touch()
+    for flags in ([], [], ["--multi"]):
+        labels = medic(*COMMAND, *flags, "--json", "--output=types.json").json
+        assert json.loads(Path("types.json").read_text()) == labels
+    Path("copy.json").write_text(json.dumps(labels, indent=4))
+    medic(*COMMAND, "--multi", "--output=copy.json")
+    assert Path("copy.json").read_text() == json.dumps(labels, indent=4)
+
+
 def test_people_get_each_pair_and_the_counts():
     rows = [line.split() for line in medic(*COMMAND).out.splitlines()]
     assert rows[:3] == [["007.png", "drop"], ["b", "no_change"], ["c", "-"]]
