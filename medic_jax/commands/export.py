@@ -9,6 +9,7 @@ from pathlib import Path
 from medic_jax.commands import arguments
 from medic_jax.io import files
 from medic_jax.runtime import devices
+from medic_jax.storage.drafts import new_folder
 from medic_jax.storage.export_folder import ExportFolder
 from medic_jax.storage.locating import locate_model
 from medic_jax.storage.model_card import model_card
@@ -23,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
     if args.weights or Path(trained.settings.features.weights).is_absolute():
         trained.load_extractor()  # Fails if these are not the weights it was trained with.
     results = source.read_results(trained.step)
-    with files.new_folder(args.output, "--output") as draft:
+    with new_folder(args.output, "--output") as draft:
         export = ExportFolder(draft)
         export.write(trained.settings, trained.spec, devices.fetch(trained.params), trained.step)
         files.write_text(export.card, model_card(trained, results))

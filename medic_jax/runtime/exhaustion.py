@@ -1,10 +1,16 @@
 """Recognises disk-full and out-of-memory errors, even when a library has wrapped them."""
 
+import contextlib
 import errno
 import logging
 import os
+import shutil
 import sys
 from collections.abc import Iterator
+from pathlib import Path
+
+from medic_jax.errors import UserError
+from medic_jax.io import files
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -19,6 +25,39 @@ def full_disk(error: BaseException | None) -> str | None:
             if getattr(cause, "errno", None) == number or os.strerror(number) in str(cause):
                 return os.strerror(number)
     return None
+
+
+@contextlib.contextmanager
+def writing_to(path: Path, *, drafted: bool = False) -> Iterator[None]:
+    """Blames a full disk on `path` if the error names no file, as that of a failed write does not.
+
+    Args:
+        drafted: Whether the writes go to a temporary draft of `path`, whose name is of no use.
+    """
+    try:
+        yield
+    except Exception as error:
+        is_named = isinstance(error, UserError) or getattr(error, "filename", None)
+        if not (cause := full_disk(error)) or (is_named and not drafted):
+            raise
+        number = next(number for number in _DISK_FULL if os.strerror(number) == cause)
+        raise OSError(number, cause, str(path)) from error
+
+
+def explain_full_disk(error: BaseException) -> str:
+    """Says what could not be written, how much room its disk has, and what to do."""
+    target, room, elsewhere = getattr(error, "filename", None), "", ""
+    if target:
+        path = Path(target).absolute()
+        with contextlib.suppress(OSError):
+            folder = next(folder for folder in (path, *path.parents) if folder.is_dir())
+            room = f" {folder} has {files.format_size(shutil.disk_usage(folder).free)} free."
+        if path.is_relative_to(files.cache_dir()):
+            elsewhere = " or set MEDIC_CACHE_DIR to a folder on another"
+    return (
+        f"Cannot write {target or 'the output or a temporary file'}: {full_disk(error)}.{room} "
+        f"Make room on that disk{elsewhere}, and run the command again."
+    )
 
 
 def out_of_memory(error: BaseException) -> bool:
