@@ -2,18 +2,18 @@
 
 import argparse
 import collections
-import contextlib
 import logging
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from medic_jax.commands import arguments, caption_formats
+from medic_jax.commands import arguments, caption_formats, caption_output
+from medic_jax.datasets.folder_pairs import match_folders
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.io.images import load_image
+from medic_jax.runtime import exhaustion
 
 if TYPE_CHECKING:
     from medic_jax.api import Captioner
@@ -33,23 +33,27 @@ class _Pair(NamedTuple):
 def run(args: argparse.Namespace) -> int:
     pairs, alone = _list_pairs(args)
     form = _choose_format(args, alone)
-    if args.output and args.output.exists():
-        raise UserError(f"{args.output} exists. Delete it, or name another with --output.")
-    if args.heat_maps:
-        files.check_vacant(args.heat_maps, "--heat_maps")
+    with caption_output.claim(args) as journal:
+        from medic_jax.api import UNFAMILIAR, Captioner  # Loads JAX, so check the inputs first.
 
-    from medic_jax.api import UNFAMILIAR, Captioner  # Loads JAX, so check the inputs first.
-
-    captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
-    types, counts = captioner.taxonomy.names, collections.Counter[str]()
-    more_types = captioner.types[len(types) :]
-    with _open(args.output, form) as output:
-        if form == "csv":
-            print(caption_formats.csv_header(types, more_types), file=output)
-        for record in _records(captioner, pairs, args):
-            line = caption_formats.format_record(record, form, types, more_types, alone=alone)
-            print(line, file=output, flush=True)
-            counts.update(key for key in ("error", "unfamiliar") if record.get(key))
+        captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
+        types, counts = captioner.taxonomy.names, collections.Counter[str]()
+        more_types = captioner.types[len(types) :]
+        keys = _journal_keys(pairs, args)
+        if finished := journal.resume(keys):
+            logger.info("Resuming: %d of %d pairs are done.", len(finished), len(pairs))
+        remaining = {n: pair for n, pair in enumerate(pairs, 1) if keys[n - 1] not in finished}
+        fresh = _records(captioner, remaining, len(pairs), args)
+        with caption_output.open_output(args.output, form) as output:
+            if form == "csv":
+                print(caption_formats.csv_header(types, more_types), file=output)
+            for key in keys:
+                record = finished.get(key) or next(fresh)
+                if key not in finished and "error" not in record:
+                    journal.add(key, record)
+                line = caption_formats.format_record(record, form, types, more_types, alone=alone)
+                print(line, file=output, flush=True)
+                counts.update(flag for flag in ("error", "unfamiliar") if record.get(flag))
 
     if counts["unfamiliar"]:
         share = "" if alone else f"{counts['unfamiliar']:,} of {len(pairs):,} pairs are flagged. "
@@ -69,13 +73,16 @@ def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
             load_image(path)
         return [_Pair((args.before, args.after), paths)], True
 
-    from medic_jax.datasets.manifest import pair_folders, read_manifest  # One pair needs neither.
+    if paths:
+        outputs = [args.heat_maps, args.output, args.output and caption_output.partial(args.output)]
+        if not (found := match_folders(*paths, ignore=list(filter(None, outputs)))):
+            raise UserError(f"There are no images in {paths[0]} and {paths[1]}.")
+        return [_Pair((str(a), str(b)), (a, b), error, id) for id, a, b, error in found], False
 
-    entries = pair_folders(*paths) if paths else read_manifest(args.pairs, needs_captions=False)
-    if not entries:
-        raise UserError(
-            f"There are no images in {args.pairs or ' and '.join(map(str, paths or ()))}."
-        )
+    from medic_jax.datasets.manifest import read_manifest  # Only --pairs needs it.
+
+    if not (entries := read_manifest(args.pairs, needs_captions=False)):
+        raise UserError(f"There are no images in {args.pairs}.")
     return [
         _Pair(
             e.names, e.paths, "" if all(e.names) else f"{e.place} does not name both images.", e.id
@@ -93,31 +100,28 @@ def _choose_format(args: argparse.Namespace, alone: bool) -> str:
     return "jsonl" if args.json else args.format or by_suffix or ("text" if alone else "jsonl")
 
 
-@contextlib.contextmanager
-def _open(path: Path | None, form: str) -> Iterator[TextIO]:
-    """Opens stdout, or a `.partial` file that is renamed to `path` once it is complete."""
-    if path is None:
-        yield sys.stdout
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    # Without a byte order mark, Excel reads UTF-8 as Windows-1252.
-    encoding = "utf-8-sig" if form == "csv" else "utf-8"
-    with partial.open("w", encoding=encoding, errors="backslashreplace") as file:
-        yield file
-    partial.rename(path)
+def _journal_keys(pairs: list[_Pair], args: argparse.Namespace) -> list[str]:
+    """Returns a hash for each pair of everything that its record depends on."""
+    if not (args.output or args.heat_maps):
+        return [""] * len(pairs)
+    shared = caption_output.model_stamp(args), str(args.heat_maps), len(str(len(pairs)))
+    return [
+        files.fingerprint([shared, number, pair.id, pair.names, caption_output.stamps(pair.paths)])
+        for number, pair in enumerate(pairs)
+    ]
 
 
 def _records(
-    captioner: "Captioner", pairs: list[_Pair], args: argparse.Namespace
+    captioner: "Captioner", pairs: dict[int, _Pair], total: int, args: argparse.Namespace
 ) -> Iterator[dict[str, Any]]:
+    """Captions `pairs`, which are keyed by their numbers among all `total` pairs."""
     outcomes = captioner.attempt(
-        (pair.paths for pair in pairs if not pair.error),
-        batch_size=min(_BATCH_SIZE, 1 << (len(pairs) - 1).bit_length()),  # Limits recompilation.
+        (pair.paths for pair in pairs.values() if not pair.error),
+        batch_size=min(_BATCH_SIZE, 1 << (total - 1).bit_length()),  # Limits recompilation.
         beam_size=args.beam_size,
         heat_maps=bool(args.heat_maps),
     )
-    for number, pair in enumerate(pairs, 1):
+    for number, pair in pairs.items():
         outcome = UserError(pair.error) if pair.error else next(outcomes)
         record = {"id": pair.id} if pair.id else {}
         record |= {"before": pair.names[0], "after": pair.names[1]}
@@ -129,8 +133,8 @@ def _records(
             from medic_jax.captioning.drawing import draw_result  # Only --heat_maps needs it.
 
             stem = re.sub(r"[^\w-]", "_", pair.paths[1].stem)[:40]
-            image = args.heat_maps / f"{number:0{len(str(len(pairs)))}}_{stem}.png"
-            args.heat_maps.mkdir(parents=True, exist_ok=True)
-            draw_result(*pair.paths, outcome).save(image)
+            image = args.heat_maps / f"{number:0{len(str(total))}}_{stem}.png"
+            with exhaustion.writing_to(image):
+                draw_result(*pair.paths, outcome).save(image)
             record["picture"] = str(image)
         yield record

@@ -17,7 +17,8 @@ MAX_ARCHIVES = 32
 
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp"),
-    *(".heic", ".heif", ".avif", ".ppm", ".jp2"),
+    *(".heic", ".heif", ".hif", ".avif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".j2k", ".jpx"),
+    *(".jfif", ".jpe", ".jif", ".pjpeg", ".mpo", ".apng"),
 )
 
 

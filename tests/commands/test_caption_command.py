@@ -3,12 +3,19 @@
 import csv
 import json
 import shutil
+import signal
+import subprocess
+import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from PIL import Image
 
+from medic_jax.captioning import drawing
+from medic_jax.commands import caption_formats
 from medic_jax.commands.caption_formats import format_record
+from tests.support import faults
 from tests.support.cli import medic
 from tests.support.stored_models import EXPORT, PAIR, noise
 
@@ -61,6 +68,79 @@ def test_a_doubtful_name_stops_no_pair_and_score_reads_the_records():
     caption("--pairs=pairs.csv", "--output=said.jsonl")
     flags = ["--predictions=said.jsonl", "--references=truth.json", "--metrics=ROUGE-L", "--json"]
     assert medic("score", *flags).json["scores"]["ROUGE-L"] == pytest.approx(100)
+
+
+def test_pre_and_post_names_jfif_files_and_subfolders_are_captioned():
+    for side, image in zip(("pre", "post"), PAIR, strict=True):
+        Path(side, "east").mkdir(parents=True)
+        shutil.copy(image, f"{side}/site0_{side}_disaster.png")
+        Image.open(image).save(f"{side}/east/gate.jfif")
+    records = map(json.loads, caption("pre", "post").out.splitlines())
+    assert [record["after"] for record in records] == [
+        "post/east/gate.jfif",
+        "post/site0_post_disaster.png",
+    ]
+
+
+@pytest.mark.parametrize("flag", ["--output=all.jsonl", "--heat_maps=maps"])
+def test_a_second_run_on_the_same_output_is_refused(flag, monkeypatch):
+    refusals = []
+
+    def start_another(*arguments, **keywords):
+        monkeypatch.setattr(caption_formats, "format_record", format_record)
+        refusals.append(caption(*PAIR, flag, status=2).err)
+        return format_record(*arguments, **keywords)
+
+    monkeypatch.setattr(caption_formats, "format_record", start_another)
+    out = caption("old", "new", flag, status=1).out
+    assert "Another process is writing" in refusals[0]
+    assert len((out or Path("all.jsonl").read_text()).splitlines()) == 3
+    assert not [*Path().rglob(".*"), *Path().glob("*.partial")]
+
+
+DRAW = "medic_jax.captioning.drawing.draw_result"
+
+
+def tree(folder):
+    return {path: path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
+
+
+@pytest.mark.slow
+def test_a_killed_batch_resumes_and_equals_one_that_never_stopped():
+    command = ["old", "new", "--output=new/out/all.csv", "--heat_maps=new/out"]
+    caption(*command, status=1)
+    expected = tree("new")
+    shutil.rmtree("new/out")
+    kill = [sys.executable, faults.__file__, "SIGKILL", DRAW, "2", "caption", f"--model={EXPORT}"]
+    assert subprocess.run([*kill, *command], capture_output=True).returncode == -signal.SIGKILL
+    assert "already in use" in caption(*command, "--beam_size=2", status=2).err
+    with mock.patch(DRAW, wraps=drawing.draw_result) as draw:
+        assert "1 of 3 pairs are done" in caption(*command, status=1).err
+    assert draw.call_count == 1
+    assert tree("new") == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "drawn"),
+    [
+        (lambda: None, 1),
+        (lambda: shutil.copy("old/b.png", "new/a.png"), 2),
+        (lambda: Path("maps/1_a.png").unlink(), 2),
+        (lambda: shutil.copy("old/b.png", "new/0.png"), 2),
+        (lambda: Path("model/model.safetensors").touch(), 2),
+    ],
+    ids=["nothing", "an image", "a heat map", "the numbering", "the model"],
+)
+def test_a_resumed_batch_keeps_only_what_still_holds(change, drawn):
+    command = ["caption", "old", "new", f"--model={shutil.copytree(EXPORT, 'model')}"]
+    with faults.injected("SIGTERM", DRAW, 2):
+        medic(*command, "--heat_maps=maps", status=143)
+    change()
+    with mock.patch(DRAW, wraps=drawing.draw_result) as draw:
+        records = map(json.loads, medic(*command, "--heat_maps=maps", status=1).out.splitlines())
+    assert draw.call_count == drawn
+    pictures = [Path(record["picture"]) for record in records if "error" not in record]
+    assert sorted(Path("maps").iterdir()) == pictures
 
 
 def test_one_pair_warns_only_when_it_is_unfamiliar():
