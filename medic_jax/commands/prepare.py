@@ -38,7 +38,8 @@ def run(args: argparse.Namespace) -> int:
 
     if args.json:
         left_out = [dataclasses.asdict(pair) for pair in builder.skipped]
-        print(json.dumps({"splits": splits, "skipped": left_out, "truncated_captions": cut}))
+        report = {"splits": splits, "skipped": left_out, "truncated_captions": cut}
+        print(json.dumps(report | {"unreadable": builder.unreadable}))
         return 0
     print(format_table(["split", "pairs", *names, "unknown", "skipped"], rows))
     if settings.data.multi_change:

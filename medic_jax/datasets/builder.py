@@ -17,6 +17,7 @@ from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.records import SPLITS, Record, Split
 from medic_jax.errors import abridge
 from medic_jax.io import files
+from medic_jax.runtime import exhaustion
 from medic_jax.runtime.progress import progress_bar
 from medic_jax.text.taxonomy import Taxonomy
 
@@ -26,7 +27,10 @@ PAIRS_PER_SHARD = 512
 
 @dataclasses.dataclass(frozen=True)
 class Example:
-    """A pair to be written. Each side is a validated image file or a `file_reference`."""
+    """A pair to be written. Each side is a validated image file or a `file_reference`.
+
+    Both sides are empty if an image is unreadable. Such a pair is stored, but never opened.
+    """
 
     id: str
     before: bytes
@@ -62,7 +66,8 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         VERSION: The format version. Raise it when the same source would give other examples.
         labeller: The name of the rules that infer types from this dataset's captions.
         max_unmatched_share: The share of captions that may match no rule.
-        skipped: The pairs that `inspect_source` left out.
+        skipped: The pairs that `inspect_source` or `prepare` left out.
+        unreadable: What is wrong with each image that `prepare` could not read.
     """
 
     VERSION = tfds.core.Version("1.0.0")
@@ -70,6 +75,7 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     labeller: str
     max_unmatched_share = 1.0
     skipped: Sequence[Skipped] = ()
+    unreadable: Sequence[str] = ()
 
     def __init__(self, settings: DataSettings) -> None:
         self.settings = settings
@@ -106,16 +112,28 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     def prepare(self) -> dict[str, Split]:
         """Builds the dataset unless it is in the cache, and opens it."""
         folder = Path(self.data_dir).parent
-        with files.locked(folder):
+        with exhaustion.writing_to(folder), files.locked(folder):
+            if self.is_prepared():
+                if not self.info.metadata:  # Another process built it while we waited.
+                    self.info.read_from_directory(self.data_dir)
+                if self._is_outdated():
+                    Path(self.data_dir).rename(folder / "incomplete")
             if not self.is_prepared():
                 for abandoned in folder.glob("*incomplete*"):
                     shutil.rmtree(abandoned)
                 files.require_space(folder, self.expected_bytes(), f"Preparing {self.name}")
                 offline = tfds.download.DownloadConfig(try_download_gcs=False)
                 self.download_and_prepare(download_config=offline)
-            elif not self.info.metadata:  # Another process built it while we waited.
-                self.info.read_from_directory(self.data_dir)
         return {split: self._open(split) for split in SPLITS}
+
+    def _is_outdated(self) -> bool:
+        """Checks whether the cached dataset must be built again, though its source is the same."""
+        return False
+
+    def _empty_positions(self, split: str) -> list[int]:
+        """Returns the positions of the pairs that were stored without their images."""
+        entries, empty = self.info.metadata.get(split, ()), _digest(b"")
+        return [position for position, entry in enumerate(entries) if entry["before"] == empty]
 
     def _log_download_bytes(self) -> None:
         """Prints nothing: TFDS would write to standard output, which `--json` needs."""
@@ -157,23 +175,26 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
                 bar.update()
 
     def _open(self, split: str) -> Split:
-        records = tuple(
-            Record(
+        empty = set(self._empty_positions(split))
+        records = {
+            position: Record(
                 id=entry["id"],
                 captions=tuple(entry["captions"]),
                 caption_types=(tuple(entry["types"]),) * len(entry["captions"]),
                 before=entry["before"],
                 after=entry["after"],
             )
-            for entry in self.info.metadata.get(split, ())
-        )
-        return Split(records, _Images(self.as_data_source(split), records) if records else {})
+            for position, entry in enumerate(self.info.metadata.get(split, ()))
+            if position not in empty
+        }
+        images = _Images(self.as_data_source(split), records) if records else dict[str, bytes]()
+        return Split(tuple(records.values()), images)
 
 
 class _Images(Mapping[str, bytes]):
     """A split's image files by digest."""
 
-    def __init__(self, source: Sequence[Mapping[str, Any]], records: Sequence[Record]) -> None:
+    def __init__(self, source: Sequence[Mapping[str, Any]], records: Mapping[int, Record]) -> None:
         self._source = source
         self._records = records
 
@@ -181,7 +202,7 @@ class _Images(Mapping[str, bytes]):
     def _locations(self) -> dict[str, tuple[int, str]]:
         return {
             getattr(record, side): (position, side)
-            for position, record in enumerate(self._records)
+            for position, record in self._records.items()
             for side in ("before", "after")
         }
 

@@ -11,12 +11,14 @@ from typing import Any
 
 from medic_jax.datasets.archives import file_stamp
 from medic_jax.datasets.builder import Example, PairBuilder, Skipped, describe_skipped
-from medic_jax.datasets.records import SPLITS, file_reference
+from medic_jax.datasets.records import SPLITS, Split, file_reference
 from medic_jax.errors import UserError
 from medic_jax.io.images import read_image_bytes
 from medic_jax.runtime.prefetch import prefetch
 
 logger = logging.getLogger(__name__)
+
+_UNREADABLE = "an unreadable image"
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -32,7 +34,7 @@ class SourcePair:
 
 
 class DownloadedBuilder(PairBuilder):
-    """Builds from `data.source`. Pairs that lack a file or a caption are reported and left out."""
+    """Builds from `data.source`. Incomplete and unreadable pairs are reported and left out."""
 
     @abc.abstractmethod
     def list_pairs(self, source: Path) -> Sequence[SourcePair]:
@@ -68,10 +70,46 @@ class DownloadedBuilder(PairBuilder):
 
     def examples(self, split: str) -> Iterator[Example]:
         def read(pair: SourcePair) -> Example:
-            before, after = map(_contents, _files(pair))
+            try:
+                before, after = map(_contents, _files(pair))
+            except UserError:  # `prepare` reports all such pairs together.
+                before = after = b""
             return Example(pair.id, before, after, pair.captions, pair.types)
 
         return prefetch(read, self._pairs[split], ahead=32)
+
+    def prepare(self) -> dict[str, Split]:
+        """Also lists the images that cannot be read, whose pairs are left out."""
+        splits = super().prepare()
+        if not (pairs := self._unreadable_pairs()):
+            return splits
+        self.unreadable = list(_read_errors(pairs).values())
+        self.skipped = [
+            *(pair for pair in self.skipped if pair.reason != _UNREADABLE),
+            *(Skipped(pair.id, pair.split, _UNREADABLE) for pair in pairs),
+        ]
+        report = _describe_unreadable(self.unreadable)
+        if not splits["train"].records:
+            raise UserError(f"{report}No training pair is left. Replace these images.")
+        if self.settings.strict:
+            raise self._strict_error(report)
+        logger.warning("%sPairs left out for this reason: %d.", report, len(pairs))
+        return splits
+
+    def _is_outdated(self) -> bool:
+        """An unchanged image may have become readable, for example after a network fault."""
+        pairs = self._unreadable_pairs()
+        errors = _read_errors(pairs)
+        return any(errors.keys().isdisjoint(_files(pair)) for pair in pairs)
+
+    def _unreadable_pairs(self) -> list[SourcePair]:
+        return [self._pairs[split][at] for split in SPLITS for at in self._empty_positions(split)]
+
+    def _strict_error(self, report: str) -> UserError:
+        return UserError(
+            f"{report}data.strict allows no incomplete pairs. Complete {self.settings.source}, or "
+            "skip them with --config.data.strict=False."
+        )
 
     def _all_pairs(self) -> Iterator[SourcePair]:
         return itertools.chain.from_iterable(self._pairs.values())
@@ -89,10 +127,9 @@ class DownloadedBuilder(PairBuilder):
                 "Check that its annotations and images belong together."
             )
         if listing and self.settings.strict:
-            raise UserError(
-                f"{report}data.strict allows no incomplete pairs. Complete {source}, or skip them "
-                "with --config.data.strict=False."
-            )
+            logger.info("Some pairs are incomplete. Checking the images of the others.")
+            errors = _read_errors(list(self._all_pairs()))
+            raise self._strict_error(report + _describe_unreadable(list(errors.values())))
         if listing:
             logger.warning("%sThey are left out; `medic prepare --json` lists them all.", report)
 
@@ -124,6 +161,26 @@ def _is_feature_file(file: Path) -> bool:
 
 def _contents(file: Path) -> bytes:
     return file_reference(file) if _is_feature_file(file) else read_image_bytes(file)
+
+
+def _read_errors(pairs: Sequence[SourcePair]) -> dict[Path, str]:
+    """Reads the files of `pairs`, and returns the error of each one that fails."""
+
+    def read_error(file: Path) -> str:
+        try:
+            _contents(file)
+        except UserError as error:
+            return str(error)
+        return ""
+
+    paths = list(dict.fromkeys(file for pair in pairs for file in _files(pair)))
+    errors = prefetch(read_error, paths, ahead=32) if paths else ()
+    return {file: error for file, error in zip(paths, errors, strict=True) if error}
+
+
+def _describe_unreadable(errors: Sequence[str]) -> str:
+    listing = "".join(f"  {error}\n" for error in errors)
+    return listing and f"Unreadable images, {len(errors):,}:\n{listing}"
 
 
 def _stamp(file: Path) -> object:

@@ -22,8 +22,8 @@ def source(tmp_path):
     return small_clevr_dc(tmp_path / "clevr_dc")
 
 
-def load(source, types=""):
-    settings = DataSettings(name="clevr_dc", source=str(source), types=str(types))
+def load(source, types="", strict=False):
+    settings = DataSettings(name="clevr_dc", source=str(source), types=str(types), strict=strict)
     return load_dataset(get_builder(settings))
 
 
@@ -138,7 +138,7 @@ def test_a_failed_preparation_leaves_nothing_that_passes_for_complete(source):
     (source / "aft" / "7999.png").write_text("<html>Quota exceeded</html>")
     for _ in range(2):
         with pytest.raises(UserError, match=r"7999\.png is a web page"):
-            load(source)
+            load(source, strict=True)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Each published dataset from small downloads in its layouts."""
 
+import itertools
 import json
 import os
 import re
@@ -115,6 +116,43 @@ def test_prepare_lists_every_skipped_pair_and_strict_refuses_them(tmp_path):
 
     message = prepare("clevr_change", tmp_path, "--config.data.strict=True", status=2).err
     assert re.search(r"(?s)8 of 14.*000010\.png_n.*data\.strict", message)
+
+
+def test_prepare_lists_every_unreadable_image_and_goes_on_unless_strict(tmp_path):
+    source = stand_ins.small_clevr_dc(tmp_path)
+    intact = load("clevr_dc", source).splits["train"]
+    bad = ["bef/0.png", "aft/0.png", *(f"aft/{8000 * block + 6800}.png" for block in range(6))]
+    for name, contents in zip(bad, itertools.cycle([b"", b"<html>", noise(0)[:99]])):
+        (source / name).write_bytes(contents)
+
+    for _ in range(2):  # The second time, the dataset is in the cache.
+        output = prepare("clevr_dc", source, "--json")
+        assert [split["pairs"] for split in output.json["splits"].values()] == [23, 0, 6]
+        assert [pair["reason"] for pair in output.json["skipped"]] == ["an unreadable image"] * 7
+        assert len(output.json["unreadable"]) == len(bad)
+        message = prepare("clevr_dc", source, "--config.data.strict=True", status=2).err
+        assert "data.strict" in message
+        assert all(name in text for name in bad for text in (output.err, message))
+    train = load("clevr_dc", source).splits["train"]
+    assert train.records == intact.records[1:]
+    assert all(image == intact.images[digest] for digest, image in train.images.items())
+
+    (source / "bef/2.png").unlink()
+    message = prepare("clevr_dc", source, "--config.data.strict=True", status=2).err
+    assert all(text in message for text in (*bad, "1 with no before image"))
+
+
+def test_images_that_were_unreadable_only_for_a_while_come_back(tmp_path, monkeypatch):
+    def fail(file):
+        raise UserError(f"Cannot read {file}: Input/output error.")
+
+    write_files(tmp_path, DOWNLOADS["levir_cc"])
+    with monkeypatch.context() as patch:
+        patch.setattr(downloaded, "_contents", fail)
+        assert "No training pair is left" in prepare("levir_cc", tmp_path, status=2).err
+    splits = load("levir_cc", tmp_path).splits
+    assert [len(split.records) for split in splits.values()] == [4, 1, 2]
+    assert all(splits["test"].images.values())
 
 
 def test_an_interrupted_prepare_is_done_again(tmp_path, monkeypatch):
