@@ -3,6 +3,8 @@ import types
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from medic_jax.errors import UserError
 from medic_jax.inputs.feature_cache import FeatureCache
@@ -79,3 +81,64 @@ def test_a_half_written_tail_is_extracted_again(name, lost_bytes):
     fill(range(1, 9), resumed := CountingExtractor())
     assert 6 in resumed.seen
     assert 4 not in resumed.seen
+
+
+def rewrite(path, change):
+    path.write_bytes(change(path.read_bytes()))
+
+
+def as_released(cache):
+    """Leaves only the files that the first release wrote."""
+    for path in cache.folder.iterdir():
+        if path.name not in ("features.f16", "digests.txt", "about.json"):
+            path.unlink()
+    return cache
+
+
+def test_a_row_with_one_wrong_bit_is_extracted_again_in_place():
+    path = fill(range(1, 7), CountingExtractor()).folder / "features.f16"
+    intact = path.read_bytes()
+    rewrite(path, lambda data: data[:12] + bytes([data[12] ^ 1]) + data[13:])
+    fill(range(1, 7), again := CountingExtractor())
+    assert again.seen == [3, 0]
+    assert path.read_bytes() == intact
+
+
+@settings(max_examples=25)
+@given(
+    name=st.sampled_from(["features.f16", "digests.txt", "checksums.crc32"]),
+    start=st.integers(0, 48),
+    removed=st.integers(0, 16),
+    inserted=st.binary(max_size=8) | st.sampled_from([b"\n", b"digest2\n", b"digest5\n"]),
+)
+def test_no_damage_to_a_file_gives_wrong_features(name, start, removed, inserted):
+    folder = fill(range(1, 7), CountingExtractor()).folder
+    rewrite(folder / name, lambda data: data[:start] + inserted + data[start + removed :])
+    fill(range(1, 9), CountingExtractor())
+    fill(range(1, 9), again := CountingExtractor())
+    assert not again.seen
+    shutil.rmtree(folder)
+
+
+def test_a_released_cache_costs_one_sample_and_is_then_protected():
+    cache = as_released(fill(range(1, 21), CountingExtractor()))
+    fill(range(1, 21), first := CountingExtractor())
+    assert first.seen == [17, 18, 19, 20]
+    rewrite(cache.folder / "features.f16", lambda data: data[6:12] + data[6:])
+    fill(range(1, 21), second := CountingExtractor())
+    assert second.seen == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("features.f16", lambda data: bytes(6) + data[6:]),
+        ("features.f16", lambda data: b"\xff" * 6 + data[6:]),
+        ("digests.txt", lambda data: data.replace(b"digest3\n", b"")),
+        ("digests.txt", lambda data: data.replace(b"digest3", b"\xff\xfe")),
+    ],
+    ids=["zeros", "NaN", "a lost line", "not text"],
+)
+def test_damage_to_a_released_cache_is_repaired(name, change):
+    rewrite(as_released(fill(range(1, 11), CountingExtractor())).folder / name, change)
+    fill(range(1, 11), CountingExtractor())
