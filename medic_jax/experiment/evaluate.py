@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from medic_jax.config.settings import DataSettings
+from medic_jax.datasets.builder import PairBuilder
 from medic_jax.datasets.loading import get_builder, load_dataset
 from medic_jax.datasets.records import Dataset
 from medic_jax.errors import UserError
@@ -40,12 +42,14 @@ def evaluate_run(workdir: Path, trial: Trial, moved: MovedFiles = MovedFiles()) 
 
 
 def reopen_run(workdir: Path, split: str = "test", moved: MovedFiles = MovedFiles()) -> ScoredRun:
-    """A run with its captions of `split`, which is scored only if it never has been."""
+    """A run with its captions of `split`, which is scored unless its stored scores still hold."""
     run = RunFolder(workdir)
     trained = TrainedModel.read(run, moved)
     dataset, features = _open_data(run, trained, split)
     results = run.read_results(trained.step)
-    if split not in results or run.is_imported():  # Its scores may be of any pairs.
+    is_scored = split in results and run.references(split).exists()
+    # An imported model's scores may be of any pairs.
+    if not is_scored or run.is_imported() or _edited_splits(run, trained, dataset, split):
         with run.claim():
             return assess(run, trained, dataset, features, Trial(split))
     captioned = _caption(trained, dataset, features, Trial(split))
@@ -57,7 +61,7 @@ def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Datas
     """A run's dataset, with the features that scoring `split` takes."""
     settings = trained.settings
     devices.warn_if_gpu_is_idle()
-    builder = get_builder(settings.data)
+    builder = _find_data(settings.data)
     if not builder.count(split):
         raise UserError(f"The {split} split has no pairs. Choose another with --split.")
     stored = open_stored(builder.sample_feature_file(), settings)
@@ -71,7 +75,8 @@ def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Datas
     features = FeatureCache(stored or trained.load_extractor())
     dataset = align_dataset(load_dataset(builder, settings.seed), settings.features)
     if not dataset.splits[split].records:
-        raise UserError(f"data.leave_out empties the {split} split. Choose another with --split.")
+        cause = "data.leave_out empties" if settings.data.leave_out else "Unreadable images empty"
+        raise UserError(f"{cause} the {split} split. Choose another with --split.")
     run.check_pairs(split, dataset.splits[split])
     needed = (split, "train") if settings.eval.baseline and hosts.is_first() else (split,)
     features.require_space(dataset.splits[name].images for name in needed)
@@ -79,6 +84,52 @@ def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Datas
         features.add(dataset.splits[name].images, settings.features.batch_size, name)
     hosts.meet()
     return dataset, features
+
+
+def _find_data(settings: DataSettings) -> PairBuilder:
+    """Opens a run's source. If that fails, the error names the flag for files that have moved."""
+    remedy = "If it has moved, give its new path to `medic eval` or `medic report` with"
+    if settings.types_file and not Path(settings.types_file).exists():
+        raise UserError(f"The run's type file, {settings.types}, is not there. {remedy} --types.")
+    try:
+        return get_builder(settings)
+    except UserError as error:
+        if not settings.source:
+            raise
+        is_there = Path(settings.source).exists()
+        cause = f"cannot be used: {error}\n" if is_there else "is not there. "
+        raise UserError(f"The run's data, {settings.source}, {cause}{remedy} --source.") from error
+
+
+def _references(
+    run: RunFolder, trained: TrainedModel, dataset: Dataset, split: str
+) -> dict[str, Any]:
+    records = dataset.splits[split].records
+    references = CaptionedSplit(trained.spec, records, []).references_json()
+    if run.is_imported():  # A trained run's `model.json` identifies its images instead.
+        references["info"] = {"images": files.fingerprint([(r.before, r.after) for r in records])}
+    return references
+
+
+def _edited_splits(
+    run: RunFolder, trained: TrainedModel, dataset: Dataset, split: str
+) -> list[str]:
+    """Returns the splits whose captions or types are not those that they were scored against."""
+    names = {split} if run.is_imported() else set(dataset.splits)
+    if trained.settings.data.discovers_types and split != "train":
+        names.discard("train")  # Training relabels it, and `eval` does not.
+
+    def is_edited(name: str) -> bool:
+        try:
+            stored = files.read_json(run.references(name))
+        except UserError:
+            return run.references(name).exists()
+        current = _references(run, trained, dataset, name)
+        if isinstance(stored, dict) and not stored.get("info"):  # Older files do not have it.
+            current["info"] = {}
+        return files.fingerprint(stored) != files.fingerprint(current)
+
+    return sorted(filter(is_edited, names))
 
 
 def assess(
@@ -95,8 +146,11 @@ def assess(
     if not trained.is_fallback:  # The folder keeps the scores of its own best checkpoint.
         if run.results.exists() and not run.read_results(trained.step):
             run.clear_scores()
+        for edited in _edited_splits(run, trained, dataset, trial.split):
+            run.drop_scores(edited)
+        references = _references(run, trained, dataset, trial.split)
         files.write_json(run.predictions(name), captioned.to_json())
-        files.write_json(run.references(trial.split), captioned.references_json())
+        files.write_json(run.references(trial.split), references)
     scored = captioned.results((*WITHOUT_JAVA, "METEOR") if settings.eval.meteor else WITHOUT_JAVA)
     scored["skipped"] |= {"SPICE": "Only `medic score --spice_jars=DIR` computes it."}
     if not settings.eval.meteor:

@@ -1,6 +1,7 @@
 """The folder of a run: what lies where, and whether a command may continue in it."""
 
 import contextlib
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,11 @@ from medic_jax.datasets.records import Dataset, Split
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.models.spec import ModelSpec
+from medic_jax.runtime import exhaustion
 from medic_jax.storage.model_folder import ModelFolder
 from medic_jax.storage.saved import steps_in
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
@@ -47,7 +51,7 @@ class RunFolder(ModelFolder):
             yield
             return
         self.path.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as stack:
+        with exhaustion.writing_to(self.path), contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(filelock.FileLock(self.path / ".lock", blocking=False))
             except filelock.Timeout as error:
@@ -143,6 +147,9 @@ class RunFolder(ModelFolder):
                     f"{self.path} had. {_ELSEWHERE}, or use the old files to resume."
                 )
         model["pairs"] = {name: _pairs(split) for name, split in dataset.splits.items()}
+        for name, pairs in stored.get("pairs", {}).items() if self.saved_steps() else ():
+            if pairs != model["pairs"][name]:
+                self.drop_scores(name)
         self._record(settings, model | ({"ancestor": initial_digest} if initial_digest else {}))
 
     def record_import(self, settings: Settings, spec: ModelSpec, origin: str) -> None:
@@ -158,9 +165,24 @@ class RunFolder(ModelFolder):
             return
         if self._read(self.model).get("pairs", {}).get(name) != _pairs(split):
             raise UserError(
-                f"The {name} pairs are not the pairs that {self.path} had. Restore its data. To "
-                "score it on other pairs, use `medic caption --pairs` and `medic score`."
+                f"The {name} pairs are not the pairs that {self.path} had. Restore its data, or "
+                "say where it is with --source. To score it on other pairs, use "
+                "`medic caption --pairs` and `medic score`."
             )
+
+    def drop_scores(self, split: str) -> None:
+        """Removes the scores and captions of every trial of a split whose data has changed."""
+        results = files.read_json(self.results) if self.results.exists() else {}
+        if stale := [name for name in results if name.partition("_")[0] == split]:
+            message = "The %s split has changed since it was scored. These scores are dropped: %s."
+            logger.warning(message, split, ", ".join(stale))
+            self.report.unlink(missing_ok=True)
+            files.write_json(self.results, {k: v for k, v in results.items() if k not in stale})
+        for path in (
+            *self.predictions(split).parent.glob(f"{split}*.json"),
+            self.references(split),
+        ):
+            path.unlink(missing_ok=True)
 
     def clear_scores(self) -> None:
         """Removes what describes the present weights, before training replaces them."""

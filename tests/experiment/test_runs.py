@@ -187,6 +187,49 @@ def test_scrambling_the_test_labels_changes_no_caption(released, tmp_path):
     assert any(per_type != results["test"]["per_type"] for per_type in scores)
 
 
+def test_scores_of_edited_references_are_neither_shown_nor_kept(released, tmp_path):
+    run, source = (shutil.copytree(path, tmp_path / path.name) for path in released[:2])
+    flags = [f"--workdir={run}", f"--source={source}"]
+    medic("eval", *flags, "--split=validation")
+    old = medic("eval", *flags, "--router_noise=1", "--json").json
+    medic("report", *flags)
+    assert read(run / "results.json") == old
+
+    edited = dict.fromkeys(map(str, read(source / "split.json")["test"]), "a zebra has moved")
+    (source / "captions.json").write_text(json.dumps(read(source / "captions.json") | edited))
+    assert "dropped: test, test_noise1" in medic("report", *flags).err
+    new = read(run / "results.json")
+    assert new["test"]["scores"]["ROUGE-L"] < old["test"]["scores"]["ROUGE-L"]
+    assert f"{new['test']['scores']['ROUGE-L']:.1f}" in (run / "report.html").read_text()
+    assert (new["validation"], "test_noise1" in new) == (old["validation"], False)
+    assert not (run / "predictions/test_noise1.json").exists()
+
+    # Back on the first references, scoring another split does not keep the test scores either.
+    assert "test" not in medic("eval", f"--workdir={run}", "--split=validation", "--json").json
+
+
+def test_scores_of_replaced_test_images_are_dropped(released, tmp_path):
+    run, image = shutil.copytree(released[0], tmp_path / "run"), released[1] / "bef/7999.png"
+    medic("eval", f"--workdir={run}", "--router_noise=1")
+    original = image.read_bytes()
+    try:
+        shutil.copy(released[1] / "aft/7999.png", image)
+        assert "test_noise1" not in medic(*released[2], f"--workdir={run}", "--json").json
+    finally:
+        image.write_bytes(original)
+
+
+def test_moved_data_suggests_the_flag(released, tmp_path):
+    run, source, _ = released
+    try:
+        source.rename(tmp_path / "moved")
+        assert "--source" in refusal("eval", f"--workdir={run}")
+        source.mkdir()
+        assert "--source" in refusal("report", f"--workdir={run}")
+    finally:
+        (tmp_path / "moved").replace(source)
+
+
 def test_caption_gives_what_the_run_predicted(released, tmp_path):
     run, source, _ = released
     expected = read(run / "predictions/test.json")[0]
