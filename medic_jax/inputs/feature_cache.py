@@ -141,7 +141,8 @@ class FeatureCache:
                 if expected[digest] != _NO_CHECKSUM or _looks_intact(row)
             ]
 
-        chunks, actual = _chunks(digests, max(1, _CHUNK_BYTES // self.row_bytes)), {}
+        chunks = _chunks(digests, max(1, _CHUNK_BYTES // self.row_bytes))
+        actual: dict[str, bytes] = {}
         with progress_bar(f"Checking {split} features", len(digests), "image") as bar:
             for chunk, checksums in zip(chunks, prefetch(check, chunks, ahead=8), strict=True):
                 actual.update(checksums)
