@@ -195,7 +195,7 @@ def test_scores_of_edited_references_are_neither_shown_nor_kept(released, tmp_pa
     medic("report", *flags)
     assert read(run / "results.json") == old
 
-    edited = dict.fromkeys(map(str, read(source / "split.json")["test"]), "a zebra has moved")
+    edited = dict.fromkeys(map(str, read(source / "split.json")["test"]), "the cube moved")
     (source / "captions.json").write_text(json.dumps(read(source / "captions.json") | edited))
     assert "dropped: test, test_noise1" in medic("report", *flags).err
     new = read(run / "results.json")
