@@ -13,7 +13,6 @@ from medic_jax.commands import host_arguments
 from medic_jax.commands.parsers import PARSERS
 from medic_jax.config.presets import PRESETS
 from medic_jax.errors import UserError
-from medic_jax.io import files
 from medic_jax.runtime import exhaustion
 from medic_jax.runtime.allocator import collect_rarely, keep_freed_memory
 from medic_jax.runtime.compilation_cache import compilation_cache
@@ -73,9 +72,8 @@ def _explain(error: Exception) -> str | None:
     """Returns the error's cause and remedy for the user, or None if it is a bug."""
     if isinstance(error, UserError):
         return str(error)
-    if cause := exhaustion.full_disk(error):
-        target = getattr(error, "filename", None) or f"the output or the cache, {files.cache_dir()}"
-        return f"Cannot write {target}: {cause}. Make room on that disk, and run the command again."
+    if exhaustion.full_disk(error):
+        return exhaustion.explain_full_disk(error)
     if exhaustion.out_of_memory(error):
         return (
             "Memory ran out. Set model.remat=True or train.features_on_device=never, or lower "

@@ -59,7 +59,7 @@ NAMES: dict[str, dict[str, str]] = {
     "main": {"COMMANDS": "compat.commands:COMMANDS"},
     "config.resumable": {"MANNER": "config.resumable:RESUMABLE_SETTINGS"},
     "experiment": _now_in("experiment.run", "FORECAST_FROM_STEPS run_experiment"),
-    "io.files": {"turn_at": "io.files:locked"},
+    "io.files": {"turn_at": "io.files:locked", "new_folder": "storage.drafts:new_folder"},
     "models.backbones.blip2.layers": _now_in(
         "pretrained.layers", "LayerNorm Linear Tuning attend gelu repeated split_heads"
     ),

@@ -63,6 +63,8 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
     with run.claim():
         # Prepare the data.
         dataset = align_dataset(load_dataset(builder, settings.seed), settings.features)
+        if builder.unreadable and not dataset.splits["test"].records:
+            raise UserError("No test pair is left to score a run on. Replace the images above.")
         features = FeatureCache(extractor)
         if settings.data.discovers_types:
             from medic_jax.training.discovered_types import discover_types  # scikit-learn is slow.

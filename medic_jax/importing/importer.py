@@ -18,12 +18,12 @@ from medic_jax.importing.snapshot import Snapshot
 from medic_jax.importing.taxonomies import name_experts
 from medic_jax.importing.vocabulary import read_vocabulary
 from medic_jax.inputs.stored_features import StoredFeatures
-from medic_jax.io import files
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import build_model
 from medic_jax.models.parameters import param_shapes
 from medic_jax.models.spec import ModelSpec
 from medic_jax.storage.checkpoints import Checkpoints
+from medic_jax.storage.drafts import new_folder
 from medic_jax.storage.run_folder import RunFolder
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.text.taxonomy import Taxonomy
@@ -75,7 +75,7 @@ def import_model(
 
 
 def write_run(trained: TrainedModel, origin: str, workdir: Path) -> None:
-    with files.new_folder(workdir, "--workdir") as folder:
+    with new_folder(workdir, "--workdir") as folder:
         draft = RunFolder(folder)
         draft.record_import(trained.settings, trained.spec, origin)
         with Checkpoints(draft.checkpoints) as checkpoints:

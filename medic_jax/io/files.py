@@ -8,7 +8,6 @@ import json
 import logging
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -105,19 +104,6 @@ def check_vacant(folder: Path, flag: str) -> None:
         raise UserError(f"{folder} is already in use. Name a new folder with {flag}.")
 
 
-@contextlib.contextmanager
-def new_folder(folder: Path, flag: str) -> Iterator[Path]:
-    """Yields a temporary folder, then renames it atomically to `folder` if that is still vacant."""
-    folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as scratch:
-        draft = Path(scratch, "folder")
-        draft.mkdir()
-        yield draft
-        check_vacant(folder, flag)
-        draft.rename(folder)
-
-
 def sync(path: Path) -> None:
     """Flushes a file's contents, or a folder's entries, to disk."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -149,11 +135,19 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def format_size(size: int) -> str:
+    """Formats a number of bytes in the largest unit that it reaches, such as "3.2 MB"."""
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:,.1f} {unit}"
+    return f"{size} bytes"
+
+
 def require_space(folder: Path, size: int, purpose: str) -> None:
     """Fails early if the cache's disk has fewer than `size` bytes free."""
     if size > (free := shutil.disk_usage(folder).free):
         raise UserError(
-            f"{purpose} needs {size / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB "
+            f"{purpose} needs {format_size(size)} in {folder}, which has {format_size(free)} "
             "free. Make room, or set MEDIC_CACHE_DIR to a folder on a larger disk."
         )
 

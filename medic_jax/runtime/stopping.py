@@ -46,7 +46,7 @@ def stop_on_sigterm() -> Iterator[None]:
 
     usual_hook, sys.unraisablehook = sys.unraisablehook, resend_signal
     try:
-        with _handling(stop, signal.SIGTERM):
+        with _handling(stop, signal.SIGTERM, signal.SIGHUP):
             yield
     finally:
         sys.unraisablehook = usual_hook
