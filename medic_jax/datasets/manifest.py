@@ -9,11 +9,11 @@ import urllib.parse
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from medic_jax.datasets.folder_pairs import match_folders
 from medic_jax.datasets.image_folders import (
     Sides,
     find_sides,
     fold_case,
-    images_by_name,
     listing,
     name_key,
     split_folders,
@@ -168,20 +168,11 @@ def _in_splits(entries: Sequence[tuple[str, Entry]]) -> list[Entry]:
 
 
 def pair_folders(before: Path, after: Path) -> list[Entry]:
-    """Pairs the images of two folders by file name, sorted by name.
-
-    Case and suffix may differ if the match is unambiguous. An image with no partner is paired with
-    the path that its partner would have.
-    """
-    sides, pairs = (images_by_name(before), images_by_name(after)), []
-    for key in sides[0].keys() | sides[1].keys():
-        befores, afters = (side.get(key, []) for side in sides)
-        if len(befores) == len(afters) == 1:
-            pairs.append((befores[0], afters[0]))
-        else:
-            pairs += [(before / name, after / name) for name in {x.name for x in befores + afters}]
-    pairs.sort(key=lambda pair: (fold_case(pair[0].name), pair[0].name))
-    return [_uncaptioned(pair[0], pair) for pair in pairs]
+    """Lists the pairs that `match_folders` finds, as entries without captions."""
+    return [
+        dataclasses.replace(_uncaptioned(pair.before, (pair.before, pair.after)), id=pair.id)
+        for pair in match_folders(before, after)
+    ]
 
 
 def _find_table(folder: Path) -> Path | None:

@@ -3,7 +3,10 @@
 import re
 import unicodedata
 
-_IMAGE_EXTENSION = re.compile(r"(?<=.)\.(?i:png|jpe?g|gif|bmp|tiff?|webp|hei[cf])(?=(?:_n)?\Z)")
+_IMAGE_EXTENSION = re.compile(
+    r"(?<=.)\.(?i:png|jpe?g|jfif|jp2|avif|gif|bmp|tiff?|webp|hei[cf]"
+    r"|p[bgnp]m)(?=(?:_n)?\Z)"
+)
 # A spreadsheet or data frame may have turned 7 into 7.0.
 _NUMBER = re.compile(r"(?:CLEVR_default_)?([0-9]+)(?:\.0+)?(_n)?")
 
