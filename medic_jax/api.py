@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal
 
 import numpy as np
+from PIL import Image
 
 from medic_jax.captioning.familiarity import Familiar
 from medic_jax.captioning.result import Result
@@ -16,7 +17,8 @@ from medic_jax.captioning.trained import Loaded, TrainedCaptioner
 from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
 from medic_jax.errors import UserError
 from medic_jax.io.files import user_path
-from medic_jax.io.images import ImageSource, load_image
+from medic_jax.io.images import ImageSource
+from medic_jax.io.scaling import Scaling, ValueRange
 from medic_jax.photos.model import PhotoModel
 from medic_jax.photos.vocabulary import read_nouns
 from medic_jax.storage.locating import PHOTOS, SHAPES, built_in_name, locate_model
@@ -50,9 +52,11 @@ class Captioner:
         name: str = "",
         use_photos: Literal["never", "if unfamiliar", "always"] = "never",
         nouns: Sequence[str] | None = None,
+        scaling: Scaling | None = None,
     ) -> None:
         """Use `load` instead. `name` is the `Result.model` of the captions from `trained`."""
         self._trained, self._use_photos, self._nouns = trained, use_photos, nouns
+        self._scaling = scaling or Scaling.from_json(trained.spec.scaling)
         self._captioner = (
             None if use_photos == "always" else TrainedCaptioner(trained, familiar, name)
         )
@@ -66,6 +70,8 @@ class Captioner:
         *,
         weights: str = "",
         objects: str | os.PathLike[str] | None = None,
+        bands: Sequence[int] | None = None,
+        value_range: ValueRange | None = None,
     ) -> "Captioner":
         """Opens a model. The first use of a pretrained network downloads it.
 
@@ -74,6 +80,10 @@ class Captioner:
                 By default, `shapes` captions CLEVR-like pairs and `photos` captions all others.
             weights: The extractor's weights, if the model names a file that has since moved.
             objects: A text file of the nouns that `photos` may use, replacing its built-in list.
+            bands: The bands of a TIFF or an array to read as red, green and blue, or one to read
+                as grey, counted from 1. By default, those that the model was trained on.
+            value_range: The values of black and white in images of over 8 bits, or "auto" for
+                each pair's own percentiles. By default, the model's range if it has one.
         """
         is_photos = built_in_name(model) == PHOTOS
         if objects is not None and model is not None and not is_photos:
@@ -82,11 +92,14 @@ class Captioner:
         folder = locate_model(None if is_photos else model)
         trained = TrainedModel.read(folder, MovedFiles(weights=weights))
         familiar = Familiar.read(folder.familiar, trained.spec.feature_shape[-1])
+        scaling = Scaling.from_json(trained.spec.scaling).override(
+            () if bands is None else bands, () if value_range is None else value_range
+        )
         if model is None or is_photos:
-            use_photos: Any = "always" if is_photos else "if unfamiliar"
-            return cls(trained, familiar, name=SHAPES, use_photos=use_photos, nouns=nouns)
+            use: Any = "always" if is_photos else "if unfamiliar"
+            return cls(trained, familiar, name=SHAPES, use_photos=use, nouns=nouns, scaling=scaling)
         name = os.fspath(model)  # Tell a run folder named "photos" from the built-in model.
-        return cls(trained, familiar, name=f"./{name}" if name == PHOTOS else name)
+        return cls(trained, familiar, name=f"./{name}" if name == PHOTOS else name, scaling=scaling)
 
     @property
     def settings(self) -> Settings:
@@ -101,6 +114,13 @@ class Captioner:
         """Every type that a result may have: those in `taxonomy`, then any that `photos` adds."""
         more = () if self._use_photos == "never" else PHOTO_TYPES.names
         return tuple(dict.fromkeys((*self.taxonomy.names, *more)))
+
+    def read_pair(
+        self, before: ImageSource, after: ImageSource, *, names: Sequence[str | None] = ()
+    ) -> tuple[Image.Image, Image.Image]:
+        """Loads a pair in the bands and range that the model sees. `names` are for messages."""
+        old, new = self._scaling.load(before, after, names=names)
+        return old, new
 
     def __call__(
         self,
@@ -160,20 +180,20 @@ class Captioner:
         """Reads files on a thread, but in-memory images at once, as the caller may reuse them."""
         if isinstance(pair, str | bytes) or not hasattr(pair, "__len__") or len(pair) != 2:
             return UserError(f"A pair is two images, (before, after), not {pair!r:.80}.")
-        if all(isinstance(image, str | bytes | os.PathLike) for image in pair):
+        if _are_files(pair):
             return pool.submit(self._load, (pair[0], pair[1]))
         return self._load(pair)
 
     def _load(self, pair: Pair) -> _Loaded:
         """Loads a pair. For `photos`, files are read later, so a batch holds no full-size image."""
         try:
-            before, after = (
-                x if isinstance(x, str | bytes | os.PathLike) else load_image(x) for x in pair
-            )
             if self._captioner is None:
-                return Loaded((before, after))
-            loaded = self._captioner.load(before, after)
-            return loaded._replace(sources=None) if self._use_photos == "never" else loaded
+                return Loaded(pair if _are_files(pair) else self.read_pair(*pair))
+            images = self.read_pair(*pair)
+            loaded = self._captioner.load(*images)
+            if self._use_photos == "never":
+                return loaded
+            return loaded._replace(sources=pair if _are_files(pair) else images)
         except UserError as error:
             return error
 
@@ -192,7 +212,7 @@ class Captioner:
         assert self._photos
         assert pair.sources
         try:
-            before, after = map(load_image, pair.sources)
+            before, after = self.read_pair(*pair.sources)
         except UserError as error:
             return error
         return self._photos(before, after, heat_maps)
@@ -207,6 +227,10 @@ class Captioner:
                     logger.warning("%s Until then, the model for CLEVR-like scenes is used.", error)
                 self._may_load_photos = False
         return self._photos is not None
+
+
+def _are_files(pair: Pair) -> bool:
+    return all(isinstance(image, str | bytes | os.PathLike) for image in pair)
 
 
 def _check_count(name: str, value: int, limit: int) -> None:

@@ -7,7 +7,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from medic_jax.captioning.regions import Region
 from medic_jax.captioning.result import Result
-from medic_jax.io.images import ImageSource, load_image
+from medic_jax.io.images import ImageSource
+from medic_jax.io.scaling import Scaling
 
 _SIDE, _GAP, _HEADING = 480, 8, 28
 _TITLES = {"router": "evidence of change", "decoder": "the caption's attention"}
@@ -32,7 +33,7 @@ def draw_pair(
     Each of `image_maps` is overlaid on its own image, and they replace the `router` heat map. A
     heat map belongs to the whole pair, so it is overlaid on a blend of the two images.
     """
-    images = [load_image(before), load_image(after)]
+    images = Scaling().load(before, after)
     size, scale = images[1].size, _SIDE / max(images[1].size)
     width, height = (max(round(scale * side), _SIDE // 3) for side in size)
     images = [image.resize((width, height), Image.Resampling.BICUBIC) for image in images]

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from PIL import Image
 
 from medic_jax.captioning import regions
 from medic_jax.captioning.familiarity import Familiar
 from medic_jax.captioning.result import Result
 from medic_jax.decoding import inspection
 from medic_jax.decoding.predictions import predict
-from medic_jax.io.images import ImageSource, load_image
+from medic_jax.io.images import ImageSource
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.vision import alignment
 
@@ -29,12 +30,11 @@ class TrainedCaptioner:
         self._trained, self._familiar, self._name = trained, familiar, name
         self._extractor = trained.load_extractor()
 
-    def load(self, before: ImageSource, after: ImageSource) -> Loaded:
-        old, new = load_image(before), load_image(after)
+    def load(self, old: Image.Image, new: Image.Image) -> Loaded:
         if self._trained.settings.features.align:
             old = alignment.align(old, new)
         pixels = np.stack([self._extractor.load(image) for image in (old, new)])
-        return Loaded((before, after), pixels, new.size)
+        return Loaded(None, pixels, new.size)
 
     def __call__(
         self,

@@ -1,18 +1,23 @@
 """Loads images of any supported format as upright 8-bit RGB."""
 
+import contextlib
+import dataclasses
 import functools
 import io
 import os
 import stat
 import struct
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from medic_jax.errors import UserError
+from medic_jax.io import legacy_scaling
 from medic_jax.io.files import looks_like_html
+from medic_jax.io.rasters import Raster, fit_range, on_white
 
 ImageSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
@@ -21,7 +26,13 @@ MAX_FILE_BYTES = 2**30
 
 # Pillow knows more formats, but some would take a stray file for an image or start Ghostscript.
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
-_PIXEL_LIMIT = f"the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down"
+_TIFF = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_JPEG_2000 = b"\0\0\0\x0cjP", b"\xff\x4f\xff\x51"
+_GREY_NETPBM = b"P2", b"P5", b"Pf"
+_PIXEL_LIMIT = (
+    f"the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down, or cut both images into "
+    "tiles and caption the two folders of tiles"
+)
 _TRANSPOSE_BY_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -36,8 +47,8 @@ _TRANSPOSE_BY_ORIENTATION = {
 def load_image(source: ImageSource, *, name: str | None = None) -> Image.Image:
     """Decodes `source` into a new RGB image, rotated according to its EXIF orientation.
 
-    Transparent parts become white, higher bit depths are scaled to 8 bits, and a file with several
-    frames gives its first.
+    Transparent parts become white, and a file with several frames gives its first. An image of over
+    8 bits is stretched by its own percentiles, so load a pair with `scaling.Scaling` instead.
 
     Args:
         source: A path, the bytes of a file, a PIL image, or an array of shape (H, W) or
@@ -47,22 +58,49 @@ def load_image(source: ImageSource, *, name: str | None = None) -> Image.Image:
     Raises:
         UserError: If `source` is not an intact image of at most `MAX_PIXELS` pixels.
     """
-    if isinstance(source, str | os.PathLike):
-        name = name or os.fspath(source)
-        source = _read(Path(source), name)
-    name = name or "The image"
-    if hasattr(source, "__array__"):
-        source = _from_array(np.asarray(source), name)
-    elif not isinstance(source, bytes | Image.Image):
-        raise UserError(
-            f"{name} is of type {type(source).__name__}. "
-            "Give a path, bytes, a PIL image or a NumPy array."
-        )
-    decoded = _decode(source, name)
-    transpose = _upright_transpose(decoded)
-    image = _to_rgb(decoded, name)
-    image.info.clear()  # Without EXIF data, the result is not rotated again if it is reloaded.
-    return image if transpose is None else image.transpose(transpose)
+    name = name or name_of(source)
+    if not isinstance(image := decode(source, name), Raster):
+        return image
+    raster = image.select((), name)
+    return raster.to_image(fit_range([raster.sample()]))
+
+
+def decode(source: ImageSource, name: str, *, keep_bands: bool = False) -> Image.Image | Raster:
+    """Returns an ordinary picture as upright RGB, and any other image as its stored values.
+
+    Args:
+        keep_bands: Whether bands will be chosen, so that an array may have any number of them.
+    """
+    source = _contents(source, name, any_channels=keep_bands)
+    if isinstance(source, np.ndarray):
+        if source.dtype == np.uint8 and not keep_bands:
+            return _to_rgb(Image.fromarray(source), name)
+        return _raster(source)
+    is_tiff = isinstance(source, bytes) and source.startswith(_TIFF)
+    if isinstance(source, bytes) and is_tiff and (raster := _decode_tiff(source, name, keep_bands)):
+        return raster
+    image = _decode_with_pillow(source, name)
+    if (values := _deep_values(source, image, name)) is not None:
+        return dataclasses.replace(_raster(values), transpose=_upright_transpose(image))
+    picture = _to_rgb(image, name)
+    return Raster(np.asarray(picture)) if is_tiff and keep_bands else picture
+
+
+def load_legacy(source: ImageSource, name: str) -> Image.Image:
+    """Loads an image with Pillow alone, as it was for a model that stores no scaling."""
+    source = _contents(source, name)
+    if isinstance(source, np.ndarray):
+        source = Image.fromarray(legacy_scaling.to_8_bits(source, name))
+    return _to_rgb(_decode_with_pillow(source, name), name)
+
+
+def is_ordinary(data: bytes) -> bool:
+    """Whether a file's first bytes show that no choice of bands or range can affect it."""
+    return not (data.startswith((*_TIFF, *_JPEG_2000, *_GREY_NETPBM)) or _is_16_bit_png(data))
+
+
+def name_of(source: ImageSource) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "The image"
 
 
 def load_pixels(
@@ -77,7 +115,7 @@ def read_image_bytes(path: str | os.PathLike[str]) -> bytes:
     """Returns an image file's bytes unchanged, after checking that they decode."""
     name = os.fspath(path)
     data = _read(Path(path), name)
-    load_image(data, name=name)
+    decode(data, name)
     return data
 
 
@@ -86,6 +124,21 @@ def encode_png(pixels: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
+
+
+def _contents(
+    source: ImageSource, name: str, *, any_channels: bool = False
+) -> bytes | Image.Image | np.ndarray:
+    if isinstance(source, str | os.PathLike):
+        return _read(Path(source), name)
+    if hasattr(source, "__array__"):
+        return _check_array(np.asarray(source), name, any_channels)
+    if not isinstance(source, bytes | Image.Image):
+        raise UserError(
+            f"{name} is of type {type(source).__name__}. "
+            "Give a path, bytes, a PIL image or a NumPy array."
+        )
+    return source
 
 
 def _read(path: Path, name: str) -> bytes:
@@ -107,15 +160,51 @@ def _read(path: Path, name: str) -> bytes:
         raise UserError(f"{name!r} is not a valid path: {error}.") from error
 
 
-def _decode(source: bytes | Image.Image, name: str) -> Image.Image:
+def _decode_with_pillow(source: bytes | Image.Image, name: str) -> Image.Image:
     """Decodes all the pixels, keeping the image's own mode."""
+    # MAX_PIXELS stands in for Pillow's own warning, which starts at 89 megapixels.
+    quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+    with _explain_errors(name), quiet:
+        image = _open(source, name) if isinstance(source, bytes) else source
+        _check_size(*image.size, name)
+        image.load()
+    return image
+
+
+def _decode_tiff(data: bytes, name: str, pages_are_bands: bool) -> Raster | None:
+    from medic_jax.io.tiff import read_tiff  # tifffile is slow to import.
+
+    check_size = functools.partial(_check_size, name=name)
+    with _explain_errors(name):
+        if not (found := read_tiff(data, name, check_size, pages_are_bands=pages_are_bands)):
+            return None
+    raster, orientation = found
+    return dataclasses.replace(raster, transpose=_TRANSPOSE_BY_ORIENTATION.get(orientation))
+
+
+def _deep_values(source: bytes | Image.Image, image: Image.Image, name: str) -> np.ndarray | None:
+    """The values of an image of over 8 bits. In colour, Pillow keeps only their top 8 bits."""
+    if image.mode.startswith(("I", "F")):
+        return np.asarray(image)
+    if not (isinstance(source, bytes) and (_is_16_bit_png(source) or image.format == "JPEG2000")):
+        return None
+    import imagecodecs  # It is slow to import.
+
+    with _explain_errors(name):
+        read = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.jpeg2k_decode
+        values = read(source)
+    return None if values.dtype == np.uint8 else values
+
+
+def _is_16_bit_png(data: bytes) -> bool:
+    return data.startswith(b"\x89PNG") and data[24:25] == b"\x10"
+
+
+@contextlib.contextmanager
+def _explain_errors(name: str) -> Iterator[None]:
     try:
-        # MAX_PIXELS stands in for Pillow's own warning, which starts at 89 megapixels.
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = _open(source, name) if isinstance(source, bytes) else source
-            _check_size(*image.size, name)
-            image.load()
-    except UserError:
+        yield
+    except (UserError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
         raise UserError(f"{name} is over {_PIXEL_LIMIT}.") from error
@@ -129,7 +218,6 @@ def _decode(source: bytes | Image.Image, name: str) -> Image.Image:
         raise UserError(
             f"{name} is truncated or damaged ({cause}). Copy or download it again."
         ) from error
-    return image
 
 
 def _open(data: bytes, name: str) -> Image.Image:
@@ -168,46 +256,30 @@ def _upright_transpose(image: Image.Image) -> Image.Transpose | None:
 
 
 def _to_rgb(image: Image.Image, name: str) -> Image.Image:
+    transpose = _upright_transpose(image)
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255.
-        image = _from_array(np.asarray(image), name)
-    if not image.has_transparency_data:
-        return image.convert("RGB")
-    layer = image.convert("RGBA")
-    background = Image.new("RGB", layer.size, "white")
-    background.paste(layer, mask=layer)
-    return background
+        image = Image.fromarray(legacy_scaling.to_8_bits(np.asarray(image), name))
+    image = on_white(image) if image.has_transparency_data else image.convert("RGB")
+    image.info.clear()  # Without EXIF data, the result is not rotated again if it is reloaded.
+    return image if transpose is None else image.transpose(transpose)
 
 
-def _from_array(values: np.ndarray, name: str) -> Image.Image:
+def _check_array(values: np.ndarray, name: str, any_channels: bool) -> np.ndarray:
     if values.ndim == 3 and values.shape[2] == 1:
         values = values[..., 0]
-    has_image_shape = values.ndim == 2 or (values.ndim == 3 and 2 <= values.shape[2] <= 4)
-    if not has_image_shape or values.dtype.kind not in "buif":
+    most_channels = max(4, min(values.shape[:2], default=0)) if any_channels else 4
+    has_channels = values.ndim == 3 and 2 <= values.shape[2] <= most_channels
+    if not (values.ndim == 2 or has_channels) or values.dtype.kind not in "buif":
         raise UserError(
-            f"{name} is an array of {values.dtype} with shape {values.shape}. Give numbers "
-            "with shape (height, width) or (height, width, channels), with 1 to 4 channels."
+            f"{name} is an array of {values.dtype} with shape {values.shape}. Give numbers with "
+            "shape (height, width) or (height, width, channels). With over 4 channels, set bands."
         )
     _check_size(values.shape[1], values.shape[0], name)
-    if values.dtype != np.uint8:
-        if not np.isfinite(values).all():
-            raise UserError(f"{name} has NaN or infinite pixels. Replace them with numbers.")
-        black, white = _value_range(values)
-        values = np.rint((values.astype(np.float64) - black) * (255 / (white - black)))
-    return Image.fromarray(values.astype(np.uint8, copy=False))
+    if values.dtype.kind == "f" and not np.isfinite(values).any():
+        raise UserError(f"{name} has only NaN or infinite pixels. Replace them with numbers.")
+    return values * np.uint8(255) if values.dtype.kind == "b" else values
 
 
-def _value_range(values: np.ndarray) -> tuple[float, float]:
-    """Returns the pixel values that represent black and white.
-
-    A conventional range is preferred to the image's own extremes, so that the two images of a
-    pair are scaled alike.
-    """
-    low, high = float(values.min()), float(values.max())
-    if low < 0:
-        return low, max(high, 0)
-    if values.dtype.kind in "bf":
-        # Floats a little above 1 are an overshoot of 0 to 1, not a very dark 0 to 255.
-        return 0, 255 if 16 <= high <= 255 else max(high, 1)
-    if values.dtype.kind == "u" and values.dtype.itemsize == 2:
-        return 0, 65535
-    return 0, 255 if high <= 255 else max(high, 65535)
+def _raster(values: np.ndarray) -> Raster:
+    values = np.atleast_3d(values)
+    return Raster(values, alpha_band={2: 1, 4: 3}.get(values.shape[2]))

@@ -16,6 +16,8 @@ class ModelSpec:
     Attributes:
         labeller: The rules that read a type from one of its captions; empty if none can.
         extractor: The identity of the extractor whose features it was trained on.
+        scaling: The bands and value range of its images. It is None for a model that was saved
+            before these were stored.
     """
 
     vocabulary: Tokenizer
@@ -24,6 +26,7 @@ class ModelSpec:
     max_length: int
     feature_shape: tuple[int, int, int]
     extractor: Mapping[str, Any]
+    scaling: Mapping[str, Any] | None = dataclasses.field(default_factory=dict)
 
     def type_said(self, caption: str) -> str | None:
         """The type that a caption states first, if the rules can tell."""
@@ -45,7 +48,8 @@ class ModelSpec:
         taxonomy = dataclasses.asdict(self.taxonomy)
         if not self.taxonomy.multi_change:
             del taxonomy["multi_change"]
-        return {**vars(self), "vocabulary": self.vocabulary.to_json(), "taxonomy": taxonomy}
+        fields = {name: value for name, value in vars(self).items() if value is not None}
+        return {**fields, "vocabulary": self.vocabulary.to_json(), "taxonomy": taxonomy}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], vocabulary: Tokenizer) -> "ModelSpec":
@@ -62,4 +66,5 @@ class ModelSpec:
             max_length=stored["max_length"],
             feature_shape=tuple(stored["feature_shape"]),
             extractor=stored["extractor"],
+            scaling=stored.get("scaling"),
         )

@@ -19,6 +19,7 @@ from medic_jax.vision import alignment
 _CELLS = 576  # About how many cells a photograph is divided into.
 _MAX_SIDE = 4096  # Fine details are found, and objects named, at up to this resolution.
 _OVEREXPOSED = 250
+_LONE_DIFFERENCE = 8  # Out of 255.
 _SHIFT_KERNEL = np.ones((5, 5), np.uint8)  # Tolerates a misalignment of two pixels.
 _MAX_SHADOW = 2.5  # How many times darker a shadow can make a surface.
 _MAX_PARALLAX = 0.1  # Relative to the longer side.
@@ -152,6 +153,7 @@ class Aligned(NamedTuple):
 def align(before: np.ndarray, after: np.ndarray) -> Aligned:
     """Registers a pair and matches its exposure. If registration fails, it only matches sizes."""
     before, after = (alignment.shrink(image, _MAX_SIDE) for image in (before, after))
+    before = _without_lone_pixels(before, after)
     found = alignment.register(before, after)
     still = alignment.scaling(before.shape, after.shape)
     homography = still if found is None else found
@@ -168,6 +170,16 @@ def align(before: np.ndarray, after: np.ndarray) -> Aligned:
         @ homography
         @ alignment.scaling((1, 1), before.shape),
     )
+
+
+def _without_lone_pixels(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Undoes each clear difference whose neighbours are all equal: it is a hot or missing pixel."""
+    if before.shape != after.shape:
+        return before
+    difference = np.maximum.reduce(cv2.split(cv2.absdiff(before, after)))
+    ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+    is_lone = (difference > _LONE_DIFFERENCE) & (cv2.dilate(difference, ring) == 0)
+    return np.where(is_lone[..., None], after, before) if is_lone.any() else before
 
 
 def compare(pair: Aligned, patches: Callable[[np.ndarray], np.ndarray]) -> Comparison:

@@ -38,10 +38,13 @@ def model_card(trained: TrainedModel, results: dict[str, Any]) -> str:
     height, width = spec.extractor.get("pixels") or settings.features.image_size
     reader = "pixels" if "pixels" in spec.extractor else settings.features.extractor
     tuned = bool(settings.train.start_from)
+    stored = spec.scaling or {}
+    scaling = ("Bands", stored.get("bands")), ("Black and white", stored.get("value_range"))
     facts = [
         ["Trained parameters", f"{count_parameters(trained.params):,}"],
         ["Training steps", f"{trained.step:,}" + ", after starting from another model" * tuned],
         ["Input", f"{reader}, at {height} x {width}"],
+        *([name, ", ".join(f"{x:g}" for x in values)] for name, values in scaling if values),
         ["Vocabulary", f"{len(spec.vocabulary):,} tokens"],
         ["Types of change", ", ".join(spec.taxonomy.names)],
         ["Exported by", f"medic-jax {__version__}"],

@@ -1,25 +1,31 @@
 """Example image pairs for the web page."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+
+from PIL import Image
 
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.manifest import read_manifest
 from medic_jax.datasets.synthetic.pairs import generate
-from medic_jax.io.images import ImageSource, load_image
+from medic_jax.io.images import ImageSource
+from medic_jax.io.scaling import Scaling
 
 _COUNT = 6
 
 
 def write_examples(
-    data: DataSettings, manifest: Path | None, folder: Path
+    data: DataSettings,
+    manifest: Path | None,
+    folder: Path,
+    read_pair: Callable[[ImageSource, ImageSource], Sequence[Image.Image]] | None = None,
 ) -> list[tuple[Path, Path]]:
     """Saves a manifest's first pairs, or test scenes if the model's dataset is synthetic."""
     examples = []
     for number, pair in enumerate(_pairs(data, manifest), 1):
         paths = folder / f"{number}_before.png", folder / f"{number}_after.png"
-        for image, path in zip(pair, paths, strict=True):
-            load_image(image).save(path)
+        for image, path in zip((read_pair or Scaling().load)(*pair), paths, strict=True):
+            image.save(path)
         examples.append(paths)
     return examples
 
@@ -39,4 +45,4 @@ def _pairs(data: DataSettings, manifest: Path | None) -> Iterator[tuple[ImageSou
             pairs_per_scene=1,
             most_changes=scenes.most_changes,
         ):
-            yield pair.before, pair.after
+            yield Image.fromarray(pair.before), Image.fromarray(pair.after)

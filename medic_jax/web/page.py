@@ -10,7 +10,6 @@ import gradio as gr
 from medic_jax.api import UNFAMILIAR, Captioner
 from medic_jax.captioning.drawing import draw_result
 from medic_jax.errors import UserError
-from medic_jax.io.images import load_image
 
 _KEEP_SECONDS = 3600
 
@@ -18,14 +17,15 @@ _KEEP_SECONDS = 3600
 def build_page(captioner: Captioner, examples: Sequence[tuple[Path, Path]]) -> gr.Blocks:
     """Builds the page. It reads any file that an event names, so the server must check paths."""
 
-    def read(upload: Any, side: str) -> Any:
+    def path(upload: Any, side: str) -> Path:
         if not isinstance(upload, dict) or "path" not in upload:
             raise UserError(f"Add the {side} image.")
-        return load_image(Path(upload["path"]), name=f"The {side} image")
+        return Path(upload["path"])
 
     def describe(before: Any, after: Any) -> tuple[Any, ...]:
         try:
-            pair = read(before, "before"), read(after, "after")
+            paths = path(before, "before"), path(after, "after")
+            pair = captioner.read_pair(*paths, names=("The before image", "The after image"))
             result = captioner(*pair, heat_maps=True)
         except UserError as error:
             raise gr.Error(html.escape(str(error)), print_exception=False) from error

@@ -13,7 +13,6 @@ from fastapi.responses import JSONResponse
 
 from medic_jax.api import Captioner
 from medic_jax.errors import UserError
-from medic_jax.io.images import load_image
 from medic_jax.runtime.addresses import is_loopback
 from medic_jax.web.page import build_page
 
@@ -56,7 +55,9 @@ def build_app(
     ) -> JSONResponse:
         names = {"before": before.filename, "after": after.filename}
         try:
-            pair = (load_image(x.file.read(), name=x.filename) for x in (before, after))
+            pair = captioner.read_pair(
+                before.file.read(), after.file.read(), names=list(names.values())
+            )
             result = captioner(*pair, heat_maps=heat_maps)
         except UserError as error:
             return JSONResponse({**names, "error": str(error)}, 400)

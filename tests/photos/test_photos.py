@@ -223,3 +223,10 @@ def test_without_its_weights_only_photos_itself_fails(resnet18, monkeypatch):
     assert "Do not trust the caption" in err
     assert "Cannot download" in refusal("caption", *LAUNCH, "--model=photos")
     assert "no trained weights" in refusal("export", "--model=photos", "--output=unwritten")
+
+
+def test_one_dead_pixel_is_no_change(describe):
+    before = cv2.GaussianBlur(lawn(), (0, 0), 9).astype(np.int16) * 20
+    after = before.copy()
+    after[40, 40] = -1
+    assert not describe(before, after).changed

@@ -15,6 +15,7 @@ from medic_jax.io.images import encode_png
 from tests.support import manual
 from tests.support.cli import command_line
 from tests.support.stored_models import EXPORT, PAIR, noise
+from tests.support.tiffs import tiff, twelve_bits
 
 pytestmark = pytest.mark.slow
 
@@ -69,6 +70,11 @@ def test_twenty_clients_at_once_each_get_their_own_answer(client, captioner):
         "router",
         "decoder",
     ]
+
+
+def test_uploaded_tiffs_are_stretched_as_a_pair(client, captioner):
+    pair = tiff(twelve_bits(noise(0))), tiff(twelve_bits(noise(0)) // 3)
+    assert post(client, *pair).json()["change_probability"] == captioner(*pair).change_probability
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="there is no curl")
