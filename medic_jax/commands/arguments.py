@@ -70,6 +70,19 @@ def add_objects(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--objects", type=path, metavar="FILE", help=about)
 
 
+def add_scaling(parser: argparse.ArgumentParser) -> None:
+    def bands(text: str) -> tuple[int, ...]:
+        return tuple(map(int, text.strip("()[]").split(",")))
+
+    def value_range(text: str) -> tuple[float, ...] | str:
+        return text if text == "auto" else tuple(map(float, text.strip("()[]").split(",")))
+
+    about = "a TIFF's red, green and blue bands, such as 4,3,2, or one (default: the model's)"
+    parser.add_argument("--bands", type=bands, metavar="R,G,B", help=about)
+    about = "black and white in images of over 8 bits, or auto (default: the model's, or auto)"
+    parser.add_argument("--value_range", type=value_range, metavar="LOW,HIGH", help=about)
+
+
 def add_weights(parser: argparse.ArgumentParser) -> None:
     about = "the extractor's weights, or BLIP2IDC's checkpoint folder, if they have moved"
     parser.add_argument("--weights", default="", metavar="FILE", help=about)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 from medic_jax.commands import arguments, caption_formats
 from medic_jax.errors import UserError
 from medic_jax.io import files
-from medic_jax.io.images import load_image
+from medic_jax.io.images import read_image_bytes
 
 if TYPE_CHECKING:
     from medic_jax.api import Captioner
@@ -40,7 +40,15 @@ def run(args: argparse.Namespace) -> int:
 
     from medic_jax.api import UNFAMILIAR, Captioner  # Loads JAX, so check the inputs first.
 
-    captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
+    captioner = Captioner.load(
+        args.model,
+        weights=args.weights,
+        objects=args.objects,
+        bands=args.bands,
+        value_range=args.value_range,
+    )
+    if alone:  # It may lack one of the model's bands.
+        captioner.read_pair(*pairs[0].paths)
     types, counts = captioner.taxonomy.names, collections.Counter[str]()
     more_types = captioner.types[len(types) :]
     with _open(args.output, form) as output:
@@ -66,7 +74,7 @@ def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
     paths = (arguments.path(args.before), arguments.path(args.after)) if args.after else None
     if paths and not all(path.is_dir() for path in paths):
         for path in paths:  # Report an unreadable image before the model is loaded.
-            load_image(path)
+            read_image_bytes(path)
         return [_Pair((args.before, args.after), paths)], True
 
     from medic_jax.datasets.manifest import pair_folders, read_manifest  # One pair needs neither.
@@ -131,6 +139,6 @@ def _records(
             stem = re.sub(r"[^\w-]", "_", pair.paths[1].stem)[:40]
             image = args.heat_maps / f"{number:0{len(str(len(pairs)))}}_{stem}.png"
             args.heat_maps.mkdir(parents=True, exist_ok=True)
-            draw_result(*pair.paths, outcome).save(image)
+            draw_result(*captioner.read_pair(*pair.paths), outcome).save(image)
             record["picture"] = str(image)
         yield record

@@ -75,6 +75,7 @@ def caption(parser: argparse.ArgumentParser) -> None:
     add("--output", type=path, metavar="FILE", help="a new file (default: print)")
     add("--heat_maps", type=path, metavar="DIR", help="a new folder for heat map images")
     arguments.add_objects(parser)
+    arguments.add_scaling(parser)
     arguments.add_weights(parser)
     arguments.add_beam_size(parser)
 
@@ -257,6 +258,7 @@ def serve(parser: argparse.ArgumentParser) -> None:
     add("--examples", type=path, metavar="FILE", help="a manifest of example pairs for the page")
     add("--upload_megabytes", type=int, default=50, metavar="N", help="(default: %(default)s)")
     arguments.add_objects(parser)
+    arguments.add_scaling(parser)
     arguments.add_weights(parser)
 
 

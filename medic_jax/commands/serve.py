@@ -9,7 +9,7 @@ import os
 import tempfile
 from pathlib import Path
 
-import numpy as np
+from PIL import Image
 
 from medic_jax.api import Captioner
 from medic_jax.errors import UserError
@@ -42,9 +42,17 @@ def _serve(args: argparse.Namespace, uploads: Path) -> None:
             logger.warning(
                 "Anyone who can reach %s may use this model. There is no login.", address
             )
-        captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
-        pairs = examples.write_examples(captioner.settings.data, args.examples, uploads)
-        blank = np.zeros((8, 8, 3), np.uint8)
+        captioner = Captioner.load(
+            args.model,
+            weights=args.weights,
+            objects=args.objects,
+            bands=args.bands,
+            value_range=args.value_range,
+        )
+        pairs = examples.write_examples(
+            captioner.settings.data, args.examples, uploads, captioner.read_pair
+        )
+        blank = Image.new("RGB", (8, 8))
         # Compile each model that may be used now, so that the first request is fast.
         list(captioner.batch([*pairs[:1], (blank, blank)], batch_size=1, heat_maps=True))
         most_bytes = args.upload_megabytes * 10**6

@@ -86,6 +86,8 @@ class FeatureSettings:
     image_size: tuple[Pixels, Pixels] = (224, 224)
     batch_size: Count = 32
     align: bool = False
+    bands: tuple[Count, ...] = ()
+    value_range: tuple[float, ...] = ()  # If it is empty, training fits one.
     channel_axis: Literal["auto", "first", "last"] = "auto"  # Of .npy files.
 
 

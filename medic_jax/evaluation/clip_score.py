@@ -14,7 +14,7 @@ from medic_jax.datasets.manifest import read_manifest
 from medic_jax.errors import UserError, abridge
 from medic_jax.io.files import read_json
 from medic_jax.io.ids import id_key
-from medic_jax.io.images import load_image
+from medic_jax.io.scaling import Scaling
 from medic_jax.pretrained import clip, hub
 from medic_jax.pretrained.parameters import checked
 from medic_jax.pretrained.tensors import TensorFiles
@@ -72,6 +72,7 @@ class _Clip:
         except (KeyError, ValueError) as error:
             raise UserError(f"Cannot load {model}: {error!r}. {_REMEDY}") from error
         self._weights = [tower.load(checked(tensors, model, _REMEDY)) for tower in self._towers]
+        self._scaling = Scaling()
         self._length, self._size = self._towers[0].length, self._towers[1].size
 
     def cosines(self, captions: Sequence[str], images: Sequence[Path]) -> list[float]:
@@ -86,7 +87,7 @@ class _Clip:
 
     def _pixels(self, path: Path) -> np.ndarray:
         """Resizes the shorter side to CLIP's input size, crops the centre and normalises."""
-        image = load_image(path)
+        (image,) = self._scaling.load(path)
         width, height = (side * self._size // min(image.size) for side in image.size)
         left, top = (width - self._size) // 2, (height - self._size) // 2
         scaled = image.resize((width, height), Image.Resampling.BICUBIC)

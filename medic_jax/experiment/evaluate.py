@@ -16,8 +16,10 @@ from medic_jax.evaluation.splits import CaptionedSplit, caption_split, copy_capt
 from medic_jax.evaluation.trial import Trial
 from medic_jax.inputs.aligned import align_dataset
 from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.scaled import scale_dataset
 from medic_jax.inputs.sources import open_stored
 from medic_jax.io import files
+from medic_jax.io.scaling import Scaling
 from medic_jax.models.parameters import count_parameters
 from medic_jax.report import ScoredRun
 from medic_jax.runtime import devices, hosts
@@ -69,7 +71,9 @@ def _open_data(run: RunFolder, trained: TrainedModel, split: str) -> tuple[Datas
     if stored:
         trained.check_features(stored.feature_shape)
     features = FeatureCache(stored or trained.load_extractor())
-    dataset = align_dataset(load_dataset(builder, settings.seed), settings.features)
+    scaling = Scaling.from_json(trained.spec.scaling)
+    dataset = scale_dataset(load_dataset(builder, settings.seed), scaling)
+    dataset = align_dataset(dataset, settings.features)
     if not dataset.splits[split].records:
         raise UserError(f"data.leave_out empties the {split} split. Choose another with --split.")
     run.check_pairs(split, dataset.splits[split])

@@ -24,8 +24,10 @@ from medic_jax.inputs.batches import training_batches
 from medic_jax.inputs.device_features import DeviceFeatures
 from medic_jax.inputs.feature_cache import FeatureCache, FeatureSource
 from medic_jax.inputs.placement import keep_on_device
+from medic_jax.inputs.scaled import choose_scaling, scale_dataset
 from medic_jax.inputs.sources import open_image_reader, open_stored
 from medic_jax.io.files import fingerprint
+from medic_jax.io.scaling import Scaling
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import Batch
 from medic_jax.models.spec import ModelSpec
@@ -54,6 +56,7 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
     # Check and open whatever can fail quickly.
     run = RunFolder(workdir)
     _check_settings(run, settings)
+    wanted = Scaling().override(settings.features.bands, settings.features.value_range)
     builder = get_builder(settings.data)
     if not builder.count("test"):
         raise UserError(f"{settings.data.source} has no complete test pair to score a run on.")
@@ -62,7 +65,13 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
 
     with run.claim():
         # Prepare the data.
-        dataset = align_dataset(load_dataset(builder, settings.seed), settings.features)
+        dataset = load_dataset(builder, settings.seed)
+        if run.saved_steps():
+            scaling = Scaling.from_json(run.read_spec(settings.model).scaling)
+        else:
+            inherited = Scaling.from_json(initial.spec.scaling if initial else {})
+            scaling = choose_scaling(dataset, wanted, inherited)
+        dataset = align_dataset(scale_dataset(dataset, scaling), settings.features)
         features = FeatureCache(extractor)
         if settings.data.discovers_types:
             from medic_jax.training.discovered_types import discover_types  # scikit-learn is slow.
@@ -71,6 +80,7 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
 
         # Build the model.
         spec = _model_spec(dataset, extractor, settings.model, settings.data.max_length)
+        spec = dataclasses.replace(spec, scaling=scaling.to_json())
         spec = initial.grow(spec) if initial else spec
         _record_run(run, settings, spec, dataset, initial)
         learner = Learner.build(settings, spec, initial)

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from medic_jax.evaluation.clip_score import after_images, clip_scores
+from medic_jax.io.images import load_image
 from tests.support.cli import medic
+from tests.support.tiffs import tiff
 from tests.support.tiny_clip import CAPTIONS, write_tiny_clip
 
 # From CLIPModel and CLIPImageProcessor in Transformers 5.27. The last two cosines are negative.
@@ -28,6 +30,13 @@ def test_equals_transformers_and_an_empty_caption_scores_zero(folder):
     images = after_images(folder / "pairs.csv", CAPTIONS)
     assert clip_scores(str(folder), CAPTIONS, images) == pytest.approx(EXPECTED, abs=1e-3)
     assert set(clip_scores(str(folder), dict.fromkeys(CAPTIONS, ""), images).values()) == {0}
+
+
+def test_a_16_bit_tiff_scores_as_its_picture_does(folder):
+    images = after_images(folder / "pairs.csv", CAPTIONS)
+    for path in images.values():
+        path.write_bytes(tiff(np.asarray(load_image(path)) * np.uint16(257)))
+    assert clip_scores(str(folder), CAPTIONS, images) == pytest.approx(EXPECTED, abs=1e-3)
 
 
 def test_the_command_adds_the_mean(folder):
