@@ -13,7 +13,7 @@ from medic_jax.datasets.folder_pairs import match_folders
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.io.columns import Reading
-from medic_jax.io.images import load_image
+from medic_jax.io.images import read_image_bytes
 from medic_jax.runtime import exhaustion
 
 if TYPE_CHECKING:
@@ -37,7 +37,15 @@ def run(args: argparse.Namespace) -> int:
     with caption_output.claim(args) as journal:
         from medic_jax.api import UNFAMILIAR, Captioner  # Loads JAX, so check the inputs first.
 
-        captioner = Captioner.load(args.model, weights=args.weights, objects=args.objects)
+        captioner = Captioner.load(
+            args.model,
+            weights=args.weights,
+            objects=args.objects,
+            bands=args.bands,
+            value_range=args.value_range,
+        )
+        if alone:  # It may lack one of the model's bands.
+            captioner.read_pair(*pairs[0].paths)
         types, counts = captioner.taxonomy.names, collections.Counter[str]()
         more_types = captioner.types[len(types) :]
         keys = _journal_keys(pairs, args)
@@ -71,7 +79,7 @@ def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
     paths = (arguments.path(args.before), arguments.path(args.after)) if args.after else None
     if paths and not all(path.is_dir() for path in paths):
         for path in paths:  # Report an unreadable image before the model is loaded.
-            load_image(path)
+            read_image_bytes(path)
         return [_Pair((args.before, args.after), paths)], True
 
     if paths:
@@ -137,6 +145,6 @@ def _records(
             stem = re.sub(r"[^\w-]", "_", pair.paths[1].stem)[:40]
             image = args.heat_maps / f"{number:0{len(str(total))}}_{stem}.png"
             with exhaustion.writing_to(image):
-                draw_result(*pair.paths, outcome).save(image)
+                draw_result(*captioner.read_pair(*pair.paths), outcome).save(image)
             record["picture"] = str(image)
         yield record
