@@ -32,13 +32,17 @@ def open_references(path: Path, predictions: Sequence[RecordFile], reading: Read
         file = read_records(path, _LAYOUTS, reading, taken=taken)
         if not set(taken) & set(file.columns.get("caption", ())):
             return file
-    if taken and any(twin.path.samefile(path) for twin in twins):
+    # With no other field, nothing else can have been meant. CLIPScore needs no real references.
+    unread = set(twins[0].headings).difference(*twins[0].columns.values())
+    if taken and unread and any(twin.path.samefile(path) for twin in twins):
         raise UserError(
             f"{path} is given on both sides, so its field {taken[0]!r} would be compared with "
             "itself. Give another file, or name two fields with "
             "--columns=prediction=HEADING,reference=HEADING."
         )
-    logger.warning("%s is a copy of %s, so the scores mean nothing.", twins[0].path, path)
+    logger.warning(
+        "%s and %s hold the same captions, so comparing them means nothing.", twins[0].path, path
+    )
     return read_records(path, _LAYOUTS, reading)
 
 

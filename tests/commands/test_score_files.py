@@ -93,8 +93,7 @@ def test_columns_name_either_side(score, expected):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ([PREDICTIONS], "compared with itself"),
-        ([FIRST], "compared with itself"),
+        ([rows(id=NAMES, caption=SAID, gold=TRUE)], "compared with itself"),
         ([rows(id=NAMES, caption=SAID, description=SAID)], "compared with itself"),
         (["\n".join(SAID[:2]), FIRST], "has 2 captions and"),
         (["\n".join(SAID), REFERENCES], "has no ids, but"),
@@ -164,3 +163,9 @@ def test_what_caption_writes_is_scored_against_its_manifest(score, expected, tmp
     for source in (manifest, tmp_path):
         assert score(captioned(source, form), source)["scores"] == expected
     assert len(score(captioned(manifest, form, failed=0), manifest)["ids"]["empty"]) == 1
+
+
+def test_a_file_with_nothing_but_its_captions_may_be_given_twice_with_a_warning(tmp_path):
+    (path := tmp_path / "p.csv").write_text("id,caption\n1,a shed was built by the pond\n")
+    output = medic("score", f"--predictions={path}", f"--references={path}", "--metrics=BLEU")
+    assert "comparing them means nothing" in output.err
