@@ -33,7 +33,8 @@ def open_references(path: Path, predictions: Sequence[RecordFile], reading: Read
         if not set(taken) & set(file.columns.get("caption", ())):
             return file
     # With no other field, nothing else can have been meant. CLIPScore needs no real references.
-    unread = set(twins[0].headings).difference(*twins[0].columns.values())
+    read = [names for part, names in twins[0].columns.items() if part != "unread"]
+    unread = set(twins[0].headings).difference(*read)
     if taken and unread and any(twin.path.samefile(path) for twin in twins):
         raise UserError(
             f"{path} is given on both sides, so its field {taken[0]!r} would be compared with "

@@ -114,7 +114,7 @@ def test_mistakes_with_files_are_named(make_run, tmp_path):
     assert "no prediction for 9 ids" in compare(run, part, status=2).err
     assert "different test sets" in compare(run, part, "--unmatched=skip", status=2).err
     assert "Add --references" in compare(part, status=2).err
-    assert "with itself" in compare(part, f"--references={part}", status=2).err
+    assert "means nothing" in compare(part, f"--references={part}").err
     files.write_json(other := tmp_path / "other.json", {"1": "the block moved"})
     assert "--per_type needs" in compare(part, f"--references={other}", "--per_type", status=2).err
     assert "no predictions for 'validation'" in compare(run, "--split=validation", status=2).err
