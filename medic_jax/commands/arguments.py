@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from medic_jax.config.presets import PRESETS
 from medic_jax.config.settings import MAX_BEAM_SIZE
@@ -86,6 +87,11 @@ def add_scaling(parser: argparse.ArgumentParser) -> None:
 def add_weights(parser: argparse.ArgumentParser) -> None:
     about = "the extractor's weights, or BLIP2IDC's checkpoint folder, if they have moved"
     parser.add_argument("--weights", default="", metavar="FILE", help=about)
+
+
+def captioner_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Returns the keywords of `Captioner.load`, which have the names of their flags."""
+    return {name: getattr(args, name) for name in ("weights", "objects", "bands", "value_range")}
 
 
 def add_beam_size(parser: argparse.ArgumentParser) -> None:

@@ -37,13 +37,7 @@ def run(args: argparse.Namespace) -> int:
     with caption_output.claim(args) as journal:
         from medic_jax.api import UNFAMILIAR, Captioner  # Loads JAX, so check the inputs first.
 
-        captioner = Captioner.load(
-            args.model,
-            weights=args.weights,
-            objects=args.objects,
-            bands=args.bands,
-            value_range=args.value_range,
-        )
+        captioner = Captioner.load(args.model, **arguments.captioner_options(args))
         if alone:  # It may lack one of the model's bands.
             captioner.read_pair(*pairs[0].paths)
         types, counts = captioner.taxonomy.names, collections.Counter[str]()

@@ -12,6 +12,7 @@ from pathlib import Path
 from PIL import Image
 
 from medic_jax.api import Captioner
+from medic_jax.commands import arguments
 from medic_jax.errors import UserError
 from medic_jax.runtime.addresses import is_loopback
 from medic_jax.web import examples
@@ -33,7 +34,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _serve(args: argparse.Namespace, uploads: Path) -> None:
-
     from medic_jax.web import server  # Imports Gradio, which `run` has checked for and configured.
 
     with server.listen(args.host, args.port) as listener:
@@ -42,13 +42,7 @@ def _serve(args: argparse.Namespace, uploads: Path) -> None:
             logger.warning(
                 "Anyone who can reach %s may use this model. There is no login.", address
             )
-        captioner = Captioner.load(
-            args.model,
-            weights=args.weights,
-            objects=args.objects,
-            bands=args.bands,
-            value_range=args.value_range,
-        )
+        captioner = Captioner.load(args.model, **arguments.captioner_options(args))
         pairs = examples.write_examples(
             captioner.settings.data, args.examples, uploads, captioner.read_pair
         )

@@ -65,8 +65,8 @@ class _OldNames(importlib.machinery.SourceFileLoader):
         vars(module)["__getattr__"] = functools.partial(_forward, name)
         for table, patch in ((ATTRIBUTES, _alias), (KEYWORDS, _rename), (ADAPTERS, _adapt)):
             for path, target in table.get(name, {}).items():
-                owner, _, attribute = path.rpartition(".")
-                patch(getattr(module, owner) if owner else module, attribute, target)
+                owner, attribute = path.split(".")
+                patch(getattr(module, owner), attribute, target)
 
 
 def _forward(module: str, name: str) -> Any:

@@ -69,7 +69,8 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
         dataset = load_dataset(builder, settings.seed)
         if builder.unreadable and not dataset.splits["test"].records:
             raise UserError("No test pair is left to score a run on. Replace the images above.")
-        scaling = _scaling(run, dataset, wanted, initial, settings.model)
+        resumed = run.read_spec(settings.model) if run.saved_steps() else None
+        scaling = _scaling(dataset, wanted, resumed, initial)
         dataset = align_dataset(scale_dataset(dataset, scaling), settings.features)
         features = FeatureCache(extractor)
         if settings.data.discovers_types:
@@ -80,7 +81,7 @@ def run_experiment(settings: Settings, workdir: Path) -> ScoredRun:
         # Build the model.
         spec = _model_spec(dataset, extractor, settings.model, settings.data.max_length)
         spec = dataclasses.replace(spec, scaling=scaling.to_json())
-        spec = _with_stored_vocabulary(run, initial.grow(spec) if initial else spec, settings.model)
+        spec = _with_stored_vocabulary(initial.grow(spec) if initial else spec, resumed)
         _record_run(run, settings, spec, dataset, initial)
         learner = Learner.build(settings, spec, initial)
 
@@ -125,15 +126,11 @@ def _check_settings(run: RunFolder, settings: Settings) -> None:
 
 
 def _scaling(
-    run: RunFolder,
-    dataset: Dataset,
-    wanted: Scaling,
-    initial: InitialModel | None,
-    model: ModelSettings,
+    dataset: Dataset, wanted: Scaling, resumed: ModelSpec | None, initial: InitialModel | None
 ) -> Scaling:
     """Chooses how scientific images become 8-bit ones. A resumed run keeps its choice."""
-    if run.saved_steps():
-        return Scaling.from_json(run.read_spec(model).scaling)
+    if resumed:
+        return Scaling.from_json(resumed.scaling)
     return choose_scaling(
         dataset, wanted, Scaling.from_json(initial.spec.scaling if initial else {})
     )
@@ -161,10 +158,10 @@ def _model_spec(
     )
 
 
-def _with_stored_vocabulary(run: RunFolder, spec: ModelSpec, model: ModelSettings) -> ModelSpec:
+def _with_stored_vocabulary(spec: ModelSpec, resumed: ModelSpec | None) -> ModelSpec:
     """A resumed run splits captions as it always has, even if a new run would clean them."""
-    if isinstance(spec.vocabulary, Vocabulary) and spec.vocabulary.cleans and run.saved_steps():
-        return dataclasses.replace(spec, vocabulary=run.read_spec(model).vocabulary)
+    if resumed and isinstance(spec.vocabulary, Vocabulary) and spec.vocabulary.cleans:
+        return dataclasses.replace(spec, vocabulary=resumed.vocabulary)
     return spec
 
 
