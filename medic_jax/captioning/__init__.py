@@ -1,1 +1,1 @@
-"""The parts of `Captioner`: its results, their regions, and drawings of them."""
+"""The parts of `Captioner`: its models, their results and regions, and drawings of those."""

@@ -13,11 +13,12 @@ from medic_jax.io.scaling import Scaling
 _SIDE, _GAP, _HEADING = 480, 8, 28
 _TITLES = {"router": "evidence of change", "decoder": "the caption's attention"}
 _BOX_COLOR = "#00e676"
+_MAX_LABELS = 10  # More would hide the picture.
 
 
 def draw_result(before: ImageSource, after: ImageSource, result: Result) -> Image.Image:
     """Draws a result. For `photos` it omits the `decoder` map, which only repeats the boxes."""
-    heat_maps = {} if result.model == "photos" else result.heat_maps or {}
+    heat_maps = (result.heat_maps or {}) if result.word_maps else {}
     return draw_pair(before, after, heat_maps, result.regions, result.image_maps)
 
 
@@ -62,13 +63,14 @@ def draw_regions(
     """Draws labelled boxes on a copy of `image`. Their coordinates are for an image of `size`."""
     image = image.copy()
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(14)
-    for region in reversed(regions):
+    for rank, region in reversed(list(enumerate(regions))):
         corners = np.reshape(region.box, (2, 2)) * [np.divide(image.size, size)]
         left, top, right, bottom = corners.ravel().tolist()
         left, top = max(left - 3, 0), max(top - 3, 0)  # The line must not hide a tiny change.
         right, bottom = min(right + 2, image.width - 1), min(bottom + 2, image.height - 1)
         pen.rectangle((left, top, right, bottom), outline=_BOX_COLOR, width=2)
-        if label := ": ".join(filter(None, (region.type, region.object))):
+        label = ": ".join(filter(None, (region.type, region.object)))
+        if label and rank < _MAX_LABELS:
             length = pen.textlength(label, font) + 6
             x, y = max(min(left, image.width - length), 0), top - 18 if top >= 18 else bottom
             y = min(y, image.height - 18)

@@ -21,6 +21,8 @@ class Result(Prediction):
             evidence and the `decoder`'s attention, each if the model has it.
         model: The model used: `shapes`, `photos`, or the name that it was loaded by.
         regions: The changes, the most important first. It is empty if nothing changed.
+        conditions: What differs in the whole picture without being a change in the scene, such as
+            `night` or `blurred`. Conditions alone leave `changed` false and `regions` empty.
         image_maps: With `heat_maps`, the evidence of change in the before and in the after image.
         word_maps: With `heat_maps`, each word and the decoder's attention at it. `photos` has none.
     """
@@ -33,8 +35,10 @@ class Result(Prediction):
         default=None, repr=False, compare=False
     )
     word_maps: WordMaps | None = field(default=None, repr=False, compare=False)
+    conditions: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         """Returns every field except the signals and the heat maps."""
         fields = {name: x for name, x in super().to_json().items() if not name.endswith("_maps")}
-        return {**fields, "regions": [region.to_json() for region in self.regions]}
+        regions = [region.to_json() for region in self.regions]
+        return {**fields, "regions": regions, "conditions": list(self.conditions)}

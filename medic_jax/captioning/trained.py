@@ -1,41 +1,53 @@
 """Captions a batch of pairs with a trained model, and finds where its changes are."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from PIL import Image
 
 from medic_jax.captioning import regions
 from medic_jax.captioning.familiarity import Familiar
+from medic_jax.captioning.interface import Options, ReadPair
 from medic_jax.captioning.result import Result
 from medic_jax.decoding import inspection
 from medic_jax.decoding.predictions import Prediction, predict
-from medic_jax.io.images import ImageSource
 from medic_jax.storage.trained_model import TrainedModel
+from medic_jax.text.taxonomy import NO_CHANGE
 from medic_jax.vision import alignment
 
 
-class Loaded(NamedTuple):
+class Pixels(NamedTuple):
     """A pair of decoded images, ready to be batched."""
 
-    sources: tuple[ImageSource, ImageSource] | None
-    pixels: Any = None  # [2, H, W, 3], as the extractor takes them.
-    size: tuple[int, int] = (1, 1)  # The after image's own width and height.
+    images: np.ndarray  # [2, H, W, 3], as the extractor takes them.
+    size: tuple[int, int]  # The after image's own width and height.
 
 
 class TrainedCaptioner:
-    def __init__(self, trained: TrainedModel, familiar: Familiar | None, name: str) -> None:
-        self._trained, self._familiar, self._name = trained, familiar, name
-        self._extractor = trained.load_extractor()
+    """The `PairCaptioner` for a run or an export. `name` is its results' `model`."""
 
-    def load(self, old: Image.Image, new: Image.Image) -> Loaded:
+    def __init__(self, trained: TrainedModel, familiar: Familiar | None, name: str) -> None:
+        self._trained, self._familiar = trained, familiar
+        self._extractor = trained.load_extractor()
+        # Without MEDIC, the caption alone may say that nothing changed.
+        more = () if trained.settings.model.use_medic else (NO_CHANGE,)
+        self.names = (name,)
+        self.types = tuple(dict.fromkeys((*trained.spec.taxonomy.names, *more)))
+
+    def load(self, read: ReadPair) -> Pixels:
+        old, new = read()
         if self._trained.settings.features.align:
             old = alignment.align(old, new)
-        pixels = np.stack([self._extractor.load(image) for image in (old, new)])
-        return Loaded(None, pixels, new.size)
+        return Pixels(np.stack([self._extractor.load(image) for image in (old, new)]), new.size)
+
+    def __call__(self, pairs: Sequence[Pixels], options: Options) -> Iterator[Result]:
+        return filter(None, self._caption(pairs, options, skip_unfamiliar=False))
+
+    def caption_familiar(self, pairs: Sequence[Pixels], options: Options) -> list[Result | None]:
+        """Returns each pair's result, or None for an unfamiliar pair."""
+        return self._caption(pairs, options, skip_unfamiliar=True)
 
     def _with_confidence(
         self, prediction: Prediction, features: np.ndarray, novelty: float
@@ -46,27 +58,22 @@ class TrainedCaptioner:
         confidence = calibration.confidence(prediction, features) / max(novelty, 1) ** 2
         return dataclasses.replace(prediction, confidence=confidence)
 
-    def __call__(
-        self,
-        pairs: Sequence[Loaded],
-        batch_size: int,
-        beam_size: int,
-        heat_maps: bool,
-        leave_unfamiliar: Callable[[], bool],
+    def _caption(
+        self, pairs: Sequence[Pixels], options: Options, *, skip_unfamiliar: bool
     ) -> list[Result | None]:
-        """Returns each pair's result. An unfamiliar pair gets None if `leave_unfamiliar()`."""
+        batch_size, beam_size, heat_maps = options
         if not pairs:
             return []
         # Every batch has one shape, so nothing is compiled twice.
         padded = [*pairs, *[pairs[-1]] * (batch_size - len(pairs))]
-        features = self._extractor(np.concatenate([pair.pixels for pair in padded]))
+        features = self._extractor(np.concatenate([pair.images for pair in padded]))
         unfamiliar, novelty = [None] * batch_size, np.zeros(batch_size)
         if self._familiar:
             novelty = self._familiar.novelty(features).reshape(-1, 2).max(1)
             unfamiliar = (novelty > 1).tolist()
         results: list[Result | None] = [None] * len(pairs)
-        skip = any(unfamiliar) and leave_unfamiliar()
-        if not (rows := [row for row in range(len(pairs)) if not (skip and unfamiliar[row])]):
+        rows = [row for row in range(len(pairs)) if not (skip_unfamiliar and unfamiliar[row])]
+        if not rows:
             return results
 
         model, variables, spec = self._trained.model, self._trained.variables, self._trained.spec
@@ -85,7 +92,7 @@ class TrainedCaptioner:
                 **vars(self._with_confidence(predictions[row], pair, float(novelty[row]))),
                 unfamiliar=unfamiliar[row],
                 heat_maps={name: x[row] for name, x in maps.items()} if heat_maps else None,
-                model=self._name,
+                model=self.names[0],
                 regions=regions.from_maps(image_maps[row], types, pairs[row].size),
                 image_maps=tuple(image_maps[row]) if heat_maps else None,
                 word_maps=(

@@ -43,8 +43,6 @@ def run(args: argparse.Namespace) -> int:
         from medic_jax.api import UNFAMILIAR, Captioner  # Loads JAX, so check the inputs first.
 
         captioner = Captioner.load(args.model, **arguments.captioner_options(args))
-        if alone:  # It may lack one of the model's bands.
-            captioner.read_pair(*pairs[0].paths)
         if args.word_maps:
             captioner.save_word_maps(args.word_maps, *pairs[0].paths, beam_size=args.beam_size)
         types, counts = captioner.taxonomy.names, collections.Counter[str]()
@@ -54,6 +52,10 @@ def run(args: argparse.Namespace) -> int:
             logger.info("Resuming: %d of %d pairs are done.", len(finished), len(pairs))
         remaining = {n: pair for n, pair in enumerate(pairs, 1) if keys[n - 1] not in finished}
         fresh = _records(captioner, remaining, len(pairs), args)
+        if alone and not finished:  # Its error ends the command before any output is begun.
+            if "error" in (record := next(fresh)):
+                raise UserError(record["error"])
+            fresh = iter([record])
         reported = []
         with caption_output.open_output(args.output, form) as output:
             if form == "csv":
@@ -78,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
         share = "" if alone else f"{counts['unfamiliar']:,} of {len(pairs):,} pairs are flagged. "
         logger.warning("%s%s", share, UNFAMILIAR)
     if counts["error"]:
-        logger.warning("%d of %d pairs could not be read.", counts["error"], len(pairs))
+        logger.warning("%d of %d pairs could not be captioned.", counts["error"], len(pairs))
     return 1 if counts["error"] else 0
 
 
@@ -162,7 +164,7 @@ def _records(
             yield {**record, "error": str(outcome)}
             continue
         record |= outcome.to_json()
-        if outcome.heat_maps is not None:
+        if args.heat_maps:
             from medic_jax.captioning.drawing import draw_result  # Only --heat_maps needs it.
 
             stem = re.sub(r"[^\w-]", "_", pair.paths[1].stem)[:40]

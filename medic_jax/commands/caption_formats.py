@@ -13,12 +13,14 @@ BY_SUFFIX = {".txt": "text", ".jsonl": "jsonl", ".csv": "csv"}
 
 _COLUMNS = ("before", "after", "caption", "changed", "change_probability", "change_type")
 _LAST_COLUMNS = ("unfamiliar", "id", "picture", "error", "model")
+_MAX_REGION_LINES = 10
 
 
 def csv_header(types: Sequence[str], more_types: Sequence[str] = ()) -> str:
     """Returns the header. `more_types` come last, so the other columns do not vary by model."""
     first, last = ([f"probability_{name}" for name in names] for names in (types, more_types))
-    return format_csv_row([*_COLUMNS, *first, *_LAST_COLUMNS, "regions", "confidence", *last])
+    details = "regions", "confidence", "conditions"
+    return format_csv_row([*_COLUMNS, *first, *_LAST_COLUMNS, *details, *last])
 
 
 def format_record(
@@ -26,7 +28,7 @@ def format_record(
 ) -> str:
     """Formats one record. `alone` means the only pair: its text has details but no file names."""
     probs, regions = record.get("type_probabilities") or {}, record.get("regions")
-    confidence = record.get("confidence")
+    confidence, conditions = record.get("confidence"), record.get("conditions")
     if form == "jsonl":
         return json.dumps(record)
     if form == "csv":
@@ -35,8 +37,8 @@ def format_record(
             *map(probs.get, types),
             *map(record.get, _LAST_COLUMNS),
         ]
-        boxes = None if regions is None else json.dumps(regions, ensure_ascii=False)
-        return format_csv_row([*cells, boxes, confidence, *map(probs.get, more_types)])
+        details = _json_cell(regions), confidence, _json_cell(conditions)
+        return format_csv_row([*cells, *details, *map(probs.get, more_types)])
     if not alone:
         text = f"error: {record['error']}" if "error" in record else record["caption"]
         flag = " (unfamiliar)" if record.get("unfamiliar") else ""
@@ -45,10 +47,18 @@ def format_record(
     if probs and record.get("model") != "photos":
         ranked = sorted(probs.items(), key=lambda item: -item[1])
         lines.append("routers: " + ", ".join(f"{name} {prob:.0%}" for name, prob in ranked))
-    for region in regions or ():
+    if conditions:
+        lines.append("conditions: " + ", ".join(conditions))
+    for region in (regions or ())[:_MAX_REGION_LINES]:
         left, top, right, bottom = region["box"]
         what = ", ".join(filter(None, (region["type"], region["object"]))) or "change"
         lines.append(f"region: x {left} to {right}, y {top} to {bottom} ({what})")
+    if regions and len(regions) > _MAX_REGION_LINES:
+        lines.append(f"These are {_MAX_REGION_LINES} of {len(regions)} regions. --json lists all.")
     if confidence is not None:
         lines.append(f"confidence: {confidence:.0%}")
     return "\n".join(lines)
+
+
+def _json_cell(value: Any) -> str | None:
+    return None if value is None else json.dumps(value, ensure_ascii=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from medic_jax.api import Captioner
+from medic_jax.api import Captioner, Pair
 from medic_jax.commands import arguments
 from medic_jax.errors import UserError
 from medic_jax.runtime.addresses import is_loopback
@@ -45,7 +45,10 @@ def _serve(args: argparse.Namespace, folder: Path) -> None:
         pairs = examples.choose_examples(captioner, args.examples, folder)
         blank = Image.new("RGB", (8, 8))
         # Compile each model that may be used now, so that the first request is fast.
-        list(captioner.batch([*pairs[-1:], (blank, blank)], batch_size=1, heat_maps=True))
+        trials: list[Pair] = [*pairs[-1:], (blank, blank)]
+        for outcome in captioner.attempt(trials, batch_size=1, heat_maps=True):
+            if isinstance(outcome, UserError):
+                logger.warning("%s Until the server is restarted, its pairs are refused.", outcome)
         app = server.build_app(
             captioner,
             pairs,

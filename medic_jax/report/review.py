@@ -74,6 +74,7 @@ def _describe(record: Record) -> dict[str, Any]:
     return {
         **{name: record.get(name, "") for name in ("id", "caption", "error")},
         **{name: record.get(name) for name in ("changed", "confidence", "unfamiliar")},
+        "conditions": record.get("conditions", []),
         "names": [record["before"], record["after"]],
         "type": record.get("change_type") or "",
     }

@@ -13,7 +13,6 @@ from medic_jax.api import UNFAMILIAR, Captioner
 from medic_jax.captioning.drawing import overlay
 from medic_jax.captioning.result import Result
 from medic_jax.models.spec import ModelSpec
-from medic_jax.storage.locating import PHOTOS
 from medic_jax.text.taxonomy import NO_CHANGE
 from medic_jax.vision import alignment
 
@@ -45,10 +44,11 @@ class Disputed(NamedTuple):
 
 def render_answer(captioner: Captioner, pair: Sequence[Image.Image], result: Result) -> str:
     """Renders a result that has heat maps."""
-    is_trained = result.model != PHOTOS
+    is_trained = result.model != captioner.photos_name
     before, after = map(_scaled, pair)
     aligns = is_trained and captioner.settings.features.align
-    maps = _draw_maps(alignment.align(before, after) if aligns else before, after, result)
+    old = alignment.align(before, after) if aligns else before
+    maps = _draw_maps(old, after, result, is_trained)
     scale = overlay(Image.new("L", (128, 1), "grey"), np.linspace(0, 1, 128)[None])
     return templates.get_template("answer.html").render(
         result=result,
@@ -88,7 +88,9 @@ def _scaled(image: Image.Image) -> Image.Image:
     return image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
 
 
-def _draw_maps(before: Image.Image, after: Image.Image, result: Result) -> dict[str, Image.Image]:
+def _draw_maps(
+    before: Image.Image, after: Image.Image, result: Result, is_trained: bool
+) -> dict[str, Image.Image]:
     """The images are grey under the maps, so that a red object cannot be taken for evidence."""
     assert result.image_maps is not None
     before, after = before.convert("L"), after.convert("L")
@@ -97,7 +99,7 @@ def _draw_maps(before: Image.Image, after: Image.Image, result: Result) -> dict[
         "Signs of change, after": overlay(after, result.image_maps[1]),
     }
     # For `photos`, the decoder's map only repeats the boxes.
-    if result.model != PHOTOS and (grid := (result.heat_maps or {}).get("decoder")) is not None:
+    if is_trained and (grid := (result.heat_maps or {}).get("decoder")) is not None:
         both = Image.blend(before.resize(after.size), after, 0.5)
         maps["Attention while writing, both pictures"] = overlay(both, grid)
     return maps

@@ -11,7 +11,6 @@ from medic_jax.datasets.manifest import read_manifest
 from medic_jax.datasets.synthetic.pairs import generate
 from medic_jax.io.images import ImageSource
 from medic_jax.io.scaling import Scaling
-from medic_jax.storage.locating import PHOTOS
 
 _COUNT = 6
 _LAUNCH_PAD = [Path(__file__).with_name("assets") / f"{day}.jpg" for day in ("monday", "tuesday")]
@@ -22,9 +21,9 @@ def choose_examples(
 ) -> list[tuple[Path, Path]]:
     """Returns a manifest's first pairs, or else pairs that suit each of the captioner's models."""
     examples = []
-    if manifest or captioner.models != (PHOTOS,):
+    if manifest or captioner.models != (captioner.photos_name,):
         examples += write_examples(captioner.settings.data, manifest, folder, captioner.read_pair)
-    if not manifest and PHOTOS in captioner.models:
+    if not manifest and captioner.photos_name:
         empty, rocket = _LAUNCH_PAD
         examples = [(empty, rocket), (rocket, empty), *examples]
     return examples

@@ -29,6 +29,7 @@ def add_page(
 ) -> None:
     html = templates.get_template("page.html").render(
         models=captioner.models,
+        photos_name=captioner.photos_name,
         dataset=captioner.settings.data.name,
         changes=captioner.taxonomy.changes,
         examples=[list(map(preview, captioner.read_pair(*pair))) for pair in examples],
@@ -75,7 +76,11 @@ def _preview(captioner: Captioner, upload: Upload) -> str:
 
 def _describe(captioner: Captioner, *uploads: Upload) -> str:
     pair = _read(captioner, *uploads)
-    return render_answer(captioner, pair, captioner(*pair, heat_maps=True))
+    try:
+        result = captioner(*pair, heat_maps=True)
+    except UserError as error:
+        raise Refusal(400, str(error)) from error
+    return render_answer(captioner, pair, result)
 
 
 def _read(captioner: Captioner, *uploads: Upload) -> list[Image.Image]:

@@ -41,6 +41,8 @@ class Caption(_Body):
     model: str
     regions: list[Region]
     """The changes, the most important first. It is empty if nothing changed."""
+    conditions: list[str]
+    """What differs in the whole picture without being a change in the scene, such as `night`."""
     heat_maps: dict[str, Grid] | None = None
     """On request, the grids `router` and `decoder`, which span the image with values of 0 to 1."""
     image_maps: tuple[Grid, Grid] | None = None

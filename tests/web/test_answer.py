@@ -42,6 +42,7 @@ def test_disagreement(captioner, caption, labeller, chosen, shares, expected):
 )
 def test_the_examples_suit_the_models(captioner, models, suffixes, tmp_path, monkeypatch):
     monkeypatch.setattr(Captioner, "models", models)
+    monkeypatch.setattr(captioner, "photos_name", "photos" if "photos" in models else None)
     monkeypatch.setattr("medic_jax.web.examples._pairs", lambda data, manifest: [PAIR])
     examples = choose_examples(captioner, None, tmp_path)
     assert [before.suffix for before, _ in examples] == suffixes

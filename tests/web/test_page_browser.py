@@ -62,7 +62,9 @@ class Scripted(Captioner):
 
 @pytest.fixture(scope="module")
 def model():
-    return Scripted.load(EXPORT)
+    scripted = Scripted.load(EXPORT)
+    scripted.photos_name = "photos"
+    return scripted
 
 
 @pytest.fixture(scope="module")

@@ -41,6 +41,7 @@ function badges(pair) {
     "h4",
     "",
     badge(null, pair.changed === null ? "may have changed" : pair.changed ? "changed" : "unchanged"),
+    ...pair.conditions.map((name) => badge(null, spaced(name))),
     pair.confidence !== null && badge(null, `confidence ${percent(pair.confidence)}`),
     pair.unfamiliar && badge(false, "unlike the model's training images"),
     isReviewed(pair) && badge(true, state),

@@ -1,0 +1,49 @@
+"""Captions photographs, one pair at a time."""
+
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator, Sequence
+
+from PIL import Image
+
+from medic_jax.captioning.interface import Options, Outcome, ReadPair
+from medic_jax.captioning.result import Result
+from medic_jax.errors import UserError
+from medic_jax.text.taxonomy import PHOTOS
+
+Model = Callable[[Image.Image, Image.Image, bool], Result]
+
+
+class PhotoCaptioner:
+    """The `PairCaptioner` for a `PhotoModel`, which it builds when a pair first needs it."""
+
+    def __init__(self, build: Callable[[], Model], name: str) -> None:
+        self.names, self.types = (name,), PHOTOS.names
+        self._build, self._lock = build, threading.Lock()
+        self._model: Model | UserError | None = None
+
+    def open(self) -> Model:
+        """Returns the model. A failure is remembered, so that a batch tries only one download."""
+        with self._lock:
+            if self._model is None:
+                try:
+                    self._model = self._build()
+                except UserError as error:
+                    self._model = error
+        if isinstance(self._model, UserError):
+            raise UserError(f"The model {self.names[0]} cannot be loaded. {self._model}")
+        return self._model
+
+    def load(self, read: ReadPair) -> ReadPair:
+        """Reads nothing yet, so that a batch holds no full-size image."""
+        return read
+
+    def __call__(self, pairs: Sequence[ReadPair], options: Options) -> Iterator[Outcome]:
+        return (self._caption(read, options.heat_maps) for read in pairs)
+
+    def _caption(self, read: ReadPair, heat_maps: bool) -> Outcome:
+        try:
+            result = self.open()(*read(), heat_maps)
+        except UserError as error:
+            return error
+        return dataclasses.replace(result, model=self.names[0])
