@@ -30,7 +30,6 @@ from medic_jax.config.settings import DataSettings
 from medic_jax.errors import UserError
 from medic_jax.inputs.placement import program_bytes
 from medic_jax.models.backbones import BACKBONES
-from medic_jax.models.hardware import compiling_for
 from medic_jax.vision.encoders import EXTRACTORS
 
 USABLE_SHARE = 0.75  # JAX takes this much of a card, unless XLA_PYTHON_CLIENT_MEM_FRACTION is set.
@@ -72,7 +71,7 @@ def measure(card_name: str, case: Case, profile: int = 0) -> dict[str, Any]:
     """The figures for one device. `profile` adds that many of the kernels that move the most."""
     card = CARDS[card_name]
     mesh = jax.sharding.Mesh(np.array(card.devices(case.devices)), ("data",))
-    with compiling_for(card.target):
+    with card.as_target():
         lowered = programs.lower(case.program, case.settings, mesh)
     compiled: Any = lowered.compile(COMPILER_OPTIONS)
     length = case.settings.get("data.max_length", DataSettings.max_length)

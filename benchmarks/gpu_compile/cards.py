@@ -1,11 +1,14 @@
 """Descriptions of GPUs, from which XLA makes devices that it can compile for but not run on."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 from jax.experimental import topologies
+from jax.sharding import AbstractDevice, AbstractMesh, use_abstract_mesh
 
-from medic_jax.models.hardware import Target
+from medic_jax.models.hardware import Target, compiling_for
 
 # A real card times the candidates for each product, Triton's among them. Here nothing can be timed.
 COMPILER_OPTIONS: Any = {"xla_gpu_autotune_level": "0", "xla_gpu_enable_triton_gemm": False}
@@ -13,7 +16,7 @@ _CUDNN = (9, 10)
 
 
 class Card(NamedTuple):
-    name: str
+    name: str  # JAX finds the compute capability for a Pallas kernel by this name.
     capability: tuple[int, int]
     cores: int
     threads_per_core: int
@@ -23,9 +26,15 @@ class Card(NamedTuple):
     bytes_per_second: int
     memory_bytes: int
 
-    @property
-    def target(self) -> Target:
-        return Target("gpu", self.capability[0])
+    @contextlib.contextmanager
+    def as_target(self) -> Iterator[None]:
+        """Has both the models and Pallas trace and lower for this card."""
+        device = AbstractDevice(device_kind=self.name, num_cores=None, platform="gpu")
+        with (
+            compiling_for(Target("gpu", self.capability[0])),
+            use_abstract_mesh(AbstractMesh((), (), abstract_device=device)),
+        ):
+            yield
 
     def devices(self, count: int) -> list[Any]:
         # Before JAX emits a call to cuDNN, it asks the driver whether the card can run it.
@@ -67,6 +76,8 @@ class Card(NamedTuple):
 
 
 CARDS = {
-    "h100": Card("H100 SXM", (9, 0), 132, 2048, 228, 50, 1.98, 3_352 * 10**9, 81_000 * 2**20),
-    "rtx4090": Card("RTX 4090", (8, 9), 128, 1536, 100, 72, 2.52, 1_008 * 10**9, 24 * 2**30),
+    "h100": Card("NVIDIA H100", (9, 0), 132, 2048, 228, 50, 1.98, 3_352 * 10**9, 81_000 * 2**20),
+    "rtx4090": Card(
+        "NVIDIA GeForce RTX 4090", (8, 9), 128, 1536, 100, 72, 2.52, 1_008 * 10**9, 24 * 2**30
+    ),
 }

@@ -9,9 +9,9 @@ import optax
 import pytest
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
+from benchmarks.gpu_compile.cards import CARDS
 from medic_jax.config.settings import LossSettings
 from medic_jax.decoding.generate import generate
-from medic_jax.models import hardware
 from medic_jax.models.parameters import param_shapes
 from medic_jax.training.objective import Objective
 from medic_jax.training.state import init_state
@@ -63,7 +63,7 @@ def ampere(monkeypatch):
     """Has the models, and JAX's checks before it calls cuDNN, believe in a recent GPU."""
     monkeypatch.setattr(cudnn, "check_cudnn_version", lambda: 91000)
     monkeypatch.setattr(cudnn, "check_compute_capability", lambda _: True)
-    with hardware.compiling_for(hardware.Target("gpu", 9)):
+    with CARDS["h100"].as_target():
         yield
 
 
