@@ -1,0 +1,1 @@
+"""Real pairs from public repositories, held out for scoring and never used for tuning."""
