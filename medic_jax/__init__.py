@@ -3,8 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from medic_jax import compat as compat  # Importing it makes the paths of earlier releases work.
-
 if TYPE_CHECKING:
     from medic_jax.api import Captioner, Result
     from medic_jax.errors import UserError

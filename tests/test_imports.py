@@ -17,7 +17,7 @@ HEAVY = {"tensorflow_datasets", "grain", "orbax", "PIL", "ml_collections", "tens
     [
         ("medic_jax.training.step, medic_jax.decoding.predictions", HEAVY),
         ("medic_jax.main", HEAVY | {"jax"}),
-        ("medic_jax.api", HEAVY - {"PIL"} | {"gradio", "optax", "sklearn"}),
+        ("medic_jax.api", HEAVY - {"PIL"} | {"optax", "sklearn"}),
     ],
     ids=["the model needs no data stack", "help needs no JAX", "captioning needs no trainer"],
 )

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import json
 import logging
-import os
 import tempfile
 from pathlib import Path
 
@@ -28,8 +27,6 @@ def run(args: argparse.Namespace) -> int:
         tempfile.TemporaryDirectory(prefix="medic-serve-") as folder,
         contextlib.suppress(KeyboardInterrupt),
     ):
-        # Gradio's default folder is shared with other Gradio apps, whose files it would serve.
-        os.environ.update(GRADIO_TEMP_DIR=folder, GRADIO_ANALYTICS_ENABLED="False")
         _serve(args, Path(folder).resolve())
     return 0
 
@@ -52,7 +49,6 @@ def _serve(args: argparse.Namespace, folder: Path) -> None:
         app = server.build_app(
             captioner,
             pairs,
-            folder,
             most_bytes=args.upload_megabytes * 10**6,
             local_only=local_only,
             memory_bytes=args.memory_megabytes * 10**6,

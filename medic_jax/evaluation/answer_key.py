@@ -86,16 +86,6 @@ class AnswerKey:
         ]
 
 
-def read_answer_key(
-    paths: Sequence[Path],
-    type_map: Path | None = None,
-    taxonomy: str | None = None,
-    multi_change: bool = False,
-) -> AnswerKey:
-    """Reads references and their types, as `read_both_sides` does."""
-    return read_both_sides([], paths, type_map, taxonomy, multi_change)[1]
-
-
 def read_both_sides(
     predictions: Sequence[Path],
     paths: Sequence[Path],

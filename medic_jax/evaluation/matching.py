@@ -1,15 +1,13 @@
 """Matches a system's captions to the references by id, and reports mismatches."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from medic_jax.errors import UserError, abridge
 from medic_jax.evaluation.joining import Names, join
 from medic_jax.evaluation.metrics import marker_warnings
-from medic_jax.io.caption_files import KEYED, predictions_in
-from medic_jax.io.columns import DEFAULT_READING
-from medic_jax.io.records import RecordFile, read_records
+from medic_jax.io.caption_files import predictions_in
+from medic_jax.io.records import RecordFile
 
 _REMEDY = (
     "Check that both come from the same split. To go on, --unmatched=zero scores a missing "
@@ -25,12 +23,6 @@ class Matched:
     problems: dict[str, list[str]]  # The `missing`, `extra`, `repeated` and `empty` ids, if any.
     warnings: list[str]  # The problems in words, with what was done about each.
     uses_labels: bool  # Whether the captions come from `eval --label_leak`.
-
-
-def match_predictions(path: Path, ids: Collection[str], unmatched: str = "error") -> Matched:
-    """Reads predictions for `ids`, as `match_records` does."""
-    file = read_records(path, KEYED, DEFAULT_READING, "prediction")
-    return match_records(file, [Names(key) for key in ids], unmatched)
 
 
 def match_records(file: RecordFile, references: Sequence[Names], unmatched: str) -> Matched:

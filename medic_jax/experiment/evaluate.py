@@ -27,6 +27,7 @@ from medic_jax.io.scaling import Scaling
 from medic_jax.models.parameters import count_parameters
 from medic_jax.report import ScoredRun
 from medic_jax.runtime import devices, hosts
+from medic_jax.storage import upgrade
 from medic_jax.storage.run_folder import RunFolder
 from medic_jax.storage.trained_model import MovedFiles, TrainedModel
 
@@ -58,7 +59,7 @@ def reopen_run(workdir: Path, split: str = "test", moved: MovedFiles = MovedFile
             return assess(run, trained, dataset, features, Trial(split))
     captioned = _caption(trained, dataset, features, Trial(split))
     captioned = with_confidence(captioned, trained.calibration, features)
-    results[split] = captioned.results(metrics=()) | results[split]  # Older files lack some keys.
+    results[split] = upgrade.results(results[split], captioned.results(metrics=()))
     images = dataset.splits[split].images
     return ScoredRun(run, trained, captioned, images, features, results, split)
 
@@ -133,9 +134,7 @@ def _edited_splits(
         except UserError:
             return run.references(name).exists()
         current = _references(run, trained, dataset, name)
-        if isinstance(stored, dict) and not stored.get("info"):  # Older files do not have it.
-            current["info"] = {}
-        return files.fingerprint(stored) != files.fingerprint(current)
+        return files.fingerprint(upgrade.references(stored, current)) != files.fingerprint(current)
 
     return sorted(filter(is_edited, names))
 

@@ -28,12 +28,6 @@ def read_captions(*paths: Path, reading: Reading = DEFAULT_READING) -> dict[str,
     return captions
 
 
-def read_predictions(path: Path) -> list[tuple[str, str]]:
-    """Reads every (id, caption), repeats included, from any format of `read_captions`."""
-    file = read_records(path, KEYED, DEFAULT_READING, "prediction")
-    return [(key, text) for key, texts in predictions_in(file) for text in texts]
-
-
 def references_in(file: RecordFile) -> list[tuple[str, list[str]]]:
     """Returns each record's id and captions."""
     captions = [record.captions() for record in file.records]

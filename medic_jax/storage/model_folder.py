@@ -1,21 +1,17 @@
 """The files that describe a model, which runs and exports have in common."""
 
-import contextlib
 import dataclasses
 import importlib.metadata
 import platform
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from medic_jax.config.checks import freeze
 from medic_jax.config.settings import ModelSettings, Settings
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.models.spec import ModelSpec
+from medic_jax.storage import upgrade
 from medic_jax.text.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from medic_jax.models.backbones import Backbone
 
 _PACKAGES = ("medic-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -32,17 +28,13 @@ class ModelFolder:
         self.results = path / "results.json"
 
     def read_settings(self) -> Settings:
-        stored = self._read(self.config).get("config", {})
-        if stored.get("data", {}).get("name") == "custom":  # The first release stored no version.
-            stored["data"].setdefault("reader_version", 1)
-        with contextlib.suppress(UserError):
-            return freeze(stored, {})
-        # A setting that is newer than the folder may have its default from the backbone.
-        backbone = _backbone(stored.get("model", {}).get("backbone", "dirl"))
-        return freeze(stored, backbone.defaults)
+        stored = self._read(self.config)
+        return upgrade.settings(stored.get("config", {}), stored["format_version"])
 
     def read_spec(self, settings: ModelSettings) -> ModelSpec:
-        stored, backbone = self._read(self.model), _backbone(settings.backbone)
+        from medic_jax.models.backbones import get_backbone  # `compare` reads runs without JAX.
+
+        stored, backbone = self._read(self.model), get_backbone(settings.backbone)
         try:
             vocabulary = backbone.stored_tokenizer(settings, stored["vocabulary"])
             return ModelSpec.from_json(stored, vocabulary)
@@ -88,9 +80,3 @@ class ModelFolder:
                 f"{self.format_version}. Upgrade medic-jax."
             )
         return stored
-
-
-def _backbone(name: str) -> "type[Backbone]":
-    from medic_jax.models.backbones import get_backbone  # `compare` reads runs without JAX.
-
-    return get_backbone(name)

@@ -1,6 +1,5 @@
 """The server for the web page and the HTTP API."""
 
-import importlib.util
 import socket
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,21 +21,14 @@ _LOCAL_ONLY = "This server answers only to localhost. Start it with --host."
 def build_app(
     captioner: Captioner,
     examples: Sequence[tuple[Path, Path]],
-    uploads: Path | None = None,
     *,
     most_bytes: int,
     local_only: bool,
     memory_bytes: int = limits.MEMORY_BYTES,
 ) -> fastapi.FastAPI:
-    """Builds the app. With Gradio and its temporary folder, `uploads`, it has Gradio's API too."""
     admission = limits.Admission(captioner.scaling, memory_bytes)
     app = build_api(captioner, admission)
     add_page(app, captioner, admission, examples, most_bytes)
-    if uploads and importlib.util.find_spec("gradio"):
-        from medic_jax.web.gradio_page import build_page
-        from medic_jax.web.gradio_routes import add_gradio_routes
-
-        add_gradio_routes(app, build_page(captioner, examples), uploads)
     limits.install(app, most_bytes)
     if local_only:
         app.add_middleware(_local_only)

@@ -8,7 +8,7 @@ from medic_jax.evaluation import meteor
 from medic_jax.evaluation.change_aware import score_with_types
 from medic_jax.evaluation.metrics import METRICS, WITHOUT_JAVA, cider, measure, score_captions
 from medic_jax.evaluation.spice import CORENLP_JARS, SpiceSetup
-from medic_jax.io.caption_files import read_captions, read_predictions
+from medic_jax.io.caption_files import read_captions
 
 CAPTIONS = {"a": "The red cube moved.", "b": "a ball\r\nis ||| gone\u2028"}
 REFERENCES = {"a": ["the red cube moved"], "b": ["the ball is\vgone", "it left"]}
@@ -57,7 +57,8 @@ def jars(tmp_path):
 @pytest.mark.slow
 def test_meteor_reproduces_the_published_ddla_figure(real_data):
     folder = real_data / "spot-the-diff/predictions"
-    predictions = dict(read_predictions(folder / "ddla_rerun_predfile.json"))
+    said = read_captions(folder / "ddla_rerun_predfile.json")
+    predictions = {key: captions[-1] for key, captions in said.items()}
     references = read_captions(folder / "ddla_rerun_gtfile.json")
     awkward = {"empty": "", "copied": "Le café\r||| est fermé", "garbage": "\0\ud800 ?!"}
     truths = {key: [awkward["copied"]] for key in awkward}

@@ -14,7 +14,7 @@ from medic_jax.decoding.generate import generate
 from medic_jax.evaluation import leak
 from medic_jax.evaluation.splits import caption_split
 from medic_jax.importing.name_maps import dirl_params, scorer_params, smart_params
-from medic_jax.importing.name_maps.scorer import cbr_weights
+from medic_jax.importing.name_maps.common import linear
 from medic_jax.models.backbones.backward_reasoning import imagine_after, resemblance
 from medic_jax.models.backbones.relative_attention import axis_buckets
 from medic_jax.models.captioner import Batch, build_model, with_coordinates
@@ -38,6 +38,20 @@ SETTINGS = ModelSettings(
     dtype="float32",
     medic=MedicSettings(router_width=24),
 )
+
+
+def cbr_weights(weights):
+    """Builds SCORER's `frozen` collection from the `cbr.*` weights, which checkpoints lack."""
+    cbr = {
+        "join": linear(weights, "cbr.conv1"),
+        "attention_in": {"kernel": weights["cbr.mh_att.in_proj_weight"].T},
+        "attention_out": {"kernel": weights["cbr.mh_att.out_proj.weight"].T},
+        "imagine": linear(weights, "cbr.conv2.0"),
+        "query": linear(weights, "cbr.contra.query"),
+        "key": linear(weights, "cbr.contra.key"),
+        "log_scale": weights["cbr.contra.logit_scale"],
+    }
+    return {"backbone": {"cbr": cbr}}
 
 
 def assert_close(ours, theirs, name=""):

@@ -8,17 +8,15 @@ import jax
 import numpy as np
 import pytest
 from huggingface_hub.errors import LocalEntryNotFoundError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import save_file
 
 from medic_jax.config.flags import load_config
 from medic_jax.errors import UserError
-from medic_jax.evaluation import clip as earlier_clip
 from medic_jax.experiment.resolve import resolve
 from medic_jax.pretrained import hub
 from medic_jax.vision import encoders
 from medic_jax.vision.extractor import Extractor
 from tests.support import manual
-from tests.support.tiny_clip import write_tiny_clip
 
 # What Transformers 5.27 gives, from benchmarks/check_vit.py: the last cell's last features.
 FROM_TRANSFORMERS = {
@@ -108,11 +106,3 @@ def test_the_manuals_extractor(monkeypatch):
     encoders.EXTRACTORS["mean_colors"].channels = 4
     with pytest.raises(UserError, match=r"imply \(1, 1, 4\)"):
         Extractor("mean_colors", "", (8, 8))(np.zeros((1, 8, 8, 3), np.uint8))
-
-
-def test_clips_earlier_functions_still_embed(tmp_path):
-    write_tiny_clip(tmp_path)
-    weights, tower = load_file(tmp_path / "model.safetensors"), earlier_clip.Tower(2, "gelu")
-    image = earlier_clip.embed_images(weights, tower, np.ones((1, 24, 24, 3), np.float32))
-    text = earlier_clip.embed_texts(weights, tower, np.array([[5, 1, 6]]), np.array([2]))
-    assert float((image * text).sum()) == pytest.approx(0.00364, abs=1e-4)

@@ -28,7 +28,7 @@ def client(home):
     with subprocess.Popen(
         command_line(*command, "--json", *flags),
         cwd=home,
-        env={**os.environ, "TMPDIR": str(home), "GRADIO_ALLOWED_PATHS": str(home)},
+        env={**os.environ, "TMPDIR": str(home)},
         stdout=subprocess.PIPE,
     ) as server:
         try:

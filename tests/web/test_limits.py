@@ -42,11 +42,9 @@ def model(captioner):
 
 
 @pytest.fixture
-def api(model, tmp_path, caplog):
+def api(model, caplog):
     """A client of a server on a thread. Its `submit` posts without waiting for the answer."""
-    app = server.build_app(
-        model, [], tmp_path, most_bytes=10**6, local_only=True, memory_bytes=MEMORY
-    )
+    app = server.build_app(model, [], most_bytes=10**6, local_only=True, memory_bytes=MEMORY)
     web = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=2))
     with server.listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(32) as pool:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

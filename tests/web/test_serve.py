@@ -2,7 +2,6 @@
 
 import html
 
-import gradio_client
 import pytest
 
 from tests.support.stored_models import PAIR
@@ -27,25 +26,3 @@ def test_an_upload_replaces_its_side_of_an_example(client, captioner, home):
     for query in ("", "?example=1"):
         reply = client.post(f"/describe{query}", files=files)
         assert reply.json() == {"error": "Add the before picture again."}
-
-
-def test_a_gradio_client_still_gets_its_caption(client, captioner, tmp_path):
-    gradio = gradio_client.Client(
-        str(client.base_url), download_files=tmp_path, analytics_enabled=False
-    )
-    caption, *_ = gradio.predict(*map(gradio_client.handle_file, PAIR), api_name="/describe")
-    gradio.close()
-    assert caption == captioner(*PAIR).caption
-
-
-def test_gradios_routes_read_only_uploads(client, home):
-    own, private = next(home.glob("medic-serve-*/1_before.png")), home / "private.png"
-    assert client.get(f"/gradio_api/file={own}").content == own.read_bytes()
-    assert client.get(f"/gradio_api/file={private}").status_code == 403
-    assert client.get(f"/gradio_api/file={client.base_url}/config").status_code == 404
-    assert client.post("/gradio_api/upload", content=bytes(10**6 + 1)).status_code == 413
-    assert not client.get("/config").json()["analytics_enabled"]
-    for foreign in (private, own.parent / ".." / private.name, f"{client.base_url}/config"):
-        event = {"data": [{"path": str(foreign)}] * 2, "fn_index": 0}
-        reply = client.post("/gradio_api/queue/join", json=event)
-        assert "was not uploaded" in reply.json()["error"]

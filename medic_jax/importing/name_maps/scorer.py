@@ -30,17 +30,3 @@ def scorer_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
             "log_scale": weights[f"{layer}.attention.logit_scale"],
         }
     return {"backbone": backbone}
-
-
-def cbr_weights(weights: Weights) -> dict[str, Any]:
-    """Builds SCORER's `frozen` collection from the `cbr.*` weights, which checkpoints lack."""
-    cbr = {
-        "join": linear(weights, "cbr.conv1"),
-        "attention_in": {"kernel": weights["cbr.mh_att.in_proj_weight"].T},
-        "attention_out": {"kernel": weights["cbr.mh_att.out_proj.weight"].T},
-        "imagine": linear(weights, "cbr.conv2.0"),
-        "query": linear(weights, "cbr.contra.query"),
-        "key": linear(weights, "cbr.contra.key"),
-        "log_scale": weights["cbr.contra.logit_scale"],
-    }
-    return {"backbone": {"cbr": cbr}}
