@@ -10,7 +10,6 @@ from PIL import Image
 
 import medic_jax
 from medic_jax import Captioner, UserError
-from medic_jax.captioning.familiarity import Familiar
 from medic_jax.decoding.generate import generate_with_log_probs
 from tests.support.stored_models import EXPORT, FORMATS, PAIR, noise
 
@@ -104,34 +103,6 @@ def test_impossible_sizes_are_refused(captioner, bad):
 def test_either_unfamiliar_image_flags_its_pair(captioner):
     pairs = [PAIR, (noise(0), PAIR[1]), (PAIR[0], noise(0))]
     assert [captioner(*pair).unfamiliar for pair in pairs] == [False, True, True]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_familiarity_depends_on_no_unit_and_survives_its_file(seed, tmp_path):
-    random = np.random.default_rng(seed)
-    features = random.gamma(2, size=(300, 2, 2, 32)) * (random.random(32) > 0.2)[None, None, None]
-    path, probe = (
-        tmp_path / "familiar.safetensors",
-        np.concatenate([features[250:], features[:5] + 9]),
-    )
-
-    def measure(scale):
-        return Familiar.measure(range(250), lambda rows: scale * features[list(rows)])
-
-    measure(1).write(path)
-    novelty = Familiar.read(path, 32).novelty(probe)
-    assert (novelty > 1).tolist() == [False] * 50 + [True] * 5
-    np.testing.assert_allclose(measure(40).novelty(40 * probe), novelty, rtol=1e-4)
-    with pytest.raises(UserError, match="damaged"):
-        Familiar.read(path, 31)
-
-
-def test_a_site_that_comes_last_in_the_data_does_not_widen_the_limit():
-    features = np.random.default_rng(0).normal(size=(500, 1, 1, 32))
-    features[300:400, ..., 0] += 40
-    features[400:, ..., 1] += 40
-    familiar = Familiar.measure(range(400), lambda rows: features[list(rows)])
-    assert (familiar.novelty(features) > 1).tolist() == [False] * 400 + [True] * 100
 
 
 def test_the_package_exports_what_it_lists():

@@ -15,8 +15,8 @@ class Result(Prediction):
     """A prediction with its regions, and whether the images were out of distribution.
 
     Attributes:
-        unfamiliar: Whether either image is far from the training images. It is None if the model
-            has no statistics of its training images.
+        unfamiliar: Whether either image, or the change, is far from those in training. It is None
+            if the model has no statistics of its training pairs.
         heat_maps: On request, grids [H, W] from 0 to 1 that span the image: the change `router`'s
             evidence and the `decoder`'s attention, each if the model has it.
         model: The model used: `shapes`, `photos`, or the name that it was loaded by.

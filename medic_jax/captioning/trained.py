@@ -69,7 +69,7 @@ class TrainedCaptioner:
         features = self._extractor(np.concatenate([pair.images for pair in padded]))
         unfamiliar, novelty = [None] * batch_size, np.zeros(batch_size)
         if self._familiar:
-            novelty = self._familiar.novelty(features).reshape(-1, 2).max(1)
+            novelty = self._familiar.novelty(features)
             unfamiliar = (novelty > 1).tolist()
         results: list[Result | None] = [None] * len(pairs)
         rows = [row for row in range(len(pairs)) if not (skip_unfamiliar and unfamiliar[row])]

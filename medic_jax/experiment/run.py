@@ -220,7 +220,7 @@ def _extract_features(
         features.add(split.images, batch_size, name)
     # A backbone that reads pixels has no features to measure familiarity on.
     if hosts.is_first() and "pixels" not in spec.extractor:
-        Familiar.measure(_training_images(dataset), features.read).write(run.familiar)
+        Familiar.measure(_training_pairs(dataset), features.read).write(run.familiar)
     hosts.meet()  # With a cache on each host, one may finish extracting long after another.
 
 
@@ -240,9 +240,12 @@ def _place_features(
     return DeviceFeatures(features, images) if fits else features
 
 
+def _training_pairs(dataset: Dataset) -> list[tuple[str, str]]:
+    return [(x.before, x.after) for x in (*dataset.splits["train"].records, *_swapped(dataset))]
+
+
 def _training_images(dataset: Dataset) -> list[str]:
-    pairs = (*dataset.splits["train"].records, *_swapped(dataset))
-    return list(dict.fromkeys(digest for pair in pairs for digest in (pair.before, pair.after)))
+    return list(dict.fromkeys(digest for pair in _training_pairs(dataset) for digest in pair))
 
 
 def _swapped(dataset: Dataset) -> tuple[Record, ...]:

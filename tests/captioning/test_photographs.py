@@ -50,9 +50,13 @@ def _tiny_shapes(tmp_path, monkeypatch):
         Image.fromarray(noise(seed)).save(name)
 
 
+def build_with(monkeypatch, build):
+    monkeypatch.setattr(api, "PhotoCaptioner", lambda _, name: PhotoCaptioner(build, name))
+
+
 @pytest.fixture
 def answer_with(monkeypatch):
-    return lambda result: monkeypatch.setattr(api, "PhotoModel", lambda *_: lambda *_: result)
+    return lambda result: build_with(monkeypatch, lambda: lambda *_: result)
 
 
 @pytest.fixture
@@ -60,11 +64,11 @@ def downloads(monkeypatch):
     """Makes the weights for photographs unavailable, and lists the attempts to get them."""
     attempts = []
 
-    def refuse(*arguments):
-        attempts.append(arguments)
+    def refuse():
+        attempts.append("download")
         raise UserError("Connect to the Hub.")
 
-    monkeypatch.setattr(api, "PhotoModel", refuse)
+    build_with(monkeypatch, refuse)
     return attempts
 
 
@@ -86,7 +90,7 @@ def test_photos_reads_no_weights_of_shapes(answer_with, monkeypatch):
     monkeypatch.delattr(ExportFolder, "read_weights")
     captioner = Captioner.load("photos")
     assert captioner(*PAIR).caption == NIGHT.caption
-    assert (captioner.models, captioner.settings.data.name) == (("photos",), "synthetic")
+    assert (captioner.models, captioner.photos_name) == (("photos",), "photos")
     assert "replace" in captioner.types
 
 
