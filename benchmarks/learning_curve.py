@@ -19,7 +19,7 @@ from benchmarks.photos import generated
 from benchmarks.photos.measures import Label, Record, measure
 from medic_jax.io import files
 from medic_jax.io.table_formats import format_csv, format_table
-from medic_jax.photos.sentences import NOTHING, Thing, clause
+from medic_jax.photos.sentences import NOTHING, Clause, Thing
 from medic_jax.text.taxonomy import NO_CHANGE, PHOTOS
 
 SIZES = (50, 100, 200, 500)
@@ -54,7 +54,7 @@ def true_caption(pair: generated.Labelled) -> str:
         return NOTHING
     old, new = Thing(pair.nouns[0]), Thing(pair.nouns[-1])
     box, *origin = ((left, top, right, bottom) for left, top, right, bottom in pair.boxes)
-    return clause(pair.type, old, new, box, *origin)
+    return str(Clause(pair.type, old, new, (box,), next(iter(origin), None)))
 
 
 def write_manifest(path: Path, rows: Sequence[Record]) -> Path:

@@ -25,9 +25,10 @@ from medic_jax.models.spec import ModelSpec
 from medic_jax.photos.model import PhotoModel
 from medic_jax.photos.vocabulary import read_nouns
 from medic_jax.runtime.allocator import gpu_memory_on_demand, return_compiler_memory
-from medic_jax.storage.locating import PHOTOS, SHAPES, built_in_name, locate_model
+from medic_jax.storage.export_folder import ExportFolder
+from medic_jax.storage.locating import BUNDLED_PHOTOS, PHOTOS, SHAPES, built_in_name, locate_model
 from medic_jax.storage.model_folder import ModelFolder
-from medic_jax.storage.trained_model import MovedFiles, TrainedModel
+from medic_jax.storage.trained_model import MovedFiles, TrainedLocator, TrainedModel
 from medic_jax.text.taxonomy import Taxonomy
 
 Pair = tuple[ImageSource, ImageSource]
@@ -45,7 +46,7 @@ class Captioner:
     >>> captioner("before.png", "after.png").caption
 
     Attributes:
-        settings, spec: Those of the model that was named. For `photos`, they are those of `shapes`.
+        settings, spec: Those of the model that was named, or by default those of `shapes`.
         scaling: The bands and range in which images are read.
         photos_name: The `model` of the results from the model for photographs, if it is in use.
     """
@@ -85,27 +86,28 @@ class Captioner:
             value_range: The values of black and white in images of over 8 bits, or "auto" for
                 each pair's own percentiles. By default, the model's range if it has one.
         """
-        is_photos = built_in_name(model) == PHOTOS
-        if objects is not None and model is not None and not is_photos:
-            raise UserError(f"Only the model photos takes a list of objects, and {model} does not.")
         nouns = None if objects is None else read_nouns(user_path(objects))
         return_compiler_memory()
-        folder = locate_model(None if is_photos else model)
-        settings = MovedFiles(weights=weights).apply(folder.read_settings())
+        folder, moved = locate_model(model), MovedFiles(weights=weights)
+        settings = moved.apply(folder.read_settings())
         spec = folder.read_spec(settings.model)
         scaling = Scaling.from_json(spec.scaling).override(
             () if bands is None else bands, () if value_range is None else value_range
         )
-        if model is not None and not is_photos:
-            name = os.fspath(model)  # Tell a run folder named "photos" from the built-in model.
-            trained = _open_trained(folder, weights, f"./{name}" if name == PHOTOS else name)
-            return cls(trained, settings, spec, scaling)
-        photos = PhotoCaptioner(functools.partial(PhotoModel, nouns), PHOTOS)
-        if is_photos:
+        if model is None:
+            photos = _open_photos(ExportFolder(BUNDLED_PHOTOS), MovedFiles(), nouns, PHOTOS)
+            both = FallbackCaptioner(_open_trained(folder, moved, SHAPES), photos)
+            return cls(both, settings, spec, scaling, PHOTOS)
+        name = os.fspath(model)
+        if name == PHOTOS and not built_in_name(model):
+            name = f"./{name}"  # A run folder of that name is not the built-in model.
+        if settings.model.locates:
+            photos = _open_photos(folder, moved, nouns, name)
             photos.open()  # Report missing weights now, and not once for each pair.
-            return cls(photos, settings, spec, scaling, PHOTOS)
-        both = FallbackCaptioner(_open_trained(folder, weights, SHAPES), photos)
-        return cls(both, settings, spec, scaling, PHOTOS)
+            return cls(photos, settings, spec, scaling, name)
+        if nouns:
+            raise UserError(f"Only the model photos takes a list of objects, and {model} does not.")
+        return cls(_open_trained(folder, moved, name), settings, spec, scaling)
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -230,8 +232,14 @@ class Captioner:
             return error
 
 
-def _open_trained(folder: ModelFolder, weights: str, name: str) -> TrainedCaptioner:
-    trained = TrainedModel.read(folder, MovedFiles(weights=weights))
+def _open_photos(
+    folder: ModelFolder, moved: MovedFiles, nouns: Sequence[str] | None, name: str
+) -> PhotoCaptioner:
+    return PhotoCaptioner(lambda: PhotoModel(TrainedLocator.read(folder, moved), nouns), name)
+
+
+def _open_trained(folder: ModelFolder, moved: MovedFiles, name: str) -> TrainedCaptioner:
+    trained = TrainedModel.read(folder, moved)
     familiar = Familiar.read(folder.familiar, trained.spec.feature_shape[-1])
     return TrainedCaptioner(trained, familiar, name)
 

@@ -1,4 +1,4 @@
-"""Labelled pairs that we make ourselves: collages of free photographs, and ray-traced scenes.
+"""Labelled collages of free photographs, none of which `photos` was trained on.
 
 The photographs come with scikit-image, and each is CC0 or in the public domain.
 """
@@ -6,7 +6,6 @@ The photographs come with scikit-image, and each is CC0 or in the public domain.
 import dataclasses
 import functools
 import io
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -14,8 +13,7 @@ import numpy as np
 import skimage.data
 from PIL import Image, ImageDraw
 
-from medic_jax.datasets.synthetic.pairs import generate
-from medic_jax.text.taxonomy import NO_CHANGE, PHOTOS
+from medic_jax.text.taxonomy import NO_CHANGE
 
 HEIGHT, WIDTH = 312, 416
 
@@ -48,9 +46,6 @@ _WORDS = {
     "rocket": "rocket missile",
     "man": "person photographer",
     "horse": "horse pony",
-    "cube": "cube block box",
-    "sphere": "sphere ball marble",
-    "cylinder": "cylinder can",
 }
 
 
@@ -71,25 +66,6 @@ class _Sticker:
     centre: tuple[float, float]
     side: float
     angle: float
-
-
-def pairs(count: int, seed: int) -> Iterator[Labelled]:
-    """Every fourth pair is ray-traced. All types are about equally frequent."""
-    size = (HEIGHT, HEIGHT * 3 // 2)
-    rendered = generate(seed, "train", count, size=size, viewpoint=0.01, objects=(2, 6))
-    for index in range(count):
-        rng = np.random.default_rng([seed, index])
-        if index % 4:
-            pair = collage(rng, PHOTOS.names[index % len(PHOTOS.names)])
-        else:
-            scene = next(rendered)
-            change = scene.changes[0]
-            boxes: list[tuple[float, ...]] = [change.box] if change.box else []
-            if change.type == "move" and change.old:
-                boxes.append(change.after.view.camera.box(change.old))
-            words = _WORDS[item.shape].split() if (item := change.old or change.new) else []
-            pair = Labelled(scene.before, scene.after, change.type, boxes, tuple(words))
-        yield photographed(rng, pair)
 
 
 def photographed(rng: np.random.Generator, pair: Labelled) -> Labelled:

@@ -15,6 +15,7 @@ from medic_jax.io import files
 from medic_jax.io.columns import Reading
 from medic_jax.io.images import read_image_bytes
 from medic_jax.runtime import exhaustion
+from medic_jax.text.taxonomy import CLEVR
 
 if TYPE_CHECKING:
     from medic_jax.api import Captioner
@@ -45,8 +46,10 @@ def run(args: argparse.Namespace) -> int:
         captioner = Captioner.load(args.model, **arguments.captioner_options(args))
         if args.word_maps:
             captioner.save_word_maps(args.word_maps, *pairs[0].paths, beam_size=args.beam_size)
-        types, counts = captioner.taxonomy.names, collections.Counter[str]()
-        more_types = captioner.types[len(types) :]
+        # With or without `shapes` beside it, `photos` gives a table the same columns.
+        types = (CLEVR if captioner.photos_name else captioner.taxonomy).names
+        more_types = [name for name in captioner.types if name not in types]
+        counts = collections.Counter[str]()
         keys = _journal_keys(pairs, args)
         if finished := journal.resume(keys):
             logger.info("Resuming: %d of %d pairs are done.", len(finished), len(pairs))

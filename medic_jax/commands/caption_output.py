@@ -112,9 +112,9 @@ def partial(output: Path) -> Path:
 
 def model_stamp(args: argparse.Namespace) -> str:
     """Returns a hash that changes when the model is trained further or its files are replaced."""
-    from medic_jax.storage.locating import built_in_name, locate_model  # Loads JAX.
+    from medic_jax.storage.locating import locate_model  # Loads JAX.
 
-    folder = locate_model(None if built_in_name(args.model) else args.model).path
+    folder = locate_model(args.model).path
     paths = [*sorted(folder.glob("model.*")), *sorted(folder.glob("checkpoints/*"))]
     paths.append(folder / "calibration.json")
     paths += map(files.user_path, filter(None, (args.weights, args.objects)))

@@ -11,6 +11,7 @@ from medic_jax.errors import UserError
 from medic_jax.experiment.resolve import resolve
 from medic_jax.storage.locating import built_in_name, is_repository, locate_model
 from medic_jax.storage.run_folder import RunFolder
+from medic_jax.storage.trained_model import refuse_photos
 
 
 def run(args: argparse.Namespace) -> int:
@@ -18,6 +19,7 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("Name a model with --model, or new data for the bundled one with --config.")
 
     folder = locate_model(args.model)
+    refuse_photos(folder)
     installed = args.model is None or built_in_name(args.model) or is_repository(args.model)
     source = (
         Path("runs", Path(args.model or "bundled").name) if installed else folder.path

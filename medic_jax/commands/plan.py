@@ -52,6 +52,10 @@ def _read_job(args: argparse.Namespace, machine: Machine) -> Job:
     if args.pairs:
         raise UserError("--pairs stands in for the manifest of --config=custom. Leave it out.")
     settings = resolve(config, args.workdir)
+    if settings.model.locates:
+        raise UserError(
+            "plan does not cover the model for photographs. docs/photos.md has its needs."
+        )
     if not args.workdir:
         return Job(settings, data.data_size(settings.data), Path("runs"))
     folder = RunFolder(args.workdir)

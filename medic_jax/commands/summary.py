@@ -2,6 +2,8 @@
 
 import json
 import textwrap
+from collections.abc import Mapping
+from typing import Any
 
 from medic_jax.evaluation.answer_key import SEVERAL_TYPES
 from medic_jax.evaluation.leak import WARNING
@@ -10,6 +12,14 @@ from medic_jax.io.table_formats import format_table
 from medic_jax.report import ScoredRun
 
 _COLUMNS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
+
+
+def print_located(results: Mapping[str, Any], split: str, *, as_json: bool) -> None:
+    """Prints the results of a model for photographs."""
+    scores = results[split]
+    rows = [[name.replace("_", " "), x] for name, x in scores.items() if isinstance(x, float)]
+    table = format_table([f"{scores['count']} generated {split} pairs", "%"], rows)
+    print(json.dumps(results) if as_json else f"\n{table}\n")
 
 
 def print_outcome(outcome: ScoredRun, *, as_json: bool) -> None:

@@ -112,6 +112,26 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         yield "train.freeze needs weights to keep. Name their run in train.start_from."
     if settings.train.batch_size % (parts := settings.train.micro_batches):
         yield f"train.batch_size must be a multiple of train.micro_batches ({parts})."
+    if model.locates:
+        yield from _locating_conflicts(settings)
     fewest, most = settings.data.synthetic.objects
     if not 2 <= fewest < most <= 10:
         yield "data.synthetic.objects must be (fewest, most), with 2 <= fewest < most <= 10."
+
+
+def _locating_conflicts(settings: Settings) -> Iterator[str]:
+    """The model for photographs needs masks, cells of 14 pixels, and no caption decoder."""
+    values = flatten(settings)
+    required: dict[str, list[Any]] = {
+        "data.name": ["photos"],
+        "features.extractor": ["dinov2_small", "dinov2_base"],
+        "features.image_size": [(252, 252)],
+        "model.backbone": ["aligner"],
+        "train.start_from": [""],
+        "train.self_critical_steps": [0],
+        "train.patience": [0],
+    }
+    for key, choices in required.items():
+        if values[key] not in choices:
+            wanted = " or ".join(map(repr, choices))
+            yield f"With model.task='locate', {key} must be {wanted}, not {values[key]!r}."

@@ -51,6 +51,14 @@ class SyntheticSettings:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class PhotosSettings:
+    seed: Natural = 0
+    pairs: Count = 16_000
+    validation_pairs: Count = 256
+    test_pairs: Count = 160
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class CustomSettings:
     seed: Natural = 0  # Seeds the split, so that runs of any seed are tested on the same pairs.
     asymmetric: str = "auto"
@@ -70,6 +78,7 @@ class DataSettings:
     leave_out: str = ""
     reassign: str = ""
     synthetic: SyntheticSettings = SyntheticSettings()
+    photos: PhotosSettings = PhotosSettings()
     custom: CustomSettings = CustomSettings()
     columns: str = ""
     encoding: str = ""
@@ -119,6 +128,7 @@ class Blip2Settings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelSettings:
+    task: Literal["caption", "locate"] = "caption"  # The model for photographs locates changes.
     backbone: str = "dirl"
     use_medic: bool = True
     recipe: Recipe = "paper"
@@ -136,6 +146,10 @@ class ModelSettings:
     fused_attention: bool = False
     medic: MedicSettings = MedicSettings()
     blip2: Blip2Settings = Blip2Settings()
+
+    @property
+    def locates(self) -> bool:
+        return self.task == "locate"
 
     @property
     def has_experts(self) -> bool:

@@ -144,19 +144,22 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
 
     _log_download_done = _log_download_bytes
 
-    def _info(self) -> tfds.core.DatasetInfo:
+    def _features(self) -> dict[str, Any]:
+        """Describes each field of the examples."""
         text, file = tfds.features.Text(), tfds.features.Tensor(shape=(), dtype=np.str_)
-        features = {
+        return {
             "id": text,
             "before": file,
             "after": file,
             "captions": tfds.features.Sequence(text),
             "types": tfds.features.Sequence(text),
         }
+
+    def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(
             builder=self,
             description=self.__doc__,
-            features=tfds.features.FeaturesDict(features),
+            features=tfds.features.FeaturesDict(self._features()),
             metadata=tfds.core.MetadataDict(),
             disable_shuffling=True,
         )
@@ -174,7 +177,8 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         with progress_bar(f"Preparing {split}", self.count(split), "pair") as bar:
             for position, example in enumerate(self.examples(split)):
                 digests = {side: _digest(getattr(example, side)) for side in ("before", "after")}
-                index.append({**vars(example), **digests})
+                texts = {name: getattr(example, name) for name in ("id", "captions", "types")}
+                index.append({**texts, **digests})
                 yield position, vars(example)
                 bar.update()
 

@@ -6,12 +6,14 @@ from medic_jax.datasets.clevr_dc import ClevrDc
 from medic_jax.datasets.custom.builder import Custom
 from medic_jax.datasets.image_editing_request import ImageEditingRequest
 from medic_jax.datasets.levir_cc import LevirCc
+from medic_jax.datasets.photos.builder import Photos
 from medic_jax.datasets.spot_the_diff import SpotTheDiff
 from medic_jax.datasets.spot_the_diff_multi import SpotTheDiffMulti
 from medic_jax.datasets.synthetic.builder import Synthetic
 
 BUILDERS: dict[str, type[PairBuilder]] = {
     "synthetic": Synthetic,
+    "photos": Photos,
     "clevr_dc": ClevrDc,
     "clevr_change": ClevrChange,
     "spot_the_diff": SpotTheDiff,

@@ -64,7 +64,7 @@ def run_experiment(
     return_compiler_memory()
     # Check and open whatever can fail quickly.
     run = RunFolder(workdir)
-    _check_settings(run, settings)
+    check_settings(run, settings)
     wanted = Scaling().override(settings.features.bands, settings.features.value_range)
     builder = get_builder(settings.data)
     if not builder.count("test"):
@@ -128,7 +128,7 @@ def run_experiment(
         return scored
 
 
-def _check_settings(run: RunFolder, settings: Settings) -> None:
+def check_settings(run: RunFolder, settings: Settings) -> None:
     shared = {key: value for key, value in flatten(settings).items() if key not in PATHS}
     hosts.require_same(shared, "Run the same command on every host.")
     if hosts.is_first():

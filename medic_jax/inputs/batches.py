@@ -19,7 +19,7 @@ BATCHES_AHEAD = 4
 
 
 def training_order(
-    records: Sequence[Record], batch_size: int, seed: int
+    records: Sequence[Any], batch_size: int, seed: int
 ) -> Callable[[int], list[Any]]:
     """Returns a function that gives the records of a step. They are reshuffled every epoch."""
     shuffled = grain.MapDataset.source(records).shuffle(seed).repeat()

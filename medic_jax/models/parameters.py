@@ -8,13 +8,18 @@ import jax
 import jax.numpy as jnp
 
 from medic_jax.models.captioner import Batch, ChangeCaptioner
+from medic_jax.models.locator import Locator
 from medic_jax.models.spec import ModelSpec
 
+Model = ChangeCaptioner | Locator
 
-def init_params(
-    model: ChangeCaptioner, spec: ModelSpec, frozen: Mapping[str, Any], key: jax.Array
-) -> Any:
+
+def init_params(model: Model, spec: ModelSpec, frozen: Mapping[str, Any], key: jax.Array) -> Any:
     """Initialises the parameters. Under `jax.eval_shape`, `frozen` may hold only shapes."""
+    if isinstance(model, Locator):
+        return model.init(key, jnp.zeros((1, 2, 4, 4, spec.feature_shape[-1])), method="locate")[
+            "params"
+        ]
     features = jnp.zeros((1, *spec.feature_shape))
     tokens = jnp.zeros((1, spec.max_length), jnp.int32)
     batch = Batch(features, features, tokens, jnp.zeros((1, len(spec.taxonomy.names)), bool))
@@ -22,7 +27,7 @@ def init_params(
     return variables["params"]
 
 
-def param_shapes(model: ChangeCaptioner, spec: ModelSpec, frozen: Mapping[str, Any]) -> Any:
+def param_shapes(model: Model, spec: ModelSpec, frozen: Mapping[str, Any]) -> Any:
     return jax.eval_shape(functools.partial(init_params, model, spec), frozen, jax.random.key(0))
 
 

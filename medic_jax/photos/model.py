@@ -1,153 +1,153 @@
-"""Captions two photographs: aligns them, finds the changes, then classifies and names each."""
+"""Captions two photographs: aligns them, locates the changes, names them and writes a sentence."""
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy.special import expit
 
 from medic_jax.captioning.regions import Region, in_pixels
 from medic_jax.captioning.result import Result
 from medic_jax.decoding.signals import Signals, log
+from medic_jax.models.locator import Maps
 from medic_jax.photos import sentences
-from medic_jax.photos.changes import THRESHOLD, change_probability, find_changes, find_details
-from medic_jax.photos.comparison import Aligned, Comparison, align, compare
-from medic_jax.photos.diagnosis import Diagnosis, by_rules, diagnose
-from medic_jax.photos.naming import WRITING, Namer
+from medic_jax.photos.closer import look_closer
+from medic_jax.photos.describing import MAX_CLAUSES, Group, describe
+from medic_jax.photos.finding import PEAK, find_changes
+from medic_jax.photos.naming import Namer
 from medic_jax.photos.networks import Networks
-from medic_jax.photos.sentences import Thing
-from medic_jax.storage.calibration import Calibration
-from medic_jax.text.taxonomy import NO_CHANGE, PHOTOS
+from medic_jax.photos.registration import Aligned, align
+from medic_jax.storage.trained_model import TrainedLocator
+from medic_jax.text.taxonomy import LOOKS, NO_CHANGE, PHOTOS, UNRELATED
 
-CALIBRATION = Path(__file__).with_name("calibration.json")  # See benchmarks/photos/calibrate.py.
+CELLS = 441  # About how many cells the whole view is divided into.
 
-_MAX_CLAUSES = 4
-_MIN_TYPE_PROBABILITY = 0.6  # Below this, a clause says only that something changed.
-_TEXTURE_THRESHOLD = 0.5  # A threshold on `PixelCues.grain`.
-_WHOLE_IMAGE_PROBABILITY = 0.9
-_OTHER_SCENE, _OTHER_VIEW = 0.5, 0.25  # Thresholds on `Comparison.unmatched`.
-_OTHER_PIXELS = 25  # A threshold on the standard deviation of pixel differences, out of 255.
+# The condition that is reported when the before picture has a look, and the after one has not.
+OPPOSITES = {
+    "darker": "brighter",
+    "night": "day",
+    "snow": "thaw",
+    "haze": "clearer",
+    "black_and_white": "colorized",
+    "blurred": "sharper",
+}
 
 
 class PhotoModel:
-    """The `photos` model. It names objects with `nouns`, or by default with the built-in nouns."""
+    """A trained model for photographs. It names objects with `nouns`, or with the built-in ones."""
 
-    def __init__(self, nouns: Sequence[str] | None = None) -> None:
-        self._networks = Networks()
+    def __init__(self, trained: TrainedLocator, nouns: Sequence[str] | None = None) -> None:
+        self._networks, self._calibration = Networks(trained), trained.calibration
         self._namer = Namer(self._networks, nouns)
-        self._calibration = Calibration.read(CALIBRATION)
 
     def __call__(self, before: Image.Image, after: Image.Image, heat_maps: bool = False) -> Result:
-        aligned = align(np.asarray(before), np.asarray(after))
-        pair = compare(aligned, self._networks.patches)
-        changes = find_changes(pair)
-        found = diagnose(pair, [*changes, *find_details(aligned, changes)], by_rules)
-        if caption := _whole_image_caption(aligned, pair, found):
-            probability, shares = _WHOLE_IMAGE_PROBABILITY, {"replace": 1.0}
-            regions = [Region((0, 0, *after.size), probability, "replace")]
-            signals: Signals = {"whole_image": 1.0}
-        elif found:
-            caption, found, things = self._describe(aligned, found)
-            signals = _change_signals(found, things)
-            nouns = [thing.noun for thing in things] + [None] * (len(found) - len(things))
-            probability, shares = max(x.change.probability for x in found), found[0].probabilities
-            regions = [
-                Region(in_pixels(x.change.box, after.size), x.change.probability, x.type, noun)
-                for x, noun in zip(found, nouns, strict=True)
-            ]
+        pair = align(np.asarray(before), np.asarray(after), self._networks.features)
+        seen = self._networks.see(*pair.images, pair.covered, CELLS)
+        unrelated = float(expit(seen.maps.looks[:, LOOKS.index(UNRELATED)].mean()))
+        if unrelated > 0.5 and not pair.registered:
+            result = _different_scenes(unrelated, after.size)
         else:
-            caption, regions = sentences.NOTHING, []
-            probability = min(change_probability(pair.evidence.max() / THRESHOLD), 0.49)
-            shares = dict.fromkeys(PHOTOS.changes, 1 / len(PHOTOS.changes))
-            signals = {"unchanged": 1.0, "log_unchanged": log(1 - probability)}
-
-        if regions:  # The reported type must be more probable than no change.
-            probability = max(probability, 1.01 / (1 + max(shares.values())))
-        probabilities = {name: probability * shares.get(name, 0.0) for name in PHOTOS.changes}
-        result = Result(
-            caption=caption,
-            changed=bool(regions),
-            change_probability=probability,
-            change_type=regions[0].type if regions else NO_CHANGE,
-            type_probabilities={**probabilities, NO_CHANGE: 1 - probability},
-            unfamiliar=False,
-            model="photos",
-            regions=tuple(regions),
-            confidence=self._calibration(signals) if self._calibration else None,
-            signals=signals,
-        )
-        return _with_maps(result, aligned, pair, after.size) if heat_maps else result
-
-    def _describe(
-        self, aligned: Aligned, found: Sequence[Diagnosis]
-    ) -> tuple[str, list[Diagnosis], list[Thing]]:
-        """Returns the caption, the changes and each clause's object. Naming may correct a type."""
-        found, clauses, things = list(found), [], []
-        for index, one in enumerate(found[:_MAX_CLAUSES]):
-            change, is_sure = one.change, one.probabilities[one.type] >= _MIN_TYPE_PROBABILITY
-            # Naming is slow, so it runs only on the images in which this type has an object.
-            shown = one.type in ("drop", "replace", "color"), one.type != "drop"
-            old, new = (
-                self._namer(image, change.box, colors) if show else Thing()
-                for image, colors, show in zip(aligned.images, change.colors, shown, strict=True)
-            )
-            if one.type == "replace" and old.noun == new.noun:
-                altered = _alteration_type(old, new, change.pixel_cues.grain)
-                is_sure = altered is not None
-                found[index] = one = one.as_type(altered) if altered else one
-            is_sure &= not (one.type == "texture" and new.noun in WRITING)
-            thing = old if one.type == "drop" else new
-            kind = one.type if is_sure else None
-            clauses.append(sentences.clause(kind, old, thing, change.box, one.origin))
-            things.append(old if kind == "replace" and not thing.noun else thing)
-        return sentences.join(clauses, len(found) - len(clauses)), found, things
+            changes = look_closer(self._networks, pair, find_changes(seen))
+            groups = describe(self._namer, pair.images, changes)
+            result = _described(groups, pair, seen.maps, after.size)
+        if self._calibration:
+            result = dataclasses.replace(result, confidence=self._calibration(result.signals))
+        return _with_maps(result, pair, seen.maps, after.size) if heat_maps else result
 
 
-def _change_signals(found: Sequence[Diagnosis], things: Sequence[Thing]) -> Signals:
+def _different_scenes(probability: float, size: tuple[int, int]) -> Result:
+    regions = [Region((0, 0, *size), probability, "replace")]
+    signals = {"whole_image": 1.0, "log_change": log(probability)}
+    return _result(sentences.DIFFERENT_SCENES, regions, probability, {"replace": 1.0}, (), signals)
+
+
+def _described(groups: Sequence[Group], pair: Aligned, maps: Maps, size: tuple[int, int]) -> Result:
+    conditions = (*_looks(maps), *pair.conditions)
+    omitted = sum(len(group.changes) for group in groups[MAX_CLAUSES:])
+    caption = sentences.caption([x.clause for x in groups[:MAX_CLAUSES]], omitted, conditions)
+    regions = [
+        Region(in_pixels(change.box, size), change.probability, change.type, group.clause.noun)
+        for group in groups
+        for change in group.changes
+    ]
+    probability = max((x.score for x in regions), default=_below_peak(maps))
+    even = dict.fromkeys(PHOTOS.changes, 1 / len(PHOTOS.changes))
+    shares = groups[0].changes[0].types if groups else even
+    signals = _signals(groups, probability, pair, maps)
+    return _result(caption, regions, probability, shares, conditions, signals)
+
+
+def _below_peak(maps: Maps) -> float:
+    """The highest probability of a change, with its odds scaled so that `PEAK` becomes a half."""
+    return float(expit(maps.change.max() - np.log(PEAK / (1 - PEAK))))
+
+
+def _looks(maps: Maps) -> list[str]:
+    old, new = maps.looks
+    return [
+        name if after >= before else OPPOSITES.get(name, name)
+        for name, before, after in zip(LOOKS, old, new, strict=True)
+        if max(before, after) > 0 and name != UNRELATED
+    ]
+
+
+def _signals(groups: Sequence[Group], probability: float, pair: Aligned, maps: Maps) -> Signals:
     """A caption is right only if all its clauses are, so their log-probabilities add up."""
+    common = {
+        "log_conditions": log(float(expit(abs(maps.looks)).min())),
+        "log_agreement": log(max(pair.agreement, 0.05)),
+    }
+    if not groups:
+        return {**common, "unchanged": 1.0, "log_unchanged": log(1 - probability)}
+    leaders = [group.changes[0] for group in groups[:MAX_CLAUSES]]
+    clauses = [group.clause for group in groups[:MAX_CLAUSES]]
     return {
-        "log_change": sum(log(one.change.probability) for one in found),
-        "log_type": sum(log(one.probabilities[one.type]) for one in found),
-        "log_noun": sum(log(thing.probability) for thing in things),
-        "unnamed": sum(not thing.noun for thing in things),
-        "further_changes": len(found) - 1,
+        **common,
+        "log_change": sum(log(x.probability) for x in leaders),
+        "log_type": sum(log(x.types[x.type]) for x in leaders),
+        "log_noun": sum(log(x.probability) for c in clauses for x in (c.old, c.new) if x.noun),
+        "further_clauses": len(clauses) - 1,
+        "log_few_changes": -log(sum(len(group.changes) for group in groups)),
     }
 
 
-def _whole_image_caption(aligned: Aligned, pair: Comparison, found: Sequence[Diagnosis]) -> str:
-    """The caption for a pair too different to compare region by region, or else ""."""
-    low, median = np.quantile(pair.unmatched, (0.2, 0.5))
-    if aligned.registered:
-        return sentences.MOST_OF_THE_VIEW if low > _OTHER_VIEW else ""
-    if median > _OTHER_SCENE:
-        return sentences.DIFFERENT_SCENES
-    is_scrambled = not found and np.diff(pair.images.mean(-1), axis=0).std() > _OTHER_PIXELS
-    return sentences.MOST_OF_THE_VIEW if median > _OTHER_VIEW or is_scrambled else ""
+def _result(
+    caption: str,
+    regions: Sequence[Region],
+    probability: float,
+    shares: dict[str, float],
+    conditions: tuple[str, ...],
+    signals: Signals,
+) -> Result:
+    # The reported type must be the most probable one, no change included.
+    least = 1.01 / (1 + max(shares.values()))
+    probability = max(probability, least) if regions else min(probability, 0.49)
+    probabilities = {name: probability * shares.get(name, 0.0) for name in PHOTOS.changes}
+    return Result(
+        caption=caption,
+        changed=bool(regions),
+        change_probability=probability,
+        change_type=regions[0].type if regions else NO_CHANGE,
+        type_probabilities={**probabilities, NO_CHANGE: 1 - probability},
+        unfamiliar=False,
+        regions=tuple(regions),
+        conditions=conditions,
+        signals=signals,
+    )
 
 
-def _alteration_type(old: Thing, new: Thing, grain: float) -> str | None:
-    """Reclassifies a replacement of an object by one of the same name. None means unclear."""
-    if not new.noun:
-        return None
-    if old.color and new.color and old.color != new.color:
-        return "color"
-    return "texture" if abs(grain) > _TEXTURE_THRESHOLD else None
-
-
-def _with_maps(result: Result, aligned: Aligned, pair: Comparison, size: tuple[int, int]) -> Result:
-    """Adds the maps: `router` is the evidence of change, and `decoder` the captioned boxes."""
-    evidence = np.clip(pair.evidence / THRESHOLD - 0.5, 0, 2) / 2
+def _with_maps(result: Result, pair: Aligned, maps: Maps, size: tuple[int, int]) -> Result:
+    """Adds the maps: `router` is the probability of change, and `decoder` the regions' boxes."""
+    evidence = expit(maps.change)
     boxes = np.zeros_like(evidence)
-    for region in result.regions[:_MAX_CLAUSES]:
+    for region in result.regions:
         box = tuple(np.divide(region.box, size * 2).tolist())
         left, top, right, bottom = in_pixels(box, boxes.shape[::-1])
         boxes[top:bottom, left:right] = 1
-    maps = (
-        np.maximum(evidence, boxes / 4) * (pair.unmatched + 0.05) / (pair.unmatched.max(0) + 0.05)
-    )
+    old, new = (np.maximum(evidence, boxes / 4) * expit(maps.sides[..., side]) for side in (0, 1))
     return dataclasses.replace(
         result,
         heat_maps={"router": evidence, "decoder": boxes},
-        image_maps=(aligned.in_before_frame(maps[0]), maps[1]),
+        image_maps=(pair.in_before_frame(old), new),
     )

@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from medic_jax.captioning.regions import Box
+from medic_jax.captioning.regions import Box, in_pixels
 from medic_jax.photos.networks import Networks
 from medic_jax.photos.sentences import Thing
-from medic_jax.photos.vocabulary import Vocabulary
+from medic_jax.photos.vocabulary import Vocabulary, built_in_headings
 from medic_jax.pretrained import siglip
 
 _LOGIT_SCALE = 117.3  # SigLIP's learned value.
-_MIN_PROBABILITY, _MIN_COLOR_SHARE = 0.2, 0.55
+_MIN_PROBABILITY, _MIN_COLOR_SHARE = 0.3, 0.7
 _MAX_LOGIT_GAP = 4  # How far the user's best noun may score below the best built-in one.
 
 # SigLIP prefers specific nouns, but the general noun is right more often, so that is reported.
@@ -27,6 +27,14 @@ _SPECIFIC_NOUNS = {
     "cat": "kitten",
 }
 _GENERAL = {kind: noun for noun, kinds in _SPECIFIC_NOUNS.items() for kind in kinds.split(", ")}
+# If no one noun is likely, but those under one heading together are, this vaguer word is used.
+VAGUE_NOUNS = {
+    "People": "person",
+    "Animals": "animal",
+    "Vehicles": "vehicle",
+    "Food and drink": "food",
+}
+_MIN_VAGUE_PROBABILITY = 0.6
 # SigLIP has no prior for how often an object is photographed, so common nouns get a logit bonus.
 _COMMON_BONUS = 1.5
 _COMMON = (
@@ -53,15 +61,22 @@ class Namer:
         general = [_GENERAL.get(noun, noun) for noun in self._built_in.nouns]
         self._names, self._name_index = np.unique(general, return_inverse=True)
         self._prior = np.exp(_COMMON_BONUS * np.isin(self._names, _COMMON.split(", ")))
+        headings = built_in_headings()
+        self._vague = np.array([VAGUE_NOUNS.get(headings[name], "") for name in self._names])
+        self.has_own_nouns = bool(nouns)
 
-    def __call__(self, image: np.ndarray, box: Box, colors: np.ndarray) -> Thing:
-        """Names the object in `box`, whose pixels are `colors` [N, 3]."""
+    def __call__(self, image: np.ndarray, other: np.ndarray, box: Box, mask: np.ndarray) -> Thing:
+        """Names the object in `box` that the `other` picture lacks. Its `mask` spans the box."""
         embedding = _LOGIT_SCALE * self._networks.embed(_crop(image, box))
         logits = self._built_in.embeddings @ embedding
         odds = np.bincount(self._name_index, np.exp(logits - logits.max())) * self._prior
         likeliest = str(self._names[odds.argmax()])
         probability = float(odds.max() / odds.sum())
         noun = likeliest if probability >= _MIN_PROBABILITY else None
+        shares = {x: odds[self._vague == x].sum() / odds.sum() for x in VAGUE_NOUNS.values()}
+        if not noun and max(shares.values()) >= _MIN_VAGUE_PROBABILITY:
+            noun = likeliest = max(shares, key=shares.__getitem__)
+            probability = float(shares[noun])
         if self._custom:
             custom = self._custom.embeddings @ embedding
             fits = custom.max() > logits.max() - _MAX_LOGIT_GAP
@@ -71,7 +86,9 @@ class Namer:
             elif noun and noun != likeliest:  # It competes with the user's others and that one.
                 rivals = np.append(custom, logits.max())
                 probability = float(1 / np.exp(rivals - custom.max()).sum())
-        color = None if likeliest in _PEOPLE + WRITING else color_name(colors)
+        color = (
+            None if likeliest in _PEOPLE + WRITING else color_name(_inside(image, other, box, mask))
+        )
         return Thing(noun, None if color in (noun or "").split() else color, probability)
 
 
@@ -92,6 +109,18 @@ def color_name(colors: np.ndarray) -> str | None:
     found, counts = np.unique(np.select([*rules.values()], [*rules], names), return_counts=True)
     name = str(found[counts.argmax()])
     return name if name and counts.max() >= _MIN_COLOR_SHARE * len(hue) else None
+
+
+def _inside(image: np.ndarray, other: np.ndarray, box: Box, mask: np.ndarray) -> np.ndarray:
+    """A sample [N, 3] of the object's pixels: those within the mask that clearly differ."""
+    left, top, right, bottom = in_pixels(box, (image.shape[1], image.shape[0]))
+    window = np.s_[top:bottom, left:right]
+    pixels, others, inside = (
+        cv2.resize(x, (48, 48), interpolation=cv2.INTER_NEAREST)
+        for x in (image[window], other[window], mask.astype(np.uint8))
+    )
+    difference = cv2.absdiff(pixels, others).max(-1) * inside
+    return pixels[difference >= 0.4 * np.quantile(difference, 0.95)]
 
 
 def _crop(image: np.ndarray, box: Box) -> np.ndarray:

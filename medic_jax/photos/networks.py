@@ -1,52 +1,78 @@
-"""The two pretrained networks of the `photos` model."""
+"""The networks of the `photos` model: the trained one, its frozen extractor, and SigLIP."""
 
-from typing import Any
+import functools
+import math
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from medic_jax.pretrained import dinov2, hub, siglip
+from medic_jax.models.locator import CUES, Locator, Maps
+from medic_jax.photos import inputs
+from medic_jax.pretrained import hub, siglip
 from medic_jax.pretrained.parameters import TensorSource, checked
 from medic_jax.pretrained.tensors import TensorFiles
-from medic_jax.vision.encoders import EXTRACTORS, ImageEncoder
+from medic_jax.storage.trained_model import TrainedLocator
+from medic_jax.vision import alignment
+from medic_jax.vision.encoders import EXTRACTORS, get_encoder
 
 REMEDY = (
     "The model for photographs needs it once. Connect to the Hub, or copy the Hugging Face cache "
     "from a machine that has run that model."
 )
 
-_DINOV2 = EXTRACTORS["dinov2_small"]
-
 
 def open_weights(name: str) -> TensorSource:
     return checked(TensorFiles(hub.locate(name, REMEDY)), name, "Delete it, and run this again.")
 
 
+class Seen(NamedTuple):
+    """What the networks make of one pair."""
+
+    maps: Maps  # NumPy arrays, without the batch's axis.
+    features: np.ndarray  # [2, h, w, C]
+
+
 class Networks:
-    """Holds DINOv2, which compares image patches, and SigLIP, which names objects."""
+    def __init__(self, trained: TrainedLocator) -> None:
+        self._model, self._params, wanted = trained.model, trained.params, trained.settings.features
+        if not wanted.weights:  # A failed download then names the remedy for this model.
+            hub.locate(get_encoder(wanted.extractor).default_weights, REMEDY)
+        self._extractor = trained.load_extractor()
+        self._siglip = jax.device_put(siglip.IMAGES.load(open_weights(siglip.NAME)))
 
-    def __init__(self) -> None:
-        self._dinov2 = dinov2.load(dinov2.SMALL, open_weights(_DINOV2.default_weights))
-        self._siglip = siglip.IMAGES.load(open_weights(siglip.NAME))
+    def features(self, pictures: np.ndarray) -> np.ndarray:
+        """The frozen features [B, h, w, C] of uint8 pictures whose sides are whole cells."""
+        return self._extractor.of_any_size(pictures)
 
-    def patches(self, image: np.ndarray) -> np.ndarray:
-        """Unit feature vectors [h, w, C] of a uint8 image whose sides are whole patches."""
-        features = np.asarray(_patches(self._dinov2, _normalised(image, _DINOV2)))[0]
-        return features / np.linalg.norm(features, axis=-1, keepdims=True)
+    def see(self, old: np.ndarray, new: np.ndarray, covered: np.ndarray, cells: int) -> Seen:
+        """Compares two pictures in one frame, on a grid of about so many `cells`."""
+        shape = whole_cells(new.shape, cells)
+        old, new = (alignment.resize(x, shape) for x in (old, new))
+        covered = alignment.resize(255 * covered.astype(np.uint8), shape) == 255
+        pair = inputs.with_features(inputs.measure(old, new, covered), self.features)
+        maps = jax.device_get(_locate(self._model, self._params, pair[None]))
+        return Seen(Maps(*(x[0] for x in maps)), pair[..., : -4 * CUES].astype(np.float32))
 
     def embed(self, crop: np.ndarray) -> np.ndarray:
         """The unit embedding of a uint8 image of SigLIP's input size."""
-        return np.asarray(_embed(self._siglip, _normalised(crop, EXTRACTORS["siglip"])))[0]
+        encoder = EXTRACTORS["siglip"]
+        image = ((crop[None] / 255 - encoder.mean) / encoder.std).astype(np.float32)
+        return np.asarray(_embed(self._siglip, image))[0]
 
 
-def _normalised(image: np.ndarray, encoder: ImageEncoder) -> np.ndarray:
-    return ((image[None] / 255 - encoder.mean) / encoder.std).astype(np.float32)
+def whole_cells(shape: tuple[int, ...], cells: int) -> tuple[int, int]:
+    """A size in pixels with about so many cells. There are few sizes, as each is compiled anew."""
+    steps = round(2 * math.log2(shape[0] / shape[1]))  # The aspect is a power of the root of 2.
+    stretch = 2 ** (min(max(steps, -6), 6) / 4)
+    rows, columns = (round(math.sqrt(cells) * x) for x in (stretch, 1 / stretch))
+    return rows * inputs.CELL, columns * inputs.CELL
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnums=0)
 @jax.default_matmul_precision("highest")
-def _patches(weights: Any, images: jax.Array) -> jax.Array:
-    return _DINOV2(weights, images)
+def _locate(model: Locator, params: Any, pairs: jax.Array) -> Any:
+    return model.apply({"params": params}, pairs, method="locate")
 
 
 @jax.jit

@@ -4,21 +4,68 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from medic_jax.captioning.regions import Box
 
 NOTHING = "nothing has changed"
 DIFFERENT_SCENES = "the pictures show two different scenes"
-MOST_OF_THE_VIEW = "most of the view has changed"
+
+CONDITIONS = {
+    "darker": "the picture is darker",
+    "brighter": "the picture is brighter",
+    "night": "it is now night",
+    "day": "it is now day",
+    "snow": "snow has fallen",
+    "thaw": "the snow has gone",
+    "haze": "it is now hazy",
+    "clearer": "the haze has cleared",
+    "black_and_white": "the picture is now black and white",
+    "colorized": "the picture is now in color",
+    "blurred": "the picture is blurred",
+    "sharper": "the picture is sharper",
+    "style": "the picture is in another style",
+    "recolored": "the colors of the whole picture are different",
+    "rotated": "the picture is rotated",
+    "mirrored": "the picture is mirrored",
+    "viewpoint": "the viewpoint is different",
+}
 
 _UNCOUNTABLE = re.compile(
     "bacon|bread|broccoli|butter|celery|cereal|cheese|chocolate|coffee|corn|fire|fog|garlic|ginger|"
     "glue|graffiti|grass|hair|ham|honey|ice|ice cream|jam|juice|ketchup|lettuce|lightning|litter|"
     "lotion|milk|moss|mud|nail polish|pasta|popcorn|rice|rubble|rust|sand|scaffolding|shampoo|"
     "smoke|snow|soap|soup|spinach|sushi|tape|tea|text|toast|toilet paper|toothpaste|water|wine|"
-    "yarn"
+    "yarn|food|clothing|furniture"
 )
 _PLURAL = re.compile(r".*([^sua]s|peas|pajamas)(?<!lens)|dice")
 _STARTS_WITH_VOWEL = re.compile(r"(?!uni|us[be]|uk|ut|eu)[aeiou]|hour")
+_IRREGULAR = dict(
+    pair.split(":")
+    for pair in [
+        "person:people",
+        "child:children",
+        "mouse:mice",
+        "goose:geese",
+        "foot:feet",
+        "knife:knives",
+        "leaf:leaves",
+        "shelf:shelves",
+        "scarf:scarves",
+        "wolf:wolves",
+        "cactus:cacti",
+        "tomato:tomatoes",
+        "potato:potatoes",
+        "snowman:snowmen",
+        "sheep:sheep",
+        "deer:deer",
+        "moose:moose",
+        "fish:fish",
+        "goldfish:goldfish",
+    ]
+)
+_NUMBERS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+_MOST_EXACT = 8  # A larger count is rounded.
 _PLACES = (
     ("top left", "top", "top right"),
     ("left", "middle", "right"),
@@ -58,39 +105,118 @@ def place(box: Box) -> str:
     return _PLACES[min(int(1.5 * (top + bottom)), 2)][min(int(1.5 * (left + right)), 2)]
 
 
-def clause(kind: str | None, old: Thing, new: Thing, box: Box, origin: Box | None = None) -> str:
-    """Describes one change. If `kind` is None, it says only that something changed."""
-    there = place(box)
-    at = f"{'in' if there == 'middle' else 'at'} the {there}"
-    subject = Thing(new.noun).phrase(known=True)
-    if kind == "add":
-        return f"{new.phrase(known=False)} {new.has} appeared {at}"
-    if kind == "drop":
-        return f"{old.phrase(known=False)} {old.has} disappeared from the {there}"
-    if kind == "move":
-        mover = new.phrase(known=True)
-        if origin and place(origin) == there:
-            return f"{mover} {at} {new.has} moved {_direction(origin, box)}"
-        start = f"from the {place(origin)} " if origin else ""
-        return f"{mover} {new.has} moved {start}to the {there}"
-    if kind == "replace":
-        other = new.phrase(known=False) if new != Thing() else "something else"
-        return f"{old.phrase(known=True)} {at} {old.has} been replaced by {other}"
-    if kind == "color" and new.color and new.color != old.color:
-        former = f"from {old.color} " if old.color else ""
-        return f"{subject} {at} {new.has} changed color {former}to {new.color}"
-    return f"{subject} {at} {new.has} changed {kind or ''}".strip()
+def plural(noun: str) -> str:
+    """Forms such as "buses" and "bottles of wine". A noun that has no plural stays as it is."""
+    if _PLURAL.fullmatch(noun) or _UNCOUNTABLE.fullmatch(noun):
+        return noun
+    head, of, rest = noun.partition(" of ")
+    start, space, last = head.rpartition(" ")
+    regular = re.sub("(?<=[^aeiou])y$", "ie", last) + "e" * bool(re.search("(s|x|z|ch|sh)$", last))
+    return f"{start}{space}{_IRREGULAR.get(last, f'{regular}s')}{of}{rest}"
 
 
-def join(clauses: Sequence[str], omitted: int) -> str:
-    """Joins the clauses, and mentions how many `omitted` changes have no clause."""
-    more = "there is one smaller change" if omitted == 1 else f"there are {omitted} smaller changes"
-    *first, last = [*clauses, more] if omitted else clauses
-    return f"{', '.join(first)}, and {last}" if first else last
+@dataclasses.dataclass(frozen=True)
+class Clause:
+    """One change, or several like ones.
+
+    Attributes:
+        type: None says only that something changed.
+        origin: Where a moved object was.
+        is_land: Whether the objects are buildings, which are built and pulled down.
+        is_counted: Whether each box holds one object.
+    """
+
+    type: str | None
+    old: Thing
+    new: Thing
+    boxes: tuple[Box, ...]
+    origin: Box | None = None
+    is_land: bool = False
+    is_counted: bool = True
+
+    @property
+    def noun(self) -> str | None:
+        return self.new.noun or self.old.noun
+
+    def __str__(self) -> str:
+        return self._one() if len(self.boxes) == 1 and self.is_counted else self._several()
+
+    def _one(self) -> str:
+        kind, old, new, (box,) = self.type, self.old, self.new, self.boxes
+        there = place(box)
+        at, subject = _at(there), Thing(self.noun)
+        if kind == "add":
+            verb = "been built" if self.is_land else "appeared"
+            return f"{new.phrase(known=False)} {new.has} {verb} {at}"
+        if kind == "drop":
+            return f"{old.phrase(known=False)} {old.has} disappeared from the {there}"
+        if kind == "move":
+            mover = new.phrase(known=True)
+            if self.origin and place(self.origin) == there:
+                return f"{mover} {at} {new.has} moved {_direction(self.origin, box)}".strip()
+            start = f"from the {place(self.origin)} " if self.origin else ""
+            return f"{mover} {new.has} moved {start}to the {there}"
+        if kind == "replace":
+            other = new.phrase(known=False) if new != Thing() else "something else"
+            return f"{old.phrase(known=True)} {at} {old.has} been replaced by {other}"
+        changed = f"{subject.phrase(known=True)} {at} {subject.has} changed"
+        if kind == "color" and new.color and new.color != old.color:
+            return f"{changed} color {f'from {old.color} ' if old.color else ''}to {new.color}"
+        return f"{changed} {kind or ''}".strip()
+
+    def _several(self) -> str:
+        noun = (self.old.noun if self.type == "replace" else self.noun) or "thing"
+        verb = {
+            "add": "been built" if self.is_land else "appeared",
+            "drop": "left" if noun == "person" else "disappeared",
+            "move": "moved",
+            "replace": "been replaced",
+        }.get(self.type or "", f"changed {self.type or ''}".strip())
+        count, (there, *others) = _count(len(self.boxes)), set(map(place, self.boxes))
+        if plural(noun) == noun and noun not in _IRREGULAR:
+            return f"{noun} {Thing(noun).has} {verb} in {count} places"
+        subject = f"{count} {plural(noun)}" if self.is_counted else plural(noun)
+        if others or self.type == "move":
+            return f"{subject} have {verb}"
+        is_new = self.type == "add"
+        return (
+            f"{subject} have {verb} {_at(there)}"
+            if is_new
+            else f"{subject} {_at(there)} have {verb}"
+        )
+
+
+def caption(clauses: Sequence[Clause], omitted: int, conditions: Sequence[str]) -> str:
+    """Joins the clauses, counts the `omitted` changes that have none, and adds the conditions."""
+    more = "is one smaller change" if omitted == 1 else f"are {_count(omitted)} smaller changes"
+    changes = _listed([*map(str, clauses), *[f"there {more}"] * bool(omitted)])
+    whole = _listed([CONDITIONS[name] for name in conditions])
+    if changes:
+        return f"{changes}; {whole}" if whole else changes
+    return f"{whole}; nothing else has changed" if whole else NOTHING
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return f"{', '.join(parts[:-1])}, and {parts[-1]}" if len(parts) > 1 else "".join(parts)
+
+
+def _at(place: str) -> str:
+    return f"{'in' if place == 'middle' else 'at'} the {place}"
+
+
+def _count(number: int) -> str:
+    if number <= _MOST_EXACT:
+        return _NUMBERS[number]
+    rounded = 5 * round(number / 5)
+    return f"about {_NUMBERS[rounded] if rounded < len(_NUMBERS) else rounded}"
 
 
 def _direction(origin: Box, box: Box) -> str:
-    across, down = (box[i] + box[i + 2] - origin[i] - origin[i + 2] for i in (0, 1))
+    """It is empty for an object that turned or bent where it stood."""
+    (old, new) = np.reshape([origin, box], (2, 2, 2))
+    across, down = shift = new.mean(0) - old.mean(0)
+    if (abs(shift) < 0.15 * np.ptp(new, axis=0)).all():
+        return ""
     if abs(across) > abs(down):
         return "right" if across > 0 else "left"
     return "down" if down > 0 else "up"

@@ -53,9 +53,7 @@ class Vocabulary:
 
 def read_nouns(path: Path) -> tuple[str, ...]:
     """Reads nouns separated by newlines, commas, semicolons or tabs. Skips `#` comment lines."""
-    text = re.sub(r"(?m)^\s*#.*", "", files.read_text(path))
-    cells = (" ".join(cell.strip().strip('"').split()) for cell in re.split(r"[\r\n,;\t]", text))
-    nouns = list(dict.fromkeys(re.sub(r"^(an?|the) ", "", cell.lower()) for cell in cells if cell))
+    nouns = _split(re.sub(r"(?m)^\s*#.*", "", files.read_text(path)))
     if nouns and _HEADING.fullmatch(nouns[0]):
         del nouns[0]
     if not 1 <= len(nouns) <= _MAX_NOUNS:
@@ -67,6 +65,17 @@ def read_nouns(path: Path) -> tuple[str, ...]:
                 "characters. Give a text file with one noun on each line."
             )
     return tuple(nouns)
+
+
+def built_in_headings() -> dict[str, str]:
+    """The heading that each built-in noun stands under."""
+    sections = re.findall(r"(?m)^# (.*)\n([^#]*)", files.read_text(NOUNS))
+    return {noun: heading for heading, text in sections for noun in _split(text)}
+
+
+def _split(text: str) -> list[str]:
+    cells = (" ".join(cell.strip().strip('"').split()) for cell in re.split(r"[\r\n,;\t]", text))
+    return list(dict.fromkeys(re.sub(r"^(an?|the) ", "", cell.lower()) for cell in cells if cell))
 
 
 def write_embeddings(nouns: Sequence[str], path: Path) -> None:

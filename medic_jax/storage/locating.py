@@ -11,6 +11,7 @@ from medic_jax.storage.model_folder import ModelFolder
 from medic_jax.storage.run_folder import RunFolder
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
+BUNDLED_PHOTOS = Path(__file__).parents[1] / "photos" / "weights"
 
 SHAPES, PHOTOS = "shapes", "photos"
 
@@ -27,11 +28,9 @@ def built_in_name(source: str | os.PathLike[str] | None) -> str | None:
 
 
 def locate_model(source: str | os.PathLike[str] | None) -> ModelFolder:
-    """Finds a run, or an export on disk or on the Hub. None and `shapes` give the bundled model."""
-    if built_in_name(source) == PHOTOS:
-        raise UserError(f"The model photos has no trained weights, and only captions. {_REMEDY}")
+    """Finds a built-in model, a run, or an export on disk or on the Hub. None gives `shapes`."""
     if source is None or built_in_name(source):
-        return ExportFolder(BUNDLED)
+        return ExportFolder(BUNDLED_PHOTOS if source == PHOTOS else BUNDLED)
     path = user_path(source)
     if isinstance(source, str) and is_repository(source):
         # Fetch the config first, to refuse another kind of model before downloading its weights.

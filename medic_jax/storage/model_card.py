@@ -5,7 +5,7 @@ from typing import Any
 from medic_jax import __version__
 from medic_jax.io.table_formats import escape_markdown, format_markdown
 from medic_jax.models.parameters import count_parameters
-from medic_jax.storage.trained_model import TrainedModel
+from medic_jax.storage.trained_model import TrainedLocator, TrainedModel
 
 _TEMPLATE = """\
 ---
@@ -33,7 +33,7 @@ print(Captioner.load("FOLDER_OR_REPOSITORY")("before.png", "after.png").caption)
 """
 
 
-def model_card(trained: TrainedModel, results: dict[str, Any]) -> str:
+def model_card(trained: TrainedModel | TrainedLocator, results: dict[str, Any]) -> str:
     settings, spec = trained.settings, trained.spec
     height, width = spec.extractor.get("pixels") or settings.features.image_size
     reader = "pixels" if "pixels" in spec.extractor else settings.features.extractor
@@ -45,7 +45,7 @@ def model_card(trained: TrainedModel, results: dict[str, Any]) -> str:
         ["Training steps", f"{trained.step:,}" + ", after starting from another model" * tuned],
         ["Input", f"{reader}, at {height} x {width}"],
         *([name, ", ".join(f"{x:g}" for x in values)] for name, values in scaling if values),
-        ["Vocabulary", f"{len(spec.vocabulary):,} tokens"],
+        *[["Vocabulary", f"{len(spec.vocabulary):,} tokens"]] * (not settings.model.locates),
         ["Types of change", ", ".join(spec.taxonomy.names)],
         ["Exported by", f"medic-jax {__version__}"],
     ]
@@ -62,7 +62,7 @@ def _scores(test: dict[str, Any], tuned: bool) -> str:
     values = {
         "Sentence accuracy, %": test.get("sentence_accuracy"),
         "Exact match, %": test["exact_match"] if test.get("few_and_alike") else None,
-        **test["scores"],
+        **test.get("scores", {}),
         "Change accuracy, %": test["change_accuracy"],
         "Type accuracy, %": test["type_accuracy"],
     }

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from medic_jax.inputs.sources import ImageReader, open_image_reader
 from medic_jax.io.files import fingerprint, user_path
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import ChangeCaptioner, build_model
+from medic_jax.models.locator import Locator
 from medic_jax.models.parameters import param_shapes
 from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
@@ -22,6 +23,7 @@ from medic_jax.storage.export_folder import ExportFolder
 from medic_jax.storage.locating import locate_model
 from medic_jax.storage.model_folder import ModelFolder
 from medic_jax.storage.run_folder import RunFolder
+from medic_jax.vision.extractor import Extractor
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +46,29 @@ class MovedFiles:
         key = get_backbone(settings.model.backbone).weights_setting or "features.weights"
         paths = {"data.source": self.source, "data.types": self.types, key: weights}
         return replace_settings(settings, {key: path for key, path in paths.items() if path})
+
+
+def refuse_photos(folder: ModelFolder) -> None:
+    if folder.read_settings().model.locates:
+        raise UserError(
+            f"{folder.path} is a model for photographs, which has no caption decoder. Use it with "
+            "`caption`, `serve`, `eval` or `export`, or name another model."
+        )
+
+
+def read_params(folder: ModelFolder, shapes: Callable[[], Any]) -> tuple[int, Any, bool]:
+    """Returns the step and the weights of an export or of a run's best checkpoint.
+
+    The third result says whether a checkpoint that may have been better is damaged.
+    """
+    if isinstance(folder, ExportFolder):
+        step, params = folder.read_weights()
+        return step, devices.replicate(params), False
+    if not (run := RunFolder(folder.path)).saved_steps():
+        raise UserError(f"{folder.path} has no checkpoint yet. Wait for it, or train again.")
+    from medic_jax.storage.checkpoints import restore_best  # Orbax is slow to import.
+
+    return restore_best(run.checkpoints, shapes())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,20 +95,12 @@ class TrainedModel:
     @classmethod
     def read(cls, folder: ModelFolder, moved: MovedFiles = MovedFiles()) -> "TrainedModel":
         """Loads an export's weights, or the run's checkpoint that scored best on validation."""
+        refuse_photos(folder)
         settings = moved.apply(folder.read_settings())
         spec = folder.read_spec(settings.model)
-        if isinstance(folder, RunFolder) and not folder.saved_steps():
-            raise UserError(f"{folder.path} has no checkpoint yet. Wait for it, or train again.")
         model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
         frozen = devices.replicate(model.load_frozen())
-        if isinstance(folder, ExportFolder):
-            step, params = folder.read_weights()
-            params, is_fallback = devices.replicate(params), False
-        else:
-            from medic_jax.storage.checkpoints import restore_best  # Orbax is slow to import.
-
-            shapes = param_shapes(model, spec, frozen)
-            step, params, is_fallback = restore_best(RunFolder(folder.path).checkpoints, shapes)
+        step, params, is_fallback = read_params(folder, lambda: param_shapes(model, spec, frozen))
         calibration = Calibration.read(folder.calibration, step)
         return cls(settings, spec, model, params, step, frozen, is_fallback, calibration)
 
@@ -116,4 +133,34 @@ class TrainedModel:
                 f"model was trained on. Give those with --weights: {self.spec.extractor}."
             )
         self.check_features(extractor.feature_shape)
+        return extractor
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedLocator:
+    """A run or an export whose `model.task` is `locate`."""
+
+    settings: Settings
+    spec: ModelSpec
+    model: Locator
+    params: Any
+    step: int
+    calibration: Calibration | None = None
+
+    @classmethod
+    def read(cls, folder: ModelFolder, moved: MovedFiles = MovedFiles()) -> "TrainedLocator":
+        settings = moved.apply(folder.read_settings())
+        spec, model = folder.read_spec(settings.model), Locator.build(settings.model, settings.loss)
+        step, params, _ = read_params(folder, lambda: param_shapes(model, spec, {}))
+        return cls(settings, spec, model, params, step, Calibration.read(folder.calibration, step))
+
+    def load_extractor(self) -> Extractor:
+        """Opens the extractor that the model was trained on, and refuses any other."""
+        wanted = self.settings.features
+        extractor = Extractor(wanted.extractor, wanted.weights, wanted.image_size)
+        if extractor.identity["weights_sha256"] != self.spec.extractor["weights_sha256"]:
+            raise UserError(
+                f"The weights of {wanted.weights or wanted.extractor} are not those that this "
+                "model was trained on. Give those with --weights."
+            )
         return extractor

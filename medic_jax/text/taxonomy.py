@@ -88,3 +88,16 @@ IMAGE_EDITING_REQUEST = Taxonomy(
 )
 LEVIR_CC = Taxonomy(changes=("change",))
 PHOTOS = Taxonomy(changes=(*CLEVR.changes, "replace"), asymmetric=CLEVR.asymmetric)
+REVERSED = {
+    "add": "drop",
+    "drop": "add",
+}  # What a type of `PHOTOS` becomes with the images swapped.
+
+# What `photos` learns beside the types: the kind of thing that changed, and what one whole picture
+# may be or have that the other is or has not.
+KINDS = ("object", "building", "district", "field", "writing", "mark", "hole")
+UNRELATED = "unrelated"
+LOOKS = (
+    *("darker", "night", "snow", "haze", "black_and_white", "blurred", "style", "recolored"),
+    UNRELATED,
+)

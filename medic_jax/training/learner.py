@@ -12,8 +12,9 @@ import optax
 
 from medic_jax.config.settings import Settings
 from medic_jax.inputs.placement import program_bytes
-from medic_jax.models.captioner import Batch, ChangeCaptioner, build_model
-from medic_jax.models.parameters import init_params, param_shapes
+from medic_jax.models.captioner import Batch, build_model
+from medic_jax.models.locator import LOSS_WEIGHTS, Locator
+from medic_jax.models.parameters import Model, init_params, param_shapes
 from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
 from medic_jax.training.averaging import with_averaging
@@ -29,7 +30,7 @@ logger = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class Learner:
     spec: ModelSpec
-    model: ChangeCaptioner
+    model: Any  # A `ChangeCaptioner`, or a `Locator`, which only takes plain steps.
     frozen: Mapping[str, Any]
     objective: Objective
     optimizer: optax.GradientTransformation
@@ -42,9 +43,14 @@ class Learner:
     def build(
         cls, settings: Settings, spec: ModelSpec, initial: InitialModel | None = None
     ) -> "Learner":
-        model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
-        frozen = devices.replicate(model.load_frozen())
+        model: Model
         objective = Objective.build(settings.model.backbone, settings.loss)
+        if settings.model.locates:
+            model, frozen = Locator.build(settings.model, settings.loss), {}
+            objective = Objective((*objective.weights, *LOSS_WEIGHTS.items()))
+        else:
+            model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
+            frozen = devices.replicate(model.load_frozen())
         optimizer = build_optimizer(settings.optimizer, settings.train.steps)
         if initial and settings.train.freeze != "nothing":
             trainable = initial.trainable(param_shapes(model, spec, frozen), spec.taxonomy)

@@ -31,7 +31,7 @@ def train_loop(
     settings: TrainSettings,
     schedule: optax.Schedule,
     run: RunFolder,
-    batches: Callable[[range], Iterator[Batch]],
+    batches: Callable[[range], Iterator[Any]],
     validate: Callable[[Any], dict[str, float]],
     callback: Callback | None = None,
     critic: Callable[[TrainState, Batch, int], Samples] | None = None,

@@ -16,19 +16,25 @@ _MATCH_SIDE, _REFINE_SIDE = 640, 320  # The longer side of the images in each st
 _KEYPOINTS, _RATIO_TEST, _MIN_INLIERS = 2000, 0.8, 8
 _MIN_OVERLAP, _MAX_ZOOM = 0.4, 2.5
 _MAX_LOCAL_AREA = 0.35
-_MIN_AGREEMENT, _GOOD_AGREEMENT = 0.25, 0.9
+MIN_AGREEMENT, _GOOD_AGREEMENT = 0.25, 0.9
 _ECC_GAIN, _KEYPOINT_GAIN = 0.005, 0.08  # The gain in agreement that each must bring to be used.
 
 
 def register(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
-    """The homography that best aligns the images, or None if none aligns them well enough.
+    """The homography that best aligns the images, or None if none aligns them well enough."""
+    score, homography = best_homography(before, after)
+    return homography if score >= MIN_AGREEMENT else None
+
+
+def best_homography(before: np.ndarray, after: np.ndarray) -> tuple[float, np.ndarray]:
+    """Returns how well the images' edges agree under their best homography, up to 1, and that.
 
     Keypoints may follow a moved object instead of the scene, so their homography is compared with
     that of a static camera, and both are scored on the whole image.
     """
     (old, from_before), (new, from_after) = (_grey(x, _REFINE_SIDE) for x in (before, after))
     if before.shape == after.shape and _changed_area(old, new) < _MAX_LOCAL_AREA:
-        return np.eye(3)  # On a blank background, following the one object would agree best.
+        return 1, np.eye(3)  # On a blank background, following the one object would agree best.
 
     def improve(start: np.ndarray) -> tuple[float, np.ndarray]:
         """Returns (agreement, homography) for `start` or its refinement, whichever is better."""
@@ -40,11 +46,17 @@ def register(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
         return score, start
 
     score, homography = improve(scaling(before.shape, after.shape))
-    if score < _GOOD_AGREEMENT and (matched := _match_keypoints(before, after)) is not None:
+    if score < _GOOD_AGREEMENT and (matched := match_keypoints(before, after)) is not None:
         other_score, other = improve(matched)
         if other_score > score + _KEYPOINT_GAIN:
             score, homography = other_score, other
-    return homography if score >= _MIN_AGREEMENT else None
+    return score, homography
+
+
+def still_agreement(before: np.ndarray, after: np.ndarray) -> float:
+    """How well the images' edges agree if the camera did not move."""
+    (old, _), (new, _) = (_grey(x, _REFINE_SIDE) for x in (before, after))
+    return _agreement(old, new, scaling(old.shape, new.shape))
 
 
 def scaling(source: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:
@@ -102,8 +114,10 @@ def _changed_area(old: np.ndarray, new: np.ndarray) -> float:
     return 0 if points is None else cv2.contourArea(cv2.convexHull(points)) / new.size
 
 
-def _match_keypoints(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
-    """The homography of the images' SIFT keypoints, if enough of them match."""
+def match_keypoints(
+    before: np.ndarray, after: np.ndarray, fewest: int = _MIN_INLIERS
+) -> np.ndarray | None:
+    """The homography of the images' SIFT keypoints, if at least the `fewest` agree on it."""
     sift = cv2.SIFT.create(_KEYPOINTS, contrastThreshold=0.01)
     (old, from_before), (new, from_after) = (_grey(x, _MATCH_SIDE) for x in (before, after))
     (sources, queries), (targets, known) = (sift.detectAndCompute(x, None) for x in (old, new))
@@ -115,14 +129,14 @@ def _match_keypoints(before: np.ndarray, after: np.ndarray) -> np.ndarray | None
         return None
     points = np.array([(sources[m.queryIdx].pt, targets[m.trainIdx].pt) for m in matches])
     homography, inliers = cv2.findHomography(points[:, 0], points[:, 1], cv2.USAC_MAGSAC, 3.0)
-    if homography is None or inliers.sum() < _MIN_INLIERS:
+    if homography is None or inliers.sum() < fewest:
         return None
     return np.linalg.inv(from_after) @ homography @ from_before
 
 
 def _refine(old: np.ndarray, new: np.ndarray, start: np.ndarray) -> np.ndarray | None:
     """A homography near `start` that correlates the images' edges better, if ECC converges."""
-    if not _is_plausible(start, new.shape):
+    if not is_plausible(start, new.shape):
         return None
     inverse = np.linalg.inv(start)
     inverse = (inverse / inverse[2, 2]).astype(np.float32)
@@ -144,7 +158,7 @@ def _edges(grey: np.ndarray, blur: float) -> np.ndarray:
 
 def _agreement(old: np.ndarray, new: np.ndarray, homography: np.ndarray) -> float:
     """The correlation of the images' edges where they overlap, discounted for low overlap."""
-    if not _is_plausible(homography, new.shape):
+    if not is_plausible(homography, new.shape):
         return -1
     warped, covered = warp(old, homography, new.shape)
     if covered.mean() < _MIN_OVERLAP:
@@ -153,7 +167,7 @@ def _agreement(old: np.ndarray, new: np.ndarray, homography: np.ndarray) -> floa
     return float((a @ b + 1) / np.sqrt((a @ a + 1) * (b @ b + 1)) * covered.mean() ** 0.5)
 
 
-def _is_plausible(homography: np.ndarray, shape: tuple[int, ...]) -> bool:
+def is_plausible(homography: np.ndarray, shape: tuple[int, ...]) -> bool:
     """Whether the homography avoids mirroring and extreme zoom at all four corners."""
     for x, y in ((0, 0), (shape[1], 0), (0, shape[0]), (shape[1], shape[0])):
         *point, depth = homography @ (x, y, 1)

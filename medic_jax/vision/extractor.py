@@ -79,6 +79,10 @@ class Extractor:
             return self._features(pixels)
         return np.concatenate([self._features(x) for x in np.split(pixels, len(pixels) // size)])
 
+    def of_any_size(self, pixels: np.ndarray) -> np.ndarray:
+        """Like calling it, for images whose sides are any whole numbers of cells."""
+        return np.asarray(_extract(self._encoder, self._params, pixels)[0])
+
     def _images_at_once(self, count: int) -> int:
         """On a CPU, a divisor of `count`, so that all the parts share one compiled program."""
         if jax.default_backend() != "cpu":

@@ -1,4 +1,4 @@
-"""The parts of the `photos` model that need no network: nouns, colours, rules and sentences."""
+"""The parts of the `photos` model that need no network: nouns, colours and sentences."""
 
 # ruff: noqa: E501
 
@@ -10,12 +10,10 @@ from hypothesis import strategies as st
 from benchmarks.photos.measures import Label, judge
 from medic_jax.errors import UserError
 from medic_jax.photos import naming, sentences
-from medic_jax.photos.changes import Change
-from medic_jax.photos.comparison import match_exposure
-from medic_jax.photos.cues import CellCues, PixelCues
-from medic_jax.photos.diagnosis import by_rules
-from medic_jax.photos.sentences import Thing, clause
+from medic_jax.photos.model import OPPOSITES
+from medic_jax.photos.sentences import Clause, Thing
 from medic_jax.photos.vocabulary import Vocabulary, read_nouns
+from medic_jax.text.taxonomy import LOOKS
 
 CORNER, MIDDLE = (0.8, 0, 1, 0.2), (0.4, 0.4, 0.6, 0.6)
 CAR, SCISSORS, UNKNOWN = Thing("car", "white"), Thing("scissors"), Thing()
@@ -67,12 +65,42 @@ def test_a_bad_list_of_nouns_is_refused(tmp_path, text, message):
     ],
 )  # fmt: skip
 def test_clauses(arguments, expected):
-    assert clause(*arguments) == expected
+    kind, old, new, box, *origin = arguments
+    assert str(Clause(kind, old, new, (box,), *origin)) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "noun", "boxes", "fields", "expected"),
+    [
+        ("drop", "person", [CORNER] * 9 + [MIDDLE] * 2, {}, "about ten people have left"),
+        ("add", "house", [CORNER, MIDDLE] * 4, {"is_land": True}, "eight houses have been built"),
+        ("add", "building", [CORNER], {"is_land": True, "is_counted": False}, "buildings have been built at the top right"),
+        ("color", "bus", [MIDDLE] * 2, {}, "two buses in the middle have changed color"),
+        ("add", "sheep", [CORNER, MIDDLE], {}, "two sheep have appeared"),
+        (None, "text", [MIDDLE] * 23, {}, "text has changed in about 25 places"),
+        ("move", None, [MIDDLE] * 3, {}, "three things have moved"),
+    ],
+)  # fmt: skip
+def test_like_changes_are_counted(kind, noun, boxes, fields, expected):
+    assert str(Clause(kind, Thing(noun), Thing(noun), tuple(boxes), **fields)) == expected
+
+
+def test_plurals():
+    nouns = {"box": "boxes", "baby": "babies", "toy": "toys", "pocket knife": "pocket knives"}
+    nouns |= {"sheet of paper": "sheets of paper", "scissors": "scissors"}
+    assert {noun: sentences.plural(noun) for noun in nouns} == nouns
 
 
 def test_clauses_are_joined_and_the_rest_are_counted():
-    assert sentences.join(["a", "b"], 0) == "a, and b"
-    assert sentences.join(["a", "b"], 3) == "a, b, and there are 3 smaller changes"
+    assert sentences.caption(["a", "b"], 0, ()) == "a, and b"
+    assert sentences.caption(["a", "b"], 3, ()) == "a, b, and there are three smaller changes"
+
+
+def test_conditions_are_said_after_the_changes():
+    assert sentences.caption([], 0, ()) == "nothing has changed"
+    assert sentences.caption([], 0, ["night"]) == "it is now night; nothing else has changed"
+    assert sentences.caption(["a"], 0, ["snow"]) == "a; snow has fallen"
+    assert {*LOOKS, *OPPOSITES.values()} - sentences.CONDITIONS.keys() == {"unrelated"}
 
 
 def test_a_colour_is_named_only_when_most_pixels_have_it():
@@ -85,28 +113,6 @@ def test_a_colour_is_named_only_when_most_pixels_have_it():
     }.items():
         assert naming.color_name(np.uint8([pixel] * 7 + [(250, 250, 250)] * 3)) == name
     assert naming.color_name(np.uint8([red, blue])) is None
-
-
-@given(st.lists(st.floats(0, 1), min_size=7, max_size=7), st.floats(-3, 3), st.floats(0, 99))
-def test_the_rules_give_probabilities_that_swap_with_the_images(grid, outline, hue):
-    def judged(cells, sign):
-        pixels = PixelCues(sign * outline, hue, 0, sign * outline / 2)
-        return by_rules(Change(MIDDLE, 1, np.zeros(0), pixels, None, CellCues(*cells)))
-
-    forward, backward = judged(grid, 1), judged([grid[i] for i in (1, 0, 3, 2, 5, 4, 6)], -1)
-    assert min(forward.values()) >= -1e-9
-    assert sum(forward.values()) == pytest.approx(1)
-    assert forward == pytest.approx(backward | {"add": backward["drop"], "drop": backward["add"]})
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_exposure_is_matched_whatever_changed(seed):
-    rng = np.random.default_rng(seed)
-    new = rng.integers(20, 200, (40, 50, 3), np.uint8)
-    old = (new * rng.uniform(0.6, 1.2, (1, 1, 3))).round().astype(np.uint8)
-    old[:10] = (255, 0, 0)
-    matched = match_exposure(old, new, np.ones((40, 50), bool))
-    assert np.abs(matched[10:].astype(int) - new[10:]).mean() < 1.5
 
 
 def test_the_benchmark_judges_each_measure():

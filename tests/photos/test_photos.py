@@ -3,17 +3,23 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import skimage.data
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from benchmarks.photos.generated import cut_out
 from medic_jax import Captioner, UserError
+from medic_jax.config.flags import load_config
+from medic_jax.experiment.resolve import resolve
 from medic_jax.photos import networks
+from medic_jax.photos.model import OPPOSITES
+from medic_jax.photos.sentences import CONDITIONS
+from medic_jax.storage.locating import BUNDLED_PHOTOS, locate_model
 from medic_jax.text.taxonomy import PHOTOS
 from tests.support.cli import medic, refusal
 from tests.support.manual import ROOT
@@ -24,6 +30,7 @@ pytestmark = pytest.mark.slow
 SHAPES = [ROOT / "docs/images" / name for name in ("before.png", "after.png")]
 LAUNCH = [ROOT / "docs/images" / name for name in ("monday.jpg", "tuesday.jpg")]
 SIZE = 480, 320
+QUIET = "nothing has changed", "nothing else has changed"
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +49,7 @@ def describe(default):
         assert sum(shares.values()) == pytest.approx(1)
         assert result.change_type == max(shares, key=shares.get)
         assert result.changed == (result.change_probability > 0.5) == bool(result.regions)
-        assert result.changed == (result.caption != "nothing has changed")
+        assert result.changed == (not result.caption.endswith(QUIET))
         assert result.change_type == (result.regions[0].type if result.changed else "no_change")
         assert 0 < result.confidence < 1
         json.dumps(result.to_json(), allow_nan=False)
@@ -213,17 +220,58 @@ def test_ones_own_nouns_and_the_tables_columns(photo_networks, tmp_path, monkeyp
         Captioner.load(EXPORT, objects="nouns.txt")
 
 
-def test_without_its_weights_only_photos_itself_fails(resnet18, monkeypatch):
-    def refuse(name, remedy):
+def test_without_its_networks_a_photograph_gets_an_error(resnet18, monkeypatch):
+    def refuse(name, remedy=""):
+        if "resnet" in name:
+            return locate(name)
         raise UserError(f"Cannot download {name}. {remedy}")
 
-    monkeypatch.setattr(networks, "open_weights", lambda name: refuse(name, networks.REMEDY))
-    out, err = medic("caption", *LAUNCH, "--json")
-    assert [json.loads(out)[key] for key in ("model", "unfamiliar")] == ["shapes", True]
-    assert "Connect to the Hub" in err
-    assert "Do not trust the caption" in err
-    assert "Cannot download" in refusal("caption", *LAUNCH, "--model=photos")
-    assert "no trained weights" in refusal("export", "--model=photos", "--output=unwritten")
+    locate = networks.hub.locate
+    monkeypatch.setattr(networks.hub, "locate", refuse)
+    assert "Connect to the Hub" in refusal("caption", *LAUNCH)
+    assert "green" in medic("caption", *SHAPES).out
+
+
+@pytest.mark.parametrize(
+    ("edit", "condition"),
+    [
+        (lambda x: x.point(lambda value: 0.3 * value), "darker"),
+        (lambda x: x.convert("L"), "black_and_white"),
+        (lambda x: x.filter(ImageFilter.GaussianBlur(6)), "blurred"),
+        (lambda x: x.transpose(Image.Transpose.ROTATE_90), "rotated"),
+        (lambda x: x.transpose(Image.Transpose.FLIP_LEFT_RIGHT), "mirrored"),
+    ],
+)
+def test_a_condition_of_the_whole_picture_is_said_and_is_no_change(describe, edit, condition):
+    photo = Image.fromarray(skimage.data.coffee())
+    result = describe(photo, edit(photo))
+    assert (result.changed, result.conditions) == (False, (condition,))
+    assert result.caption == f"{CONDITIONS[condition]}; nothing else has changed"
+    assert describe(edit(photo), photo).conditions == (OPPOSITES.get(condition, condition),)
+
+
+def test_like_changes_are_counted_and_each_has_a_region(describe):
+    cups = [("cup", 20 + 150 * column, 30 + 150 * row, 70) for row, column in np.ndindex(2, 3)]
+    result = describe(lawn(*cups[:2]), lawn(*cups))
+    assert re.fullmatch(r"four \w+ have appeared", result.caption)
+    assert [sum(holds(x, cup[1] + 35, cup[2] + 30) for x in result.regions) for cup in cups] == [
+        *(0, 0, 1, 1, 1, 1)
+    ]
+
+
+def test_a_small_building_in_a_large_scene_is_found(describe):
+    before = np.tile(lawn(), (9, 6, 1))
+    after = cv2.rectangle(
+        (before * 1.07).astype(np.uint8), (700, 2000), (740, 2028), (235,) * 3, -1
+    )
+    (region,) = describe(before, after).regions
+    assert region.type == "add"
+    assert region.box == pytest.approx((700, 2000, 740, 2028), abs=12)
+
+
+def test_the_shipped_weights_are_small_and_of_their_config():
+    assert sum(path.stat().st_size for path in BUNDLED_PHOTOS.iterdir()) < 20e6
+    assert locate_model("photos").read_settings() == resolve(load_config("photos"))
 
 
 def test_one_dead_pixel_is_no_change(describe):

@@ -158,6 +158,10 @@ def _group(
         own = {**overrides, **start(seed), "seed": seed}
         # Parse the overrides as flags, so that a printed command matches what the sweep runs.
         settings = resolve(load_config(base.config, as_flags(own)), folder / f"seed{seed}")
+        if settings.model.locates:
+            raise UserError(
+                "A sweep compares caption scores, which the model for photographs lacks."
+            )
         parent = parents[seed].folder if parents else None
         runs.append(Run(folder / f"seed{seed}", base.config, own, settings, parent))
     heading = arm.name or method_name(model.backbone, model.use_medic)

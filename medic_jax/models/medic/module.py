@@ -39,6 +39,8 @@ class Medic(nn.Module):
         stop_gradient: Whether the caption loss treats the mixing weights as constants. Without a
             routing loss it must not, or nothing would train the routers.
         router_noise: The standard deviation of Gaussian noise on the routers' logits (0.M).
+        per_cell: Whether each cell is routed on its own. The routers still see its neighbours, but
+            the outputs and the labels then have a row for each cell, as for a pair of 1 x 1 grids.
     """
 
     taxonomy: Taxonomy
@@ -47,6 +49,7 @@ class Medic(nn.Module):
     stop_gradient: bool = True
     dtype: DTypeLike = jnp.float32
     router_noise: float = 0.0
+    per_cell: bool = False
 
     @property
     def typed(self) -> bool:
@@ -62,7 +65,7 @@ class Medic(nn.Module):
         super().__post_init__()
 
     def setup(self) -> None:
-        self.router = Routers(self.taxonomy, self.settings, self.dtype)
+        self.router = Routers(self.taxonomy, self.settings, self.dtype, self.per_cell)
         expert = get_expert(self.settings.experts)
         self.experts = expert(self.settings) if expert else None
 
@@ -106,12 +109,16 @@ class Medic(nn.Module):
         """Runs every expert on the tokens [first; second]."""
         if self.experts is None:
             return None
-        paired = jnp.concatenate([first, second], -1).astype(self.dtype)
+        paired = self._routed_grids(jnp.concatenate([first, second], -1).astype(self.dtype))
         count = len(self.taxonomy.names) if self.typed else self.settings.agnostic_experts
         return run_experts(self.experts, count, paired.reshape(len(paired), -1, paired.shape[-1]))
 
     def _mix(self, readout: ExpertOutputs, weights: jax.Array, grid: jax.Array) -> Feature:
-        return readout.mix(weights, self.dtype).on_grid(*grid.shape[1:3])  # S.7
+        height, width = self._routed_grids(grid).shape[1:3]
+        return readout.mix(weights, self.dtype).on_grid(height, width)  # S.7
+
+    def _routed_grids(self, grids: jax.Array) -> jax.Array:
+        return grids.reshape(-1, 1, 1, grids.shape[-1]) if self.per_cell else grids
 
     def _mixing_weights(self, routing: Routing) -> jax.Array:
         weights = routing.weights

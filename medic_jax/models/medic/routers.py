@@ -34,17 +34,23 @@ class Convolution(nn.Module):
 
 
 class Router(nn.Module):
-    """Classifies each cell of a grid, and averages the logits over the grid to [B, classes]."""
+    """Classifies each cell of a grid, and averages the logits over the grid to [B, classes].
+
+    With `per_cell`, it returns every cell's own logits, as [B * H * W, classes].
+    """
 
     channels: int
     width: int
     classes: int
     dtype: DTypeLike = jnp.float32
+    per_cell: bool = False
 
     @nn.compact
     def __call__(self, grid: jax.Array) -> jax.Array:
         hidden = nn.relu(Convolution(self.channels, self.width, self.dtype, name="hidden")(grid))
         logits = Convolution(self.width, self.classes, self.dtype, name="logits")(hidden)
+        if self.per_cell:
+            return logits.reshape(-1, self.classes).astype(jnp.float32)
         return logits.mean((1, 2), dtype=jnp.float32)
 
 
@@ -54,15 +60,15 @@ class Routers(nn.Module):
     taxonomy: Taxonomy
     settings: MedicSettings
     dtype: DTypeLike = jnp.float32
+    per_cell: bool = False
 
     @nn.compact
     def __call__(self, paired: jax.Array) -> Routing:
         def classify(name: str, classes: int) -> jax.Array:
             if classes == 1:
-                return jnp.zeros((len(paired), 1))
-            router = Router(
-                paired.shape[-1], self.settings.router_width, classes, self.dtype, name=name
-            )
+                return jnp.zeros((paired[..., 0].size if self.per_cell else len(paired), 1))
+            sizes = paired.shape[-1], self.settings.router_width, classes
+            router = Router(*sizes, self.dtype, self.per_cell, name=name)
             return router(paired.astype(self.dtype))
 
         taxonomy, types = self.taxonomy, len(self.taxonomy.changes)

@@ -285,3 +285,7 @@ def test_a_real_sweep(sweep, table, workdir, monkeypatch):
 
     monkeypatch.delattr(execution, "run_experiment")
     assert sweep(path) == outcome
+
+
+def test_the_model_for_photographs_is_not_swept():
+    assert "compares caption scores" in refusal("sweep", "s4", "--config=photos", "--dry_run")
