@@ -7,35 +7,42 @@ from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
+from scipy.special import softmax
 
 from medic_jax.photos.finding import Change, find_changes
-from medic_jax.photos.inputs import CELL, excess, match_exposure
-from medic_jax.photos.networks import Networks
+from medic_jax.photos.inputs import excess, match_exposure
+from medic_jax.photos.networks import Networks, Seen
 from medic_jax.photos.registration import Aligned
+from medic_jax.text.taxonomy import KINDS
 
 MAX_TILES = 4
 _TILE_CELLS = 14**2
-_TILE = 14 * CELL  # In pixels. A tile shows a picture at its own resolution, or reduced.
+_SMALLEST_TILE, _SMALLEST_PICTURE = 112, 400  # In pixels of the picture.
+_IS_LAND = np.isin(KINDS, ("building", "district", "field"))[None, None]
 _BLOCK = 8
-_SMALL = 0.04  # A change this small, relative to the picture, gets a closer look too.
+_SMALL = 0.08  # A change this small, relative to the picture, gets a closer look too.
 # A spot is worth a look if it differs by this much, out of 255, and by this many times more than
 # the blocks at this quantile do.
-_LEAST_DIFFERENCE, _TIMES_NOISE, _NOISE_QUANTILE = 6, 3, 0.97
+_LEAST_DIFFERENCE, _TIMES_NOISE, _NOISE_QUANTILE = 6, 2.5, 0.97
 
 
-def look_closer(networks: Networks, pair: Aligned, changes: Sequence[Change]) -> list[Change]:
-    """Adds what the tiles show to `changes`, in place of the small ones that they show better."""
-    if not pair.registered or max(pair.covered.shape) < 2.5 * _TILE:
-        return list(changes)
+def look_closer(networks: Networks, pair: Aligned, whole: Seen) -> list[Change]:
+    """The changes in the `whole` view and in tiles, which replace small ones that they also show."""
+    changes = find_changes(whole, pair.agreement)
+    if not pair.registered or max(pair.covered.shape) < _SMALLEST_PICTURE:
+        return changes
     large = [x for x in changes if np.ptp(np.reshape(x.box, (2, 2)), axis=0).max() > _SMALL]
     small, found = [x for x in changes if not any(x is y for y in large)], list[Change]()
+    land = softmax(whole.maps.kinds, -1)[..., _IS_LAND.ravel()].sum(-1).mean() + 1e-9
     size = np.tile(pair.covered.shape[::-1], 2)
     for left, top, right, bottom in _windows(pair, large):
         old, new, covered = (x[top:bottom, left:right] for x in (*pair.images, pair.covered))
         window = tuple(np.divide((left, top, right, bottom), size).tolist())
-        closer = [
-            x.within(window) for x in find_changes(networks.see(old, new, covered, _TILE_CELLS))
-        ]
+        seen = networks.see(old, new, covered, _TILE_CELLS)
+        # A tile alone cannot tell land from above from any other blurred surface.
+        kinds = seen.maps.kinds + _IS_LAND * np.log(2 * land).clip(max=0)
+        seen = seen._replace(maps=seen.maps._replace(kinds=kinds))
+        closer = [x.within(window) for x in find_changes(seen, pair.agreement)]
         found += [x for x in closer if not any(map(x.touches, (*large, *found)))]
     found += [x for x in small if not any(map(x.touches, found))]
     return sorted([*large, *found], key=lambda change: -change.weight)
@@ -53,14 +60,18 @@ def _windows(pair: Aligned, known: Sequence[Change]) -> Iterator[tuple[int, int,
         )
         heat[top:bottom, left:right] = 0
     least = max(_LEAST_DIFFERENCE, _TIMES_NOISE * np.quantile(heat, _NOISE_QUANTILE))
-    _, spots, stats, centres = cv2.connectedComponentsWithStats((heat > least).astype(np.uint8))
+    _, spots, stats, _ = cv2.connectedComponentsWithStats((heat > least).astype(np.uint8))
     for _ in range(MAX_TILES):
         if heat.max() <= least:
             return
-        spot = int(spots.flat[heat.argmax()])
-        side = np.clip(4 * _BLOCK * stats[spot, 2:4].max(), _TILE, size.max() // 2)
+        row, column = divmod(int(heat.argmax()), heat.shape[1])
+        spot = int(spots[row, column])
+        # The spot's shorter side sets the zoom, so that a long line of text stays legible.
+        side = np.clip(6 * _BLOCK * stats[spot, 2:4].min(), _SMALLEST_TILE, size.max() // 2)
         sides = np.minimum(side, size)
-        start = np.clip(_BLOCK * (centres[spot] + 0.5) - sides / 2, 0, size - sides).astype(int)
+        start = np.clip(_BLOCK * np.add((column, row), 0.5) - sides / 2, 0, size - sides).astype(
+            int
+        )
         (left, top), (right, bottom) = start.tolist(), (start + sides).tolist()
         heat[top // _BLOCK : bottom // _BLOCK, left // _BLOCK : right // _BLOCK] = 0
         heat[spots == spot] = 0

@@ -14,7 +14,9 @@ _MAX_NAMED = 5  # Naming is slow, so only the largest of each group is named, an
 # Two objects whose features have the first cosine get the same name. Two of the same name with the
 # second are taken for one.
 _ALIKE, _RELATED = 0.7, 0.5
+_SURE_ENOUGH_TO_NAME = 0.96  # A less likely change is seldom a whole object.
 _MIN_TYPE_PROBABILITY = 0.5  # Below this, a clause says only that something changed.
+_LARGEST_HOUSE = 0.04  # As a share of the picture.
 _NOUN_OF_KIND = {"district": "building", "writing": "text"}  # Any other kind is its own noun.
 
 # By a clause's type and its old and new noun: each change, with the object before and after.
@@ -33,7 +35,8 @@ def describe(namer: Namer, images: Sequence[np.ndarray], changes: Sequence[Chang
     """Groups the changes that have the same type and name. The most important group comes first."""
     merged: _Members = {}
     for rank, cluster in enumerate(_clusters(changes)):
-        old, new = _things(namer, images, cluster[0], may_look=rank < _MAX_NAMED)
+        may_look = rank < _MAX_NAMED and cluster[0].probability >= _SURE_ENOUGH_TO_NAME
+        old, new = _things(namer, images, cluster[0], may_look=may_look)
         key = _stated_type(cluster[0], old, new), old.noun, new.noun
         merged.setdefault(key, []).extend((change, old, new) for change in cluster)
     _join_namesakes(merged)
@@ -47,7 +50,7 @@ def describe(namer: Namer, images: Sequence[np.ndarray], changes: Sequence[Chang
             boxes=tuple(change.box for change in own),
             origin=first.boxes[0] if stated == "move" else None,
             is_land=first.kind in ("building", "district"),
-            is_counted=all(change.kind != "district" for change in own),
+            is_counted=not any(_is_district(change, len(own)) for change in own),
         )
         groups.append(Group(own, clause))
     return sorted(groups, key=lambda group: -sum(change.weight for change in group.changes))
@@ -63,6 +66,12 @@ def _join_namesakes(merged: _Members) -> None:
                 del merged["drop", noun, None], merged["add", None, noun]
                 move = joined(start, end), things[0], things[1]
                 merged.setdefault(("move", None, noun), []).append(move)
+
+
+def _is_district(change: Change, among: int) -> bool:
+    """Whether a region holds several buildings, as a large one among others usually does."""
+    is_large = among > 1 and change.weight > _LARGEST_HOUSE
+    return change.kind == "district" or (change.kind == "building" and is_large)
 
 
 def _clusters(changes: Sequence[Change]) -> list[list[Change]]:

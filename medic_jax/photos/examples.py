@@ -16,11 +16,10 @@ from medic_jax.models.locator import CUES, Batch, Targets
 from medic_jax.photos import inputs
 from medic_jax.runtime import devices
 from medic_jax.runtime.prefetch import prefetch
-from medic_jax.text.taxonomy import KINDS, LOOKS, PHOTOS, REVERSED, UNRELATED
+from medic_jax.text.taxonomy import KINDS, LOOKS, PHOTOS, SWAPPED_TYPES, UNRELATED
 from medic_jax.vision import alignment
 from medic_jax.vision.extractor import Extractor
 
-_SWAPPED_TYPES = np.array([PHOTOS.changes.index(REVERSED.get(x, x)) for x in PHOTOS.changes])
 _MIN_COVER = 0.35  # The share of a subcell that a change covers, for the subcell to belong to it.
 
 
@@ -139,7 +138,7 @@ class Batches:
             pair = inputs.mirrored(pair)
             truth = truth._replace(regions=truth.regions[:, ::-1], sides=truth.sides[:, ::-1])
         if flips[1]:
-            types: Any = _SWAPPED_TYPES[truth.types].astype(np.int32)
+            types: Any = np.take(SWAPPED_TYPES, truth.types).astype(np.int32)
             pair = pair[::-1]
             truth = truth._replace(
                 sides=truth.sides[..., ::-1], types=types, looks=truth.looks[::-1]

@@ -13,8 +13,11 @@ from medic_jax.text.taxonomy import KINDS, PHOTOS
 
 MAX_CHANGES = 60
 _UPSAMPLING = 4
-# A region needs a peak of this probability, and reaches as far as it stays above the second.
-PEAK, _EXTENT = 0.85, 0.5
+_EXTENT = 0.5  # A region reaches as far as its probability stays above this.
+# Real changes are less tidy than generated ones, and the network takes too many of them for moves.
+_TYPE_PRIOR = np.where(np.equal(PHOTOS.changes, "move"), -1.8, 0)
+# SigLIP names a word's meaning as if it were an object, so possible writing is kept from it.
+_KIND_PRIOR = np.where(np.equal(KINDS, "writing"), 1.0, 0)
 _FRINGE = 0.1  # A patch this small, relative to a region whose box it touches, is a part of that.
 
 
@@ -68,12 +71,17 @@ class Change:
         return dataclasses.replace(self, boxes=boxes, weight=self.weight * np.prod(end - start))
 
 
-def find_changes(seen: Seen) -> list[Change]:
+def least_peak(agreement: float) -> float:
+    """The probability that a region must reach. It is higher where the pictures align poorly."""
+    return float(np.interp(agreement, (0.5, 1), (0.95, 0.9)))
+
+
+def find_changes(seen: Seen, agreement: float) -> list[Change]:
     """Each connected patch that likely changed. A move's two ends are one change."""
     probability = expit(seen.maps.change)
     count, labels = cv2.connectedComponents((probability > _EXTENT).astype(np.uint8), None, 4)
     masses = np.bincount(labels.ravel(), probability.ravel(), count)
-    peaks = np.unique(labels[probability > PEAK])
+    peaks = np.unique(labels[probability > least_peak(agreement)])
     largest = peaks[np.argsort(-masses[peaks])[:MAX_CHANGES]]
     changes: list[Change] = []
     for change in (_change(seen, probability, labels == label) for label in largest):
@@ -84,7 +92,7 @@ def find_changes(seen: Seen) -> list[Change]:
 
 def _change(seen: Seen, probability: np.ndarray, cells: np.ndarray) -> Change:
     maps, weights = seen.maps, probability[cells] / probability[cells].sum()
-    types = weights @ softmax(maps.types[cells], -1)
+    types = weights @ softmax(maps.types[cells] + _TYPE_PRIOR[None], -1)
     sides = expit(maps.sides)
     near = cv2.dilate(cells.astype(np.uint8), np.ones((3, 3))) * probability
     is_move = PHOTOS.changes[types.argmax()] == "move"
@@ -103,7 +111,7 @@ def _change(seen: Seen, probability: np.ndarray, cells: np.ndarray) -> Change:
         masks=(masks[0], masks[1]),
         probability=float(probability[cells].max()),
         types=dict(zip(PHOTOS.changes, types.tolist(), strict=True)),
-        kind=KINDS[(weights @ softmax(maps.kinds[cells], -1)).argmax()],
+        kind=KINDS[(weights @ softmax(maps.kinds[cells] + _KIND_PRIOR[None], -1)).argmax()],
         shown=tuple((weights @ sides[cells]).tolist()),
         looks=looks / (np.linalg.norm(looks, axis=1, keepdims=True) + 1e-9),
         weight=float(probability[cells].sum() / probability.size),

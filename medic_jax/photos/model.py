@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from medic_jax.captioning.regions import Region, in_pixels
 from medic_jax.captioning.result import Result
@@ -14,7 +14,7 @@ from medic_jax.models.locator import Maps
 from medic_jax.photos import sentences
 from medic_jax.photos.closer import look_closer
 from medic_jax.photos.describing import MAX_CLAUSES, Group, describe
-from medic_jax.photos.finding import PEAK, find_changes
+from medic_jax.photos.finding import least_peak
 from medic_jax.photos.naming import Namer
 from medic_jax.photos.networks import Networks
 from medic_jax.photos.registration import Aligned, align
@@ -48,7 +48,7 @@ class PhotoModel:
         if unrelated > 0.5 and not pair.registered:
             result = _different_scenes(unrelated, after.size)
         else:
-            changes = look_closer(self._networks, pair, find_changes(seen))
+            changes = look_closer(self._networks, pair, seen)
             groups = describe(self._namer, pair.images, changes)
             result = _described(groups, pair, seen.maps, after.size)
         if self._calibration:
@@ -63,7 +63,7 @@ def _different_scenes(probability: float, size: tuple[int, int]) -> Result:
 
 
 def _described(groups: Sequence[Group], pair: Aligned, maps: Maps, size: tuple[int, int]) -> Result:
-    conditions = (*_looks(maps), *pair.conditions)
+    conditions = (*_look(maps), *pair.conditions)
     omitted = sum(len(group.changes) for group in groups[MAX_CLAUSES:])
     caption = sentences.caption([x.clause for x in groups[:MAX_CLAUSES]], omitted, conditions)
     regions = [
@@ -71,25 +71,24 @@ def _described(groups: Sequence[Group], pair: Aligned, maps: Maps, size: tuple[i
         for group in groups
         for change in group.changes
     ]
-    probability = max((x.score for x in regions), default=_below_peak(maps))
+    probability = max((x.score for x in regions), default=_below_peak(maps, pair))
     even = dict.fromkeys(PHOTOS.changes, 1 / len(PHOTOS.changes))
     shares = groups[0].changes[0].types if groups else even
     signals = _signals(groups, probability, pair, maps)
     return _result(caption, regions, probability, shares, conditions, signals)
 
 
-def _below_peak(maps: Maps) -> float:
-    """The highest probability of a change, with its odds scaled so that `PEAK` becomes a half."""
-    return float(expit(maps.change.max() - np.log(PEAK / (1 - PEAK))))
+def _below_peak(maps: Maps, pair: Aligned) -> float:
+    """The highest probability of a change, with odds scaled so that the least peak is a half."""
+    return float(expit(maps.change.max() - logit(least_peak(pair.agreement))))
 
 
-def _looks(maps: Maps) -> list[str]:
-    old, new = maps.looks
-    return [
-        name if after >= before else OPPOSITES.get(name, name)
-        for name, before, after in zip(LOOKS, old, new, strict=True)
-        if max(before, after) > 0 and name != UNRELATED
-    ]
+def _look(maps: Maps) -> tuple[str, ...]:
+    """The likeliest look, if any is likely. Night, say, would otherwise also be darker."""
+    logits = np.where(np.equal(LOOKS, UNRELATED)[None], -np.inf, maps.looks)
+    side, index = divmod(int(logits.argmax()), len(LOOKS))
+    name = LOOKS[index]
+    return (name if side else OPPOSITES.get(name, name),) if logits.max() > 0 else ()
 
 
 def _signals(groups: Sequence[Group], probability: float, pair: Aligned, maps: Maps) -> Signals:

@@ -13,7 +13,12 @@ from medic_jax.photos.vocabulary import Vocabulary, built_in_headings
 from medic_jax.pretrained import siglip
 
 _LOGIT_SCALE = 117.3  # SigLIP's learned value.
-_MIN_PROBABILITY, _MIN_COLOR_SHARE = 0.3, 0.7
+# A noun needs this probability. Unless it also leads every unrelated noun by the first factor, the
+# object is looked at again in its surroundings, after which the second will do.
+_MIN_PROBABILITY, _CLEAR_LEAD, _MIN_LEAD = 0.2, 3, 1.5
+_CANDIDATES = 3
+_LEGIBLE = 20  # In pixels. Any name for a smaller object would be a guess.
+_MIN_COLOR_SHARE = 0.7
 _MAX_LOGIT_GAP = 4  # How far the user's best noun may score below the best built-in one.
 
 # SigLIP prefers specific nouns, but the general noun is right more often, so that is reported.
@@ -61,24 +66,31 @@ class Namer:
         general = [_GENERAL.get(noun, noun) for noun in self._built_in.nouns]
         self._names, self._name_index = np.unique(general, return_inverse=True)
         self._prior = np.exp(_COMMON_BONUS * np.isin(self._names, _COMMON.split(", ")))
+        self._heads = np.array([name.split()[-1] for name in self._names])
         headings = built_in_headings()
         self._vague = np.array([VAGUE_NOUNS.get(headings[name], "") for name in self._names])
         self.has_own_nouns = bool(nouns)
 
     def __call__(self, image: np.ndarray, other: np.ndarray, box: Box, mask: np.ndarray) -> Thing:
         """Names the object in `box` that the `other` picture lacks. Its `mask` spans the box."""
-        embedding = _LOGIT_SCALE * self._networks.embed(_crop(image, box))
-        logits = self._built_in.embeddings @ embedding
-        odds = np.bincount(self._name_index, np.exp(logits - logits.max())) * self._prior
-        likeliest = str(self._names[odds.argmax()])
-        probability = float(odds.max() / odds.sum())
-        noun = likeliest if probability >= _MIN_PROBABILITY else None
-        shares = {x: odds[self._vague == x].sum() / odds.sum() for x in VAGUE_NOUNS.values()}
+        color = color_name(_inside(image, other, box, mask))
+        if (np.ptp(np.reshape(box, (2, 2)), axis=0) * image.shape[1::-1]).max() < _LEGIBLE:
+            return Thing(None, color)
+        embedding = _LOGIT_SCALE * self._networks.embed(_crop(image, box, 1.1, stretch=2))
+        if not self._is_clear(odds := self._odds(embedding), _CLEAR_LEAD):
+            wider = _LOGIT_SCALE * self._networks.embed(_crop(image, box, 1.7, stretch=1))
+            # The surroundings may settle a doubt, but not put a noun of their own first.
+            is_candidate = odds >= np.sort(odds)[-_CANDIDATES]
+            odds = self._odds(embedding := (embedding + wider) / 2)
+            odds *= is_candidate[odds.argmax()]
+        likeliest, probability = str(self._names[odds.argmax()]), float(odds.max())
+        noun = likeliest if self._is_clear(odds, _MIN_LEAD) else None
+        shares = {x: odds[self._vague == x].sum() for x in VAGUE_NOUNS.values()}
         if not noun and max(shares.values()) >= _MIN_VAGUE_PROBABILITY:
             noun = likeliest = max(shares, key=shares.__getitem__)
             probability = float(shares[noun])
         if self._custom:
-            custom = self._custom.embeddings @ embedding
+            logits, custom = (x.embeddings @ embedding for x in (self._built_in, self._custom))
             fits = custom.max() > logits.max() - _MAX_LOGIT_GAP
             noun = self._custom.nouns[custom.argmax()] if fits else None
             if likeliest in self._custom.nouns and not noun:
@@ -86,10 +98,18 @@ class Namer:
             elif noun and noun != likeliest:  # It competes with the user's others and that one.
                 rivals = np.append(custom, logits.max())
                 probability = float(1 / np.exp(rivals - custom.max()).sum())
-        color = (
-            None if likeliest in _PEOPLE + WRITING else color_name(_inside(image, other, box, mask))
-        )
-        return Thing(noun, None if color in (noun or "").split() else color, probability)
+        is_said = likeliest not in _PEOPLE + WRITING and color not in (noun or "").split()
+        return Thing(noun, color if is_said else None, probability)
+
+    def _odds(self, embedding: np.ndarray) -> np.ndarray:
+        """The probability of each general noun."""
+        logits = self._built_in.embeddings @ embedding
+        odds = np.bincount(self._name_index, np.exp(logits - logits.max())) * self._prior
+        return odds / odds.sum()
+
+    def _is_clear(self, odds: np.ndarray, lead: float) -> bool:
+        rival = odds[self._heads != self._heads[odds.argmax()]].max()
+        return bool(odds.max() >= max(_MIN_PROBABILITY, lead * rival))
 
 
 def color_name(colors: np.ndarray) -> str | None:
@@ -123,12 +143,12 @@ def _inside(image: np.ndarray, other: np.ndarray, box: Box, mask: np.ndarray) ->
     return pixels[difference >= 0.4 * np.quantile(difference, 0.95)]
 
 
-def _crop(image: np.ndarray, box: Box) -> np.ndarray:
-    """Crops the box with a small margin, and stretches it at most twofold to SigLIP's square."""
+def _crop(image: np.ndarray, box: Box, scale: float, *, stretch: float) -> np.ndarray:
+    """Crops the enlarged box, and widens it until SigLIP's square needs at most this `stretch`."""
     size = np.array(image.shape[1::-1])
     start, end = np.reshape(box, (2, 2)) * [size]
-    sides = 1.1 * (end - start)
-    sides = np.minimum(np.maximum(sides, max(sides.max() / 2, 32)), size)
+    sides = scale * (end - start)
+    sides = np.minimum(np.maximum(sides, max(sides.max() / stretch, 32)), size)
     start = np.clip((start + end - sides) / 2, 0, size - sides)
     (left, top), (right, bottom) = start.astype(int), np.ceil(start + sides).astype(int)
     crop = Image.fromarray(image[top:bottom, left:right])

@@ -13,6 +13,7 @@ from medic_jax.pretrained import hub, siglip
 from medic_jax.pretrained.parameters import TensorSource, checked
 from medic_jax.pretrained.tensors import TensorFiles
 from medic_jax.storage.trained_model import TrainedLocator
+from medic_jax.text.taxonomy import SWAPPED_TYPES
 from medic_jax.vision import alignment
 from medic_jax.vision.encoders import EXTRACTORS, get_encoder
 
@@ -51,14 +52,28 @@ class Networks:
         old, new = (alignment.resize(x, shape) for x in (old, new))
         covered = alignment.resize(255 * covered.astype(np.uint8), shape) == 255
         pair = inputs.with_features(inputs.measure(old, new, covered), self.features)
-        maps = jax.device_get(_locate(self._model, self._params, pair[None]))
-        return Seen(Maps(*(x[0] for x in maps)), pair[..., : -4 * CUES].astype(np.float32))
+        flipped = inputs.mirrored(pair)
+        views = np.stack([pair, pair[::-1], flipped, flipped[::-1]])
+        maps = _average(jax.device_get(_locate(self._model, self._params, views)))
+        return Seen(maps, pair[..., : -4 * CUES].astype(np.float32))
 
     def embed(self, crop: np.ndarray) -> np.ndarray:
         """The unit embedding of a uint8 image of SigLIP's input size."""
         encoder = EXTRACTORS["siglip"]
         image = ((crop[None] / 255 - encoder.mean) / encoder.std).astype(np.float32)
         return np.asarray(_embed(self._siglip, image))[0]
+
+
+def _average(maps: Maps) -> Maps:
+    """Averages the logits of a pair as it is, swapped, mirrored, and both."""
+    change, types, kinds, sides = (np.concatenate([x[:2], x[2:, :, ::-1]]) for x in maps[:-1])
+    return Maps(
+        change.mean(0),
+        (types[::2] + types[1::2][..., SWAPPED_TYPES]).mean(0) / 2,
+        kinds.mean(0),
+        (sides[::2] + sides[1::2, ..., ::-1]).mean(0) / 2,
+        (maps.looks[::2] + maps.looks[1::2, ::-1]).mean(0) / 2,
+    )
 
 
 def whole_cells(shape: tuple[int, ...], cells: int) -> tuple[int, int]:

@@ -92,6 +92,7 @@ REVERSED = {
     "add": "drop",
     "drop": "add",
 }  # What a type of `PHOTOS` becomes with the images swapped.
+SWAPPED_TYPES = [PHOTOS.changes.index(REVERSED.get(name, name)) for name in PHOTOS.changes]
 
 # What `photos` learns beside the types: the kind of thing that changed, and what one whole picture
 # may be or have that the other is or has not.

@@ -100,14 +100,14 @@ def seen(*patches):
 
 def test_each_move_is_joined_to_the_end_that_looks_like_it():
     patches = (0, "move", 0, 0), (4, "move", 0, 1), (10, "move", 1, 1), (16, "move", 1, 0)
-    changes = find_changes(seen(*patches))
+    changes = find_changes(seen(*patches), 1)
     corners = sorted([round(20 * box[0]) for box in x.boxes] for x in changes)
     assert corners == [[0, 16], [4, 10]]
     assert {x.type for x in changes} == {"move"}
 
 
 def test_half_a_move_is_an_arrival_and_other_changes_stay_apart():
-    changes = find_changes(seen((0, "move", 1, 0), (6, "color", 1, 0), (12, "color", 1, 0)))
+    changes = find_changes(seen((0, "move", 1, 0), (6, "color", 1, 0), (12, "color", 1, 0)), 1)
     assert sorted(x.type for x in changes) == ["add", "color", "color"]
     assert all(sum(x.types.values()) == pytest.approx(1) for x in changes)
 
