@@ -1,8 +1,9 @@
-"""Captions photographs, one pair at a time."""
+"""Captions photographs, two pairs at a time."""
 
 import dataclasses
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from PIL import Image
 
@@ -12,6 +13,8 @@ from medic_jax.errors import UserError
 from medic_jax.text.taxonomy import PHOTOS
 
 Model = Callable[[Image.Image, Image.Image, bool], Result]
+
+_AT_ONCE = 2
 
 
 class PhotoCaptioner:
@@ -35,11 +38,13 @@ class PhotoCaptioner:
         return self._model
 
     def load(self, read: ReadPair) -> ReadPair:
-        """Reads nothing yet, so that a batch holds no full-size image."""
+        """Reads nothing yet, so that a batch holds no more full-size images than it works on."""
         return read
 
     def __call__(self, pairs: Sequence[ReadPair], options: Options) -> Iterator[Outcome]:
-        return (self._caption(read, options.heat_maps) for read in pairs)
+        # Aligning one pair leaves most cores idle, so the networks run on another meanwhile.
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            yield from pool.map(self._caption, pairs, [options.heat_maps] * len(pairs))
 
     def _caption(self, read: ReadPair, heat_maps: bool) -> Outcome:
         try:
