@@ -27,7 +27,7 @@ _LEAST_DIFFERENCE, _TIMES_NOISE, _NOISE_QUANTILE = 6, 2.5, 0.97
 
 
 def look_closer(networks: Networks, pair: Aligned, whole: Seen) -> list[Change]:
-    """The changes in the `whole` view and in tiles, which replace small ones that they also show."""
+    """The changes in the `whole` view, and those in tiles, which may replace its small ones."""
     changes = find_changes(whole, pair.agreement)
     if not pair.registered or max(pair.covered.shape) < _SMALLEST_PICTURE:
         return changes
