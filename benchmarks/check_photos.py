@@ -1,6 +1,6 @@
 """Measures the `photos` model on labelled pairs of photographs, beside a plain pixel difference.
 
-    python -m benchmarks.check_photos FOLDER/pairs.jsonl [--only=development] [--save=FILE]
+    python -m benchmarks.check_photos FOLDER/pairs.jsonl [--save=FILE]
 
 docs/photos.md describes the labels and the measures.
 """
@@ -50,11 +50,9 @@ def main() -> None:
     )
     parser.add_argument("pairs", type=Path)
     parser.add_argument("--model", help="(default: the command's own choice for each pair)")
-    parser.add_argument("--only", choices=["development", "held_out"], help="(default: all groups)")
     parser.add_argument("--save", type=Path, metavar="FILE", help="the records, as JSON Lines")
     args = parser.parse_args()
     labels = read_labels(args.pairs)
-    labels = [x for x in labels if not args.only or x.held_out == (args.only == "held_out")]
 
     keep_freed_memory()  # As the command does.
     start = time.perf_counter()
@@ -65,8 +63,6 @@ def main() -> None:
         args.save.write_text("\n".join(lines) + "\n")
 
     parts = {name: [x.set == name for x in labels] for name in dict.fromkeys(x.set for x in labels)}
-    parts["development groups"] = [not x.held_out for x in labels]
-    parts["held-out groups"] = [x.held_out for x in labels]
     parts["all"] = [True] * len(labels)
     systems: dict[str, Sequence[Record]] = {
         "medic caption": records,

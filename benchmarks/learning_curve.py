@@ -94,7 +94,6 @@ def score(truths: Sequence[Record], records: Sequence[Record]) -> dict[str, str]
             id=row["id"],
             set="",
             group="",
-            held_out=True,
             paths=(Path(row["before"]), Path(row["after"])),
             size=(generated.WIDTH, generated.HEIGHT),
             changed=row["type"] != NO_CHANGE,
@@ -112,7 +111,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--sizes", type=int, nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--sizes", type=int, nargs="*", choices=SIZES, default=SIZES)
     args = parser.parse_args()
     folder = args.folder
     corrected = write_pairs(folder / "corrected", max(SIZES), seed=1)

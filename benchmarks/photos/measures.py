@@ -21,7 +21,6 @@ class Label:
     id: str
     set: str
     group: str
-    held_out: bool
     paths: tuple[Path, Path]
     size: tuple[int, int]
     changed: bool
@@ -31,17 +30,15 @@ class Label:
 
 
 def read_labels(path: Path) -> list[Label]:
-    """In each set, every third group in alphabetical order is held out."""
     rows = [json.loads(line) for line in path.read_text().splitlines()]
     labels = []
     for row in rows:
-        groups = sorted({other["group"] for other in rows if other["set"] == row["set"]})
         paths = path.parent / row["before"], path.parent / row["after"]
         known = {
             key: row[key] for key in ("id", "set", "group", "changed", "type", "boxes", "words")
         }
         size = load_image(paths[1]).size
-        labels.append(Label(held_out=row["group"] in groups[2::3], paths=paths, size=size, **known))
+        labels.append(Label(paths=paths, size=size, **known))
     return labels
 
 

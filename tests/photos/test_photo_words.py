@@ -116,7 +116,7 @@ def test_a_colour_is_named_only_when_most_pixels_have_it():
 
 
 def test_the_benchmark_judges_each_measure():
-    label = Label("", "", "", False, (), (200, 100), True, "add", [[0, 0, 0.2, 0.2]], ["box"])
+    label = Label("", "", "", (), (200, 100), True, "add", [[0, 0, 0.2, 0.2]], ["box"])
 
     def verdicts(box=(0, 0, 40, 20), name="boxes", **fields):
         record = {"changed": True, "change_type": "add", "caption": "boxes, a boxer"} | fields
