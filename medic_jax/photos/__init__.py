@@ -1,1 +1,1 @@
-"""The `photos` model, which describes changes between two photographs without training."""
+"""The `photos` model: a trained MEDIC that describes changes between two photographs."""

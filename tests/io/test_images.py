@@ -224,5 +224,5 @@ def test_load_pixels_resizes_bicubically_to_height_and_width():
 
 
 def test_the_loader_does_not_import_jax():
-    script = "import sys, medic_jax.images; assert 'jax' not in sys.modules"
+    script = "import sys, medic_jax.io.images; assert 'jax' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
