@@ -77,7 +77,9 @@ def run(args: argparse.Namespace) -> int:
 
                 logger.info("Writing %s.", args.report)
                 paths = [pair.paths for pair in pairs]
-                write_review(args.report, reported, paths, captioner.types, captioner.read_pair)
+                write_review(
+                    args.report, reported, paths, (*types, *more_types), captioner.read_pair
+                )
 
     if counts["unfamiliar"]:
         share = "" if alone else f"{counts['unfamiliar']:,} of {len(pairs):,} pairs are flagged. "

@@ -143,9 +143,9 @@ def _side_cues(own: np.ndarray, other: np.ndarray, variance: np.ndarray) -> list
     cues = [np.log1p(subcell_means(variance) / 4) / 2]
     for radius in (1, 4):
         above, below = excess(own, other, radius)
-        cues += [*_mean_and_most(above[..., 0]), *_light_and_hue(cv2.merge(
-            [below[..., 0], *cv2.split(cv2.add(above, below))[1:]]
-        ))]  # fmt: skip
+        _, a, b = cv2.split(cv2.add(above, below))
+        for differences in (above[..., 0], below[..., 0], cv2.add(a, b)):
+            cues += _mean_and_most(differences)
     finder: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     finder.setFinestScale(1)
     finder.setVariationalRefinementIterations(0)

@@ -106,9 +106,8 @@ def _box(rng: Generator, library: Library, height: int) -> Layer:
     if rng.random() < 0.3:
         return replace(button, colors=cv2.resize(library.scene(rng), (columns, rows)), noun="photo")
     label = drawn.writing(drawn.words(rng, 6), height, color(rng), 0).alpha[:rows, :columns]
-    label = np.pad(label, [((n - m) // 2, (n - m + 1) // 2) for n, m in zip(
-        (rows, columns), label.shape, strict=True
-    )])  # fmt: skip
+    spare = np.subtract((rows, columns), label.shape)
+    label = np.pad(label, np.stack([spare // 2, spare - spare // 2], -1))
     return replace(button, colors=mix(button.colors, float(button.colors.mean() < 0.5), label))
 
 

@@ -62,14 +62,14 @@ def _uneven_light(rng: Generator, picture: np.ndarray) -> np.ndarray:
 
 def _shadows(rng: Generator, picture: np.ndarray) -> np.ndarray:
     match rng.integers(4):
-        case 3:  # Of bushes and other small things.
-            inside = noise(rng, log_uniform(rng, 12, 35)) + 0.25 * noise(rng, 4) > 1.7
         case 0:  # Of a wall.
             inside = np.minimum(half_plane(rng), half_plane(rng) + 40) > 0
         case 1:  # Of a pole.
             inside = abs(half_plane(rng)) < log_uniform(rng, 1.5, 18)
-        case _:  # Of leaves.
+        case 2:  # Of leaves.
             inside = clouds(rng, log_uniform(rng, 15, 120)) + noise(rng, 150) > 0.6
+        case _:  # Of bushes and other small things.
+            inside = noise(rng, log_uniform(rng, 12, 35)) + 0.25 * noise(rng, 4) > 1.7
     shade = blur(inside.astype(np.float32), log_uniform(rng, 0.6, 7)) * rng.uniform(0.2, 0.7)
     return picture * (1 - shade[..., None] * np.array([[[1, 0.97, rng.uniform(0.8, 1)]]])) * 1.08
 
