@@ -1,6 +1,6 @@
 """Asks whether MEDIC's experts help on real pairs, against the same network with one shared expert.
 
-    python -m benchmarks.photos.experts PICTURES PHOTOS/pairs.jsonl WILD/pairs.jsonl --steps=500
+    python -m benchmarks.photos.experts PICTURES PHOTOS/pairs.jsonl WILD/pairs.jsonl --steps=400
 
 Each arm trains `configs/photos.py` briefly with three seeds. Run it again to resume.
 """
@@ -42,7 +42,7 @@ def main() -> None:
     )
     for name in ("pictures", "photos", "wild"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--workdir", type=Path, default=Path("runs/experts"))
     args = parser.parse_args()
     keep_freed_memory()
