@@ -11,7 +11,7 @@ from medic_jax.errors import UserError
 from medic_jax.experiment.resolve import resolve
 from medic_jax.storage.locating import built_in_name, is_repository, locate_model
 from medic_jax.storage.run_folder import RunFolder
-from medic_jax.storage.trained_model import refuse_photos
+from medic_jax.storage.trained_model import read_captioning_settings
 
 
 def run(args: argparse.Namespace) -> int:
@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("Name a model with --model, or new data for the bundled one with --config.")
 
     folder = locate_model(args.model)
-    refuse_photos(folder)
+    old = dataclasses.asdict(read_captioning_settings(folder))
     installed = args.model is None or built_in_name(args.model) or is_repository(args.model)
     source = (
         Path("runs", Path(args.model or "bundled").name) if installed else folder.path
@@ -28,7 +28,6 @@ def run(args: argparse.Namespace) -> int:
     if workdir.resolve() == source:
         raise UserError("The extended model is a new run. Name another folder with --workdir.")
 
-    old = dataclasses.asdict(folder.read_settings())
     if args.config:
         config = load_config(args.config)
         config.update({"model": old["model"], "features": old["features"]})

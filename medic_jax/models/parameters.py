@@ -17,9 +17,8 @@ Model = ChangeCaptioner | Locator
 def init_params(model: Model, spec: ModelSpec, frozen: Mapping[str, Any], key: jax.Array) -> Any:
     """Initialises the parameters. Under `jax.eval_shape`, `frozen` may hold only shapes."""
     if isinstance(model, Locator):
-        return model.init(key, jnp.zeros((1, 2, 4, 4, spec.feature_shape[-1])), method="locate")[
-            "params"
-        ]
+        inputs = jnp.zeros((1, 2, 4, 4, spec.feature_shape[-1]))  # Any grid gives the same shapes.
+        return model.init(key, inputs, method="locate")["params"]
     features = jnp.zeros((1, *spec.feature_shape))
     tokens = jnp.zeros((1, spec.max_length), jnp.int32)
     batch = Batch(features, features, tokens, jnp.zeros((1, len(spec.taxonomy.names)), bool))

@@ -31,8 +31,10 @@ def look_closer(networks: Networks, pair: Aligned, whole: Seen) -> list[Change]:
     changes = find_changes(whole, pair.agreement)
     if not pair.registered or max(pair.covered.shape) < _SMALLEST_PICTURE:
         return changes
-    large = [x for x in changes if np.ptp(np.reshape(x.box, (2, 2)), axis=0).max() > _SMALL]
-    small, found = [x for x in changes if not any(x is y for y in large)], list[Change]()
+    large, small, found = list[Change](), list[Change](), list[Change]()
+    for change in changes:
+        is_large = np.ptp(np.reshape(change.box, (2, 2)), axis=0).max() > _SMALL
+        (large if is_large else small).append(change)
     land = softmax(whole.maps.kinds, -1)[..., _IS_LAND.ravel()].sum(-1).mean() + 1e-9
     size = np.tile(pair.covered.shape[::-1], 2)
     for left, top, right, bottom in _windows(pair, large):

@@ -48,12 +48,14 @@ class MovedFiles:
         return replace_settings(settings, {key: path for key, path in paths.items() if path})
 
 
-def refuse_photos(folder: ModelFolder) -> None:
-    if folder.read_settings().model.locates:
+def read_captioning_settings(folder: ModelFolder) -> Settings:
+    """Returns a model's settings, and refuses a model for photographs."""
+    if (settings := folder.read_settings()).model.locates:
         raise UserError(
             f"{folder.path} is a model for photographs, which has no caption decoder. Use it with "
             "`caption`, `serve`, `eval` or `export`, or name another model."
         )
+    return settings
 
 
 def read_params(folder: ModelFolder, shapes: Callable[[], Any]) -> tuple[int, Any, bool]:
@@ -95,8 +97,7 @@ class TrainedModel:
     @classmethod
     def read(cls, folder: ModelFolder, moved: MovedFiles = MovedFiles()) -> "TrainedModel":
         """Loads an export's weights, or the run's checkpoint that scored best on validation."""
-        refuse_photos(folder)
-        settings = moved.apply(folder.read_settings())
+        settings = moved.apply(read_captioning_settings(folder))
         spec = folder.read_spec(settings.model)
         model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
         frozen = devices.replicate(model.load_frozen())
