@@ -1,8 +1,9 @@
 """The interface of every model that captions pairs of images."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 from PIL import Image
 
 from medic_jax.captioning.result import Result
@@ -15,12 +16,30 @@ Outcome = Result | UserError
 Loaded = TypeVar("Loaded")
 
 
+Sensitivity = Literal["low", "normal", "strict"]
+
+
+class Pictures(NamedTuple):
+    """One page of a pair, as upright RGB.
+
+    Attributes:
+        ignored: True where changes do not count, with the after picture's height and width.
+        backdrop: The colour that stands for transparency, if either picture has any.
+    """
+
+    before: Image.Image
+    after: Image.Image
+    ignored: np.ndarray | None = None
+    backdrop: tuple[int, int, int] | None = None
+
+
 class Options(NamedTuple):
     """How to caption. A model ignores the options that do not apply to it."""
 
-    batch_size: int
-    beam_size: int
-    heat_maps: bool
+    batch_size: int = 1
+    beam_size: int = 1
+    heat_maps: bool = False
+    sensitivity: Sensitivity = "normal"
 
 
 class PairCaptioner(Protocol[Loaded]):

@@ -5,14 +5,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from PIL import Image
-
-from medic_jax.captioning.interface import Options, Outcome, ReadPair
+from medic_jax.captioning.interface import Options, Outcome, Pictures, ReadPair
 from medic_jax.captioning.result import Result
 from medic_jax.errors import UserError
 from medic_jax.text.taxonomy import PHOTOS
 
-Model = Callable[[Image.Image, Image.Image, bool], Result]
+Model = Callable[[Pictures, Options], Result]
 
 _AT_ONCE = 2
 
@@ -44,11 +42,11 @@ class PhotoCaptioner:
     def __call__(self, pairs: Sequence[ReadPair], options: Options) -> Iterator[Outcome]:
         # Aligning one pair leaves most cores idle, so the networks run on another meanwhile.
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            yield from pool.map(self._caption, pairs, [options.heat_maps] * len(pairs))
+            yield from pool.map(self._caption, pairs, [options] * len(pairs))
 
-    def _caption(self, read: ReadPair, heat_maps: bool) -> Outcome:
+    def _caption(self, read: ReadPair, options: Options) -> Outcome:
         try:
-            result = self.open()(*read(), heat_maps)
+            result = self.open()(Pictures(*read()), options)
         except UserError as error:
             return error
         return dataclasses.replace(result, model=self.names[0])

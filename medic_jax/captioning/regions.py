@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -13,6 +13,13 @@ Box = tuple[float, float, float, float]
 
 _REMOVAL = re.compile(r"drop(ped)?|remov(e|ed|al)|disappear(ed)?|delet(e|ed|ion)")
 _UPSAMPLING = 8
+
+
+class Text(NamedTuple):
+    """Writing as it was read in each picture. It is empty where a picture has none."""
+
+    before: str
+    after: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,15 +32,19 @@ class Region:
         score: The strength of the evidence, from 0 to 1.
         type: The type of change, if the model predicts types.
         object: What changed, if the model can name it.
+        text: The words that differ, if writing changed.
+        page: The page or frame, counted from 1.
     """
 
     box: tuple[int, int, int, int]
     score: float
     type: str | None
     object: str | None = None
+    text: Text | None = None
+    page: int = 1
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "box": list(self.box)}
+        return {**vars(self), "box": list(self.box), "text": self.text and self.text._asdict()}
 
 
 def in_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:

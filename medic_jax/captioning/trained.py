@@ -61,7 +61,7 @@ class TrainedCaptioner:
     def _caption(
         self, pairs: Sequence[Pixels], options: Options, *, skip_unfamiliar: bool
     ) -> list[Result | None]:
-        batch_size, beam_size, heat_maps = options
+        batch_size, beam_size, heat_maps, _ = options
         if not pairs:
             return []
         # Every batch has one shape, so nothing is compiled twice.

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from PIL import Image
 
+from medic_jax.captioning.interface import Options, Pictures
 from medic_jax.captioning.result import Result
 from medic_jax.config.settings import Settings
 from medic_jax.datasets.builder import PairBuilder
@@ -133,7 +134,7 @@ def _caption(
     with progress_bar(f"Captioning {split}", builder.count(split), "pair") as bar:
         for pair in map(read_pair, builder.as_data_source(split)):
             before, after = map(Image.fromarray, pair.pictures)
-            results.append(model(before, after))
+            results.append(model(Pictures(before, after), Options()))
             verdicts.append(judge(pair, results[-1]))
             bar.update()
     return results, verdicts

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 from scipy.special import expit, logit
 
+from medic_jax.captioning.interface import Options, Pictures
 from medic_jax.captioning.regions import Region, in_pixels
 from medic_jax.captioning.result import Result
 from medic_jax.decoding.signals import Signals, log
@@ -41,7 +41,8 @@ class PhotoModel:
         self._networks, self._calibration = Networks(trained), trained.calibration
         self._namer = Namer(self._networks, nouns)
 
-    def __call__(self, before: Image.Image, after: Image.Image, heat_maps: bool = False) -> Result:
+    def __call__(self, pictures: Pictures, options: Options) -> Result:
+        before, after, heat_maps = pictures.before, pictures.after, options.heat_maps
         pair = align(np.asarray(before), np.asarray(after), self._networks.features)
         seen = self._networks.see(*pair.images, pair.covered, CELLS)
         unrelated = float(expit(seen.maps.looks[:, LOOKS.index(UNRELATED)].mean()))

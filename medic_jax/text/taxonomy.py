@@ -88,10 +88,10 @@ IMAGE_EDITING_REQUEST = Taxonomy(
 )
 LEVIR_CC = Taxonomy(changes=("change",))
 PHOTOS = Taxonomy(changes=(*CLEVR.changes, "replace"), asymmetric=CLEVR.asymmetric)
-REVERSED = {
-    "add": "drop",
-    "drop": "add",
-}  # What a type of `PHOTOS` becomes with the images swapped.
+# The types of that model's results. Writing that was replaced has the type `text`.
+PHOTO_TYPES = (*PHOTOS.changes, "text", NO_CHANGE)
+# What a type of `PHOTOS` becomes with the images swapped.
+REVERSED = {"add": "drop", "drop": "add"}
 SWAPPED_TYPES = [PHOTOS.changes.index(REVERSED.get(name, name)) for name in PHOTOS.changes]
 
 # What `photos` learns beside the types: the kind of thing that changed, and what one whole picture
