@@ -1,0 +1,1 @@
+"""Pairs of real pages rendered by Chromium, scored beside pixelmatch and odiff."""
