@@ -15,12 +15,13 @@ from unittest import mock
 
 from playwright.sync_api import sync_playwright
 
+from medic_jax.captioning.regions import Region
 from medic_jax.datasets.manifest import read_manifest
 from medic_jax.io.scaling import Scaling
 from medic_jax.report import review
 from medic_jax.text.taxonomy import PHOTOS
 
-REGIONS = [{"box": [20, 20, 120, 120]}]
+REGIONS = [Region((20, 20, 120, 120), 1, None).to_json()]
 FILTERS = {"changed": "changed", "type": "add", "confidence": "0 70", "order": "doubtful"}
 FILTERS |= {"search": "left car"}
 # The milliseconds from setting a filter until the frame with the new list has been drawn.
@@ -47,7 +48,7 @@ def write_page(path: Path, manifest: Path, count: int) -> None:
     encode = functools.partial(review._pictures, regions=REGIONS)
     cached = functools.cache(lambda pair, size: encode(*Scaling().load(*pair), image_bytes=size))
     with mock.patch.object(review, "_pictures", lambda a, b, _, size: cached((a, b), size)):
-        review.write_review(path, records, paths, PHOTOS.names, mock.Mock(side_effect=lambda *x: x))
+        review.write_review(path, records, paths, PHOTOS.names, paths.__getitem__)
 
 
 def main() -> None:

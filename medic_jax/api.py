@@ -1,26 +1,28 @@
 """The Python API for captioning image pairs."""
 
-import functools
-import itertools
+import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from PIL import Image
 
+from medic_jax.captioning.batching import caption_pairs
+from medic_jax.captioning.drawing import veil
 from medic_jax.captioning.fallback import FallbackCaptioner
 from medic_jax.captioning.familiarity import Familiar
-from medic_jax.captioning.interface import Options, PairCaptioner, ReadPair
+from medic_jax.captioning.interface import Options, PairCaptioner, Sensitivity
+from medic_jax.captioning.pair import ImagePair
 from medic_jax.captioning.photographs import PhotoCaptioner
 from medic_jax.captioning.result import Result
 from medic_jax.captioning.trained import TrainedCaptioner
 from medic_jax.config.settings import MAX_BEAM_SIZE, Settings
-from medic_jax.errors import UserError
+from medic_jax.errors import UserError, unknown_choice
 from medic_jax.io.files import user_path
-from medic_jax.io.images import ImageSource, is_loaded
+from medic_jax.io.ignored import Area, Ignore, parse_ignore
 from medic_jax.io.scaling import Scaling, ValueRange
+from medic_jax.io.sources import ImageSource, Named, named
 from medic_jax.models.spec import ModelSpec
 from medic_jax.photos.model import PhotoModel
 from medic_jax.photos.vocabulary import read_nouns
@@ -31,7 +33,8 @@ from medic_jax.storage.model_folder import ModelFolder
 from medic_jax.storage.trained_model import MovedFiles, TrainedLocator, TrainedModel
 from medic_jax.text.taxonomy import Taxonomy
 
-Pair = tuple[ImageSource, ImageSource]
+Source = ImageSource | Named
+Pair = tuple[Source, Source] | tuple[Source, Source, Ignore]
 
 MAX_BATCH_SIZE = 1024
 UNFAMILIAR = (
@@ -94,6 +97,8 @@ class Captioner:
         scaling = Scaling.from_json(spec.scaling).override(
             () if bands is None else bands, () if value_range is None else value_range
         )
+        if model is None or settings.model.locates:
+            scaling = dataclasses.replace(scaling, legacy=False, true_colors=True)
         if model is None:
             photos = _open_photos(ExportFolder(BUNDLED_PHOTOS), MovedFiles(), nouns, PHOTOS)
             both = FallbackCaptioner(_open_trained(folder, moved, SHAPES), photos)
@@ -125,65 +130,57 @@ class Captioner:
 
     def read_pair(
         self,
-        before: ImageSource,
-        after: ImageSource,
+        before: Source,
+        after: Source,
         *,
-        names: Sequence[str | None] = (),
-        reductions: Sequence[int] = (),
+        pages: Sequence[int | None] = (1, 1),
+        ignore: Ignore = None,
     ) -> tuple[Image.Image, Image.Image]:
-        """Loads a pair in the bands and range that the model sees.
+        """Loads a pair as the model sees it, with the ignored area greyed out.
 
         Args:
-            names: The two images' names in messages.
-            reductions: Two whole numbers that divide the images' sides, to save memory.
+            pages: The page of each file, as in `Result.pages`. None gives a blank one.
         """
-        old, new = self.scaling.load(before, after, names=names, reductions=reductions)
+        pair = self._pair((before, after), parse_ignore(ignore) if all(pages) else ())
+        files = pair.open()
+        shown = [file[number] for file, number in zip(files, pages, strict=True) if number]
+        for file in files:
+            file.rewind()
+        pictures = pair.of(shown[0], shown[-1]).pictures()
+        old, new = (
+            veil(image, pictures.ignored) if number else Image.new("RGB", image.size, "lightgrey")
+            for image, number in zip(pictures[:2], pages, strict=True)
+        )
         return old, new
 
     def __call__(
         self,
-        before: ImageSource,
-        after: ImageSource,
+        before: Source,
+        after: Source,
         *,
         beam_size: int | None = None,
         heat_maps: bool = False,
+        ignore: Ignore = None,
+        sensitivity: Sensitivity = "normal",
     ) -> Result:
-        """Captions two paths, PIL images or arrays. `beam_size` defaults to the model's setting."""
-        pairs = [(before, after)]
-        return next(self.batch(pairs, batch_size=1, beam_size=beam_size, heat_maps=heat_maps))
+        """Captions two paths, files' bytes, PIL images or arrays. See `attempt` for the options."""
+        options = {"beam_size": beam_size, "heat_maps": heat_maps, "sensitivity": sensitivity}
+        return next(self.batch([(before, after)], batch_size=1, ignore=ignore, **options))
 
     def save_word_maps(
-        self,
-        path: str | os.PathLike[str],
-        before: ImageSource,
-        after: ImageSource,
-        *,
-        beam_size: int | None = None,
+        self, path: str | os.PathLike[str], before: Source, after: Source, **options: Any
     ) -> Result:
         """Captions a pair, and draws the attention at each word into a `.pdf` or `.svg` file."""
         from medic_jax.report.pair_figure import write_word_maps  # It loads the whole report.
 
-        result = self(before, after, beam_size=beam_size, heat_maps=True)
-        images = self.read_pair(before, after)
+        result = self(before, after, heat_maps=True, **options)
+        images = self.read_pair(before, after, pages=result.pages, ignore=options.get("ignore"))
         write_word_maps(user_path(path), *images, result, align=self.settings.features.align)
         return result
 
-    def batch(
-        self,
-        pairs: Iterable[Pair],
-        *,
-        batch_size: int = 16,
-        beam_size: int | None = None,
-        heat_maps: bool = False,
-    ) -> Iterator[Result]:
-        """Captions any number of pairs in order, keeping only one batch in memory at a time.
-
-        Raises:
-            UserError: If a pair cannot be captioned, after yielding the results of earlier pairs.
-        """
-        for outcome in self.attempt(
-            pairs, batch_size=batch_size, beam_size=beam_size, heat_maps=heat_maps
-        ):
+    def batch(self, pairs: Iterable[Pair], **options: Any) -> Iterator[Result]:
+        """Like `attempt`, but raises the `UserError` of a pair that cannot be captioned."""
+        for outcome in self.attempt(pairs, **options):
             if isinstance(outcome, UserError):
                 raise outcome
             yield outcome
@@ -195,41 +192,33 @@ class Captioner:
         batch_size: int = 16,
         beam_size: int | None = None,
         heat_maps: bool = False,
+        ignore: Ignore = None,
+        sensitivity: Sensitivity = "normal",
     ) -> Iterator[Result | UserError]:
-        """Like `batch`, but yields the error for a pair that cannot be captioned and continues."""
+        """Yields each pair's result or error, keeping only one batch in memory at a time.
+
+        Args:
+            pairs: Each is `(before, after)`, or `(before, after, ignore)` with areas of its own.
+            beam_size: By default, the model's setting.
+            ignore: Where changes do not count: a box `(x0, y0, x1, y1)` in pixels of the after
+                image, a mask of that image's size that is white or true there, or a list of those.
+            sensitivity: With "low", only clear changes count. With "strict", every pixel does.
+        """
         beam_size = self.settings.eval.beam_size if beam_size is None else beam_size
         _check_count("beam_size", beam_size, MAX_BEAM_SIZE)
         _check_count("batch_size", batch_size, MAX_BATCH_SIZE)
-        remaining, options = iter(pairs), Options(batch_size, beam_size, heat_maps)
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            while started := [
-                self._submit(x, pool, batch_size) for x in itertools.islice(remaining, batch_size)
-            ]:
-                loaded = [x.result() if isinstance(x, Future) else x for x in started]
-                readable = [pair for pair in loaded if not isinstance(pair, UserError)]
-                results = self._captioner(readable, options)
-                yield from (x if isinstance(x, UserError) else next(results) for x in loaded)
+        if sensitivity not in get_args(Sensitivity):
+            raise unknown_choice("sensitivity", str(sensitivity), get_args(Sensitivity))
+        areas = parse_ignore(ignore)
+        options = Options(batch_size, beam_size, heat_maps, sensitivity)
+        return caption_pairs(self._captioner, pairs, lambda x: self._pair(x, areas), options)
 
-    def _submit(self, pair: Pair, pool: ThreadPoolExecutor, batch_size: int) -> Any:
-        """Returns a pair as the model loads it, or its `UserError`, or a future of either."""
-        if isinstance(pair, str | bytes) or not hasattr(pair, "__len__") or len(pair) != 2:
-            return UserError(f"A pair is two images, (before, after), not {pair!r:.80}.")
-        if all(isinstance(image, str | bytes | os.PathLike) for image in pair):
-            return pool.submit(self._load, functools.partial(self.read_pair, *pair))
-        # The caller may reuse images in memory, so they are copied at once. A batch of one is
-        # finished before the caller runs again, so it needs no copy.
-        is_read = batch_size == 1 and all(map(is_loaded, pair))
-        try:
-            images: Any = pair if is_read else self.read_pair(*pair)
-        except UserError as error:
-            return error
-        return self._load(lambda: images)
-
-    def _load(self, read: ReadPair) -> Any:
-        try:
-            return self._captioner.load(read)
-        except UserError as error:
-            return error
+    def _pair(self, pair: Pair, areas: tuple[Area, ...]) -> ImagePair:
+        if isinstance(pair, str | bytes) or not hasattr(pair, "__len__") or len(pair) not in (2, 3):
+            raise UserError(f"A pair is two images, (before, after), not {pair!r:.80}.")
+        before, after, *own = pair
+        areas += parse_ignore(own)
+        return ImagePair(named(before), named(after), areas, self.scaling, bool(self.photos_name))
 
 
 def _open_photos(

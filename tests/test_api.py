@@ -69,7 +69,7 @@ def test_a_reused_buffer_is_read_before_it_changes(captioner):
     assert len({result.change_probability for result in results}) == 3
 
 
-def test_a_loaded_pair_is_copied_only_if_the_caller_could_change_it(captioner, monkeypatch):
+def test_a_reused_pil_image_is_read_before_it_changes(captioner):
     def frames(image):
         for seed in range(3):
             image.paste(Image.fromarray(noise(seed) // (1 + seed)))
@@ -77,9 +77,6 @@ def test_a_loaded_pair_is_copied_only_if_the_caller_could_change_it(captioner, m
 
     results = captioner.batch(frames(Image.new("RGB", (48, 32))), batch_size=3)
     assert len({result.change_probability for result in results}) == 3
-    pair, expected = captioner.read_pair(*PAIR), captioner(*PAIR)
-    monkeypatch.delattr(Captioner, "read_pair")
-    assert captioner(*pair) == expected
 
 
 def test_an_unreadable_pair_loses_no_other(captioner):

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from medic_jax.captioning.regions import Region
+from medic_jax.captioning.regions import Region, on_first_page
 from medic_jax.captioning.result import Result
-from medic_jax.io.images import ImageSource
 from medic_jax.io.scaling import Scaling
+from medic_jax.io.sources import ImageSource
 
 _SIDE, _GAP, _HEADING = 480, 8, 28
 _TITLES = {"router": "evidence of change", "decoder": "the caption's attention"}
@@ -19,7 +19,7 @@ _MAX_LABELS = 10  # More would hide the picture.
 def draw_result(before: ImageSource, after: ImageSource, result: Result) -> Image.Image:
     """Draws a result. For `photos` it omits the `decoder` map, which only repeats the boxes."""
     heat_maps = (result.heat_maps or {}) if result.word_maps else {}
-    return draw_pair(before, after, heat_maps, result.regions, result.image_maps)
+    return draw_pair(before, after, heat_maps, on_first_page(result.regions), result.image_maps)
 
 
 def draw_pair(
@@ -77,6 +77,14 @@ def draw_regions(
             pen.rectangle((x, y, x + length, y + 18), _BOX_COLOR)
             pen.text((x + 3, y), label, "black", font)
     return image
+
+
+def veil(image: Image.Image, ignored: np.ndarray | None) -> Image.Image:
+    """Greys out the ignored area, which is stretched over an image of another size."""
+    if ignored is None:
+        return image
+    mask = Image.fromarray(ignored * np.uint8(200)).resize(image.size, Image.Resampling.NEAREST)
+    return Image.composite(Image.new("RGB", image.size, "grey"), image, mask)
 
 
 def overlay(image: Image.Image, grid: np.ndarray) -> Image.Image:

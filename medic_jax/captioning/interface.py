@@ -9,9 +9,6 @@ from PIL import Image
 from medic_jax.captioning.result import Result
 from medic_jax.errors import UserError
 
-ReadPair = Callable[[], tuple[Image.Image, Image.Image]]
-"""Returns the before and the after image, or raises `UserError`. It may be called again."""
-
 Outcome = Result | UserError
 Loaded = TypeVar("Loaded")
 
@@ -24,13 +21,17 @@ class Pictures(NamedTuple):
 
     Attributes:
         ignored: True where changes do not count, with the after picture's height and width.
-        backdrop: The colour that stands for transparency, if either picture has any.
+        backdrop: The colour that stands for transparency, unless that is white or there is none.
     """
 
     before: Image.Image
     after: Image.Image
     ignored: np.ndarray | None = None
     backdrop: tuple[int, int, int] | None = None
+
+
+ReadPair = Callable[[], Pictures]
+"""Returns a page of a pair, or raises `UserError`. It may be called again."""
 
 
 class Options(NamedTuple):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from medic_jax.captioning.interface import Options, Outcome, Pictures, ReadPair
 from medic_jax.captioning.result import Result
 from medic_jax.errors import UserError
-from medic_jax.text.taxonomy import PHOTOS
+from medic_jax.text.taxonomy import PHOTO_TYPES
 
 Model = Callable[[Pictures, Options], Result]
 
@@ -19,7 +19,7 @@ class PhotoCaptioner:
     """The `PairCaptioner` for a `PhotoModel`, which it builds when a pair first needs it."""
 
     def __init__(self, build: Callable[[], Model], name: str) -> None:
-        self.names, self.types = (name,), PHOTOS.names
+        self.names, self.types = (name,), PHOTO_TYPES
         self._build, self._lock = build, threading.Lock()
         self._model: Model | UserError | None = None
 
@@ -46,7 +46,7 @@ class PhotoCaptioner:
 
     def _caption(self, read: ReadPair, options: Options) -> Outcome:
         try:
-            result = self.open()(Pictures(*read()), options)
+            result = self.open()(read(), options)
         except UserError as error:
             return error
         return dataclasses.replace(result, model=self.names[0])

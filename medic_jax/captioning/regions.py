@@ -11,6 +11,9 @@ import numpy as np
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of an image's width and height."""
 
+WHOLE_PAGES = {"page": "whole page", "frame": "whole frame"}
+"""The `object` of a region that is an added or removed page."""
+
 _REMOVAL = re.compile(r"drop(ped)?|remov(e|ed|al)|disappear(ed)?|delet(e|ed|ion)")
 _UPSAMPLING = 8
 
@@ -45,6 +48,12 @@ class Region:
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "box": list(self.box), "text": self.text and self.text._asdict()}
+
+
+def on_first_page(regions: Sequence[Region]) -> list[Region]:
+    """The regions on the first one's page. A removed page may share its number with another."""
+    others = (x for x in regions[1:] if x.object not in WHOLE_PAGES.values())
+    return [*regions[:1], *(x for x in others if x.page == regions[0].page)]
 
 
 def in_pixels(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:

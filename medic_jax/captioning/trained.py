@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from PIL import Image
 
 from medic_jax.captioning import regions
 from medic_jax.captioning.familiarity import Familiar
 from medic_jax.captioning.interface import Options, ReadPair
-from medic_jax.captioning.result import Result
+from medic_jax.captioning.result import NOTHING, Result
 from medic_jax.decoding import inspection
 from medic_jax.decoding.predictions import Prediction, predict
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.text.taxonomy import NO_CHANGE
 from medic_jax.vision import alignment
+
+_SURE = 0.9  # The probability that a change needs at low sensitivity.
 
 
 class Pixels(NamedTuple):
@@ -37,9 +40,12 @@ class TrainedCaptioner:
         self.types = tuple(dict.fromkeys((*trained.spec.taxonomy.names, *more)))
 
     def load(self, read: ReadPair) -> Pixels:
-        old, new = read()
+        old, new, ignored, _ = read()
         if self._trained.settings.features.align:
             old = alignment.align(old, new)
+        if ignored is not None:
+            mask = Image.fromarray(ignored).resize(old.size)
+            old = Image.composite(new.resize(old.size), old, mask)
         return Pixels(np.stack([self._extractor.load(image) for image in (old, new)]), new.size)
 
     def __call__(self, pairs: Sequence[Pixels], options: Options) -> Iterator[Result]:
@@ -61,7 +67,7 @@ class TrainedCaptioner:
     def _caption(
         self, pairs: Sequence[Pixels], options: Options, *, skip_unfamiliar: bool
     ) -> list[Result | None]:
-        batch_size, beam_size, heat_maps, _ = options
+        batch_size, beam_size, heat_maps, sensitivity = options
         if not pairs:
             return []
         # Every batch has one shape, so nothing is compiled twice.
@@ -86,10 +92,12 @@ class TrainedCaptioner:
         else:
             image_maps = np.asarray(inspection.locate_changes(model, variables, *grids, tokens))
         for row in rows:
-            types = spec.changes_found(predictions[row].caption, predictions[row].change_type)
             pair = features[2 * row : 2 * row + 2]
+            prediction = self._with_confidence(predictions[row], pair, float(novelty[row]))
+            prediction = _if_sure(prediction) if sensitivity == "low" else prediction
+            types = spec.changes_found(prediction.caption, prediction.change_type)
             results[row] = Result(
-                **vars(self._with_confidence(predictions[row], pair, float(novelty[row]))),
+                **vars(prediction),
                 unfamiliar=unfamiliar[row],
                 heat_maps={name: x[row] for name, x in maps.items()} if heat_maps else None,
                 model=self.names[0],
@@ -102,3 +110,12 @@ class TrainedCaptioner:
                 ),
             )
         return results
+
+
+def _if_sure(prediction: Prediction) -> Prediction:
+    """Withdraws a change that the change router doubts."""
+    if not prediction.changed or (prediction.change_probability or 1) >= _SURE:
+        return prediction
+    return dataclasses.replace(
+        prediction, caption=NOTHING, changed=False, change_type=NO_CHANGE, confidence=None
+    )

@@ -8,12 +8,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from PIL.Image import Image
+
 from medic_jax.commands import arguments, caption_formats, caption_output
 from medic_jax.datasets.folder_pairs import match_folders
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.io.columns import Reading
+from medic_jax.io.ignored import Area, parse_ignore, read_mask
 from medic_jax.io.images import read_image_bytes
+from medic_jax.io.sources import Named
 from medic_jax.runtime import exhaustion
 from medic_jax.text.taxonomy import CLEVR
 
@@ -31,10 +35,13 @@ class _Pair(NamedTuple):
     paths: tuple[Path, Path]
     error: str = ""
     id: str = ""
+    ignore: tuple[Area, ...] = ()
 
 
 def run(args: argparse.Namespace) -> int:
     pairs, alone = _list_pairs(args)
+    shared = _read_ignore(args.ignore)
+    pairs = [pair._replace(ignore=shared + pair.ignore) for pair in pairs]
     form = _choose_format(args, alone)
     if args.word_maps and not alone:
         raise UserError("--word_maps draws one pair. Give two images, BEFORE and AFTER.")
@@ -45,7 +52,8 @@ def run(args: argparse.Namespace) -> int:
 
         captioner = Captioner.load(args.model, **arguments.captioner_options(args))
         if args.word_maps:
-            captioner.save_word_maps(args.word_maps, *pairs[0].paths, beam_size=args.beam_size)
+            options = {"beam_size": args.beam_size, "sensitivity": args.sensitivity}
+            captioner.save_word_maps(args.word_maps, *pairs[0].paths, ignore=shared, **options)
         # With or without `shapes` beside it, `photos` gives a table the same columns.
         types = (CLEVR if captioner.photos_name else captioner.taxonomy).names
         more_types = [name for name in captioner.types if name not in types]
@@ -69,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
                     journal.add(key, record)
                 line = caption_formats.format_record(record, form, types, more_types, alone=alone)
                 print(line, file=output, flush=True)
-                counts.update(flag for flag in ("error", "unfamiliar") if record.get(flag))
+                counts.update([_verdict(record), *["unfamiliar"] * bool(record.get("unfamiliar"))])
                 if args.report:
                     reported.append(record)
             if args.report:  # Before `--output` is complete, so the same command can still resume.
@@ -78,15 +86,43 @@ def run(args: argparse.Namespace) -> int:
                 logger.info("Writing %s.", args.report)
                 paths = [pair.paths for pair in pairs]
                 write_review(
-                    args.report, reported, paths, (*types, *more_types), captioner.read_pair
+                    args.report,
+                    reported,
+                    paths,
+                    (*types, *more_types),
+                    lambda row: _shown(captioner, pairs[row], reported[row]),
                 )
 
     if counts["unfamiliar"]:
         share = "" if alone else f"{counts['unfamiliar']:,} of {len(pairs):,} pairs are flagged. "
         logger.warning("%s%s", share, UNFAMILIAR)
-    if counts["error"]:
-        logger.warning("%d of %d pairs could not be captioned.", counts["error"], len(pairs))
-    return 1 if counts["error"] else 0
+    if not alone:
+        tally = ", ".join(f"{counts[name]} {name}" for name in ("changed", "unchanged", "failed"))
+        logger.info("%d pair%s: %s.", len(pairs), "s" * (len(pairs) > 1), tally)
+    return 1 if counts["failed"] else 3 if args.exit_code and counts["changed"] else 0
+
+
+def _verdict(record: dict[str, Any]) -> str:
+    """A pair counts as changed if the model cannot tell."""
+    return (
+        "failed" if "error" in record else "unchanged" if record["changed"] is False else "changed"
+    )
+
+
+def _read_ignore(flags: list[str] | None) -> tuple[Area, ...]:
+    """Reports a bad box or an unreadable mask before the model is loaded."""
+    areas = tuple(
+        area._replace(source=arguments.path(area.name)) if isinstance(area, Named) else area
+        for area in parse_ignore(flags)
+    )
+    for area in areas:
+        if isinstance(area, Named):
+            read_mask(area)
+    return areas
+
+
+def _shown(captioner: "Captioner", pair: _Pair, record: dict[str, Any]) -> tuple[Image, Image]:
+    return captioner.read_pair(*pair.paths, pages=record["pages"], ignore=pair.ignore)
 
 
 def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
@@ -111,10 +147,9 @@ def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
     reading = Reading(args.columns, args.encoding)
     if not (entries := read_manifest(args.pairs, needs_captions=False, reading=reading)):
         raise UserError(f"There are no images in {args.pairs}.")
+    lacking = "{} does not name both images."
     return [
-        _Pair(
-            e.names, e.paths, "" if all(e.names) else f"{e.place} does not name both images.", e.id
-        )
+        _Pair(e.names, e.paths, "" if all(e.names) else lacking.format(e.place), e.id, e.ignore)
         for e in entries
     ], False
 
@@ -145,10 +180,16 @@ def _journal_keys(pairs: list[_Pair], args: argparse.Namespace) -> list[str]:
     if not (args.output or args.heat_maps or args.report):
         return [""] * len(pairs)
     shared = caption_output.model_stamp(args), str(args.heat_maps), len(str(len(pairs)))
-    return [
-        files.fingerprint([shared, number, pair.id, pair.names, caption_output.stamps(pair.paths)])
-        for number, pair in enumerate(pairs)
-    ]
+    keys = []
+    for number, pair in enumerate(pairs):
+        masks = [
+            x.source for x in pair.ignore if isinstance(x, Named) and isinstance(x.source, Path)
+        ]
+        stamps = caption_output.stamps([*pair.paths, *masks])
+        keys.append(
+            files.fingerprint([shared, number, pair.id, pair.names, str(pair.ignore), stamps])
+        )
+    return keys
 
 
 def _records(
@@ -156,10 +197,11 @@ def _records(
 ) -> Iterator[dict[str, Any]]:
     """Captions `pairs`, which are keyed by their numbers among all `total` pairs."""
     outcomes = captioner.attempt(
-        (pair.paths for pair in pairs.values() if not pair.error),
+        ((*pair.paths, pair.ignore) for pair in pairs.values() if not pair.error),
         batch_size=min(_BATCH_SIZE, 1 << (total - 1).bit_length()),  # Limits recompilation.
         beam_size=args.beam_size,
         heat_maps=bool(args.heat_maps),
+        sensitivity=args.sensitivity,
     )
     for number, pair in pairs.items():
         outcome = UserError(pair.error) if pair.error else next(outcomes)
@@ -170,11 +212,11 @@ def _records(
             continue
         record |= outcome.to_json()
         if args.heat_maps:
-            from medic_jax.captioning.drawing import draw_result  # Only --heat_maps needs it.
+            from medic_jax.captioning.drawing import draw_result  # It loads JAX.
 
             stem = re.sub(r"[^\w-]", "_", pair.paths[1].stem)[:40]
             image = args.heat_maps / f"{number:0{len(str(total))}}_{stem}.png"
             with exhaustion.writing_to(image):
-                draw_result(*captioner.read_pair(*pair.paths), outcome).save(image)
+                draw_result(*_shown(captioner, pair, record), outcome).save(image)
             record["picture"] = str(image)
         yield record

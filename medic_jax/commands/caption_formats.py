@@ -1,6 +1,7 @@
 """Formats a pair's result or error as text, JSON Lines or CSV."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ BY_SUFFIX = {".txt": "text", ".jsonl": "jsonl", ".csv": "csv"}
 _COLUMNS = ("before", "after", "caption", "changed", "change_probability", "change_type")
 _LAST_COLUMNS = ("unfamiliar", "id", "picture", "error", "model")
 _MAX_REGION_LINES = 10
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
 def csv_header(types: Sequence[str], more_types: Sequence[str] = ()) -> str:
@@ -31,6 +33,8 @@ def format_record(
     confidence, conditions = record.get("confidence"), record.get("conditions")
     if form == "jsonl":
         return json.dumps(record)
+    if "caption" in record:  # It may quote writing that was read in the pictures.
+        record = {**record, "caption": _printable(" ".join(record["caption"].split()))}
     if form == "csv":
         cells = [
             *map(record.get, _COLUMNS),
@@ -49,10 +53,14 @@ def format_record(
         lines.append("routers: " + ", ".join(f"{name} {prob:.0%}" for name, prob in ranked))
     if conditions:
         lines.append("conditions: " + ", ".join(conditions))
+    has_pages = any(region["page"] > 1 for region in regions or ())
     for region in (regions or ())[:_MAX_REGION_LINES]:
         left, top, right, bottom = region["box"]
         what = ", ".join(filter(None, (region["type"], region["object"]))) or "change"
-        lines.append(f"region: x {left} to {right}, y {top} to {bottom} ({what})")
+        page = f"page {region['page']}, " if has_pages else ""
+        text = ': "{before}" -> "{after}"'.format(**region["text"]) if region["text"] else ""
+        where = f"{page}x {left} to {right}, y {top} to {bottom}"
+        lines.append(_printable(f"region: {where} ({what}){text}"))
     if regions and len(regions) > _MAX_REGION_LINES:
         lines.append(f"These are {_MAX_REGION_LINES} of {len(regions)} regions. --json lists all.")
     if confidence is not None:
@@ -61,4 +69,9 @@ def format_record(
 
 
 def _json_cell(value: Any) -> str | None:
-    return None if value is None else json.dumps(value, ensure_ascii=False)
+    return None if value is None else _printable(json.dumps(value, ensure_ascii=False))
+
+
+def _printable(text: str) -> str:
+    """Spells out, as JSON does, the characters that could command or reorder a terminal's text."""
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

@@ -22,12 +22,12 @@ class Journal:
     """The records of an unfinished batch, in a file that is deleted when the batch ends.
 
     The first line identifies the command. Each other line holds a record and its key, which
-    changes when the pair's images or the model do. Without a `path`, nothing is kept.
+    changes when the pair's images, its masks or the model do. Without a `path`, nothing is kept.
     """
 
     def __init__(self, path: Path | None, args: argparse.Namespace) -> None:
         self._path = path
-        formatting = ("format", "json", "output", "heat_maps", "word_maps", "report")
+        formatting = ("format", "json", "output", "heat_maps", "word_maps", "report", "exit_code")
         flags = {name: str(value) for name, value in vars(args).items() if name not in formatting}
         self._command = files.fingerprint(flags)
         lines = path.read_bytes().split(b"\n")[:-1] if path and path.exists() else []

@@ -107,6 +107,20 @@ def caption(parser: argparse.ArgumentParser) -> None:
     add("--report", type=path, metavar="FILE", help="a new .html page to view and correct them on")
     add("--heat_maps", type=path, metavar="DIR", help="a new folder for heat map images")
     add("--word_maps", type=path, metavar="FILE", help="a .pdf or .svg of each word's attention")
+    add(
+        "--ignore",
+        action="append",
+        metavar="X0,Y0,X1,Y1|MASK",
+        help="where changes do not count: a box in pixels of the after image, or a picture that "
+        "is white there; may be repeated",
+    )
+    add(
+        "--sensitivity",
+        choices=("low", "normal", "strict"),
+        default="normal",
+        help="low reports only clear changes, and strict every differing pixel (default: normal)",
+    )
+    add("--exit_code", action="store_true", help="exit with 3 if a pair changed and none failed")
     arguments.add_objects(parser)
     arguments.add_scaling(parser)
     arguments.add_weights(parser)

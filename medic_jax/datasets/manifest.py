@@ -21,9 +21,11 @@ from medic_jax.datasets.image_folders import (
 from medic_jax.datasets.layout import IMAGE_SUFFIXES
 from medic_jax.errors import UserError, abridge
 from medic_jax.io.columns import DEFAULT_READING, Reading, how_to_name
+from medic_jax.io.ignored import Area, parse_ignore
 from medic_jax.io.record_shapes import SPLIT_NAMES
 from medic_jax.io.records import Record, read_records
 from medic_jax.io.rows import SUFFIXES
+from medic_jax.io.sources import Named
 
 EXAMPLE = """\
     before,after,caption
@@ -46,6 +48,7 @@ class Entry:
     type: str
     split: str
     group: str
+    ignore: tuple[Area, ...] = ()  # It is not read for training.
 
 
 def read_manifest(
@@ -81,18 +84,28 @@ def _read_file(path: Path, needs_captions: bool, reading: Reading) -> list[Entry
     if not file.records:
         raise UserError(f"{path} lists no pairs. A manifest looks like this:\n{EXAMPLE}")
     reading.check_found(file.headings)
+    cached = functools.cache(listing)
+
+    def make_entry(record: Record, names: tuple[str, str], paths: tuple[Path, Path]) -> Entry:
+        areas = (
+            () if needs_captions else _ignore(record, lambda x: _resolve(path.parent, x, cached))
+        )
+        tidy = (" ".join(unicodedata.normalize("NFC", text).split()) for text in record.captions())
+        rest = {name: _text(record, name) for name in ("id", "type", "split", "group")}
+        return Entry(record.place, names, paths, tuple(filter(None, tidy)), ignore=areas, **rest)
+
     if not {"before", "after"} <= set(file.columns):
         if reading.version > 1:
             _check_names_no_pair(file.records[0])
-        return _match_to_folders(file.records, sides)
-    cached, entries = functools.cache(listing), []
+        return _match_to_folders(file.records, sides, make_entry)
+    entries = []
     for record in file.records:
         names = before, after = _text(record, "before"), _text(record, "after")
         if needs_captions and not (before and after):  # When captioning, only that pair fails.
             side = "after" if before else "before"
             raise UserError(f"{record.place} lacks its {side} image. Name it.")
         paths = _resolve(path.parent, before, cached), _resolve(path.parent, after, cached)
-        entries.append(_make_entry(record, names, paths))
+        entries.append(make_entry(record, names, paths))
     return entries
 
 
@@ -111,7 +124,9 @@ def _check_names_no_pair(record: Record) -> None:
         )
 
 
-def _match_to_folders(records: Sequence[Record], found: Sequence[Sides]) -> list[Entry]:
+def _match_to_folders(
+    records: Sequence[Record], found: Sequence[Sides], make_entry: Callable[..., Entry]
+) -> list[Entry]:
     """Finds each record's images by name. Images that no record names get no caption."""
     entries, listed = [], set()
     for record in records:
@@ -120,7 +135,7 @@ def _match_to_folders(records: Sequence[Record], found: Sequence[Sides]) -> list
         sides, name = _locate(record, found)
         listed.add((sides, name_key(name)))
         paths = _paths(sides, name, record.place)
-        entries.append((sides.split, _make_entry(record, (str(paths[0]), str(paths[1])), paths)))
+        entries.append((sides.split, make_entry(record, (str(paths[0]), str(paths[1])), paths)))
     for sides in found:
         for key, (path, *_) in (sides.images[1] | sides.images[0]).items():
             if (sides, key) not in listed:
@@ -188,10 +203,12 @@ def _find_table(folder: Path) -> Path | None:
     return None
 
 
-def _make_entry(record: Record, names: tuple[str, str], paths: tuple[Path, Path]) -> Entry:
-    tidy = (" ".join(unicodedata.normalize("NFC", text).split()) for text in record.captions())
-    rest = {name: _text(record, name) for name in ("id", "type", "split", "group")}
-    return Entry(record.place, names, paths, tuple(filter(None, tidy)), **rest)
+def _ignore(record: Record, resolve: Callable[[str], Path]) -> tuple[Area, ...]:
+    try:
+        areas = parse_ignore(record.value("ignore"))
+    except UserError as error:
+        raise UserError(f"{record.place}: {error}") from error
+    return tuple(x._replace(source=resolve(x.name)) if isinstance(x, Named) else x for x in areas)
 
 
 def _uncaptioned(image: Path, paths: tuple[Path, Path]) -> Entry:

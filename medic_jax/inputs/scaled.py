@@ -9,9 +9,10 @@ import numpy as np
 
 from medic_jax.datasets.records import Dataset, Record, Split
 from medic_jax.io import files, scaling
-from medic_jax.io.images import encode_png, is_ordinary
+from medic_jax.io.images import encode_png, has_profile, is_ordinary
 from medic_jax.io.rasters import Raster, fit_range
 from medic_jax.io.scaling import Scaling
+from medic_jax.io.sources import Named
 from medic_jax.runtime.progress import progress_bar
 
 logger = logging.getLogger(__name__)
@@ -24,8 +25,8 @@ def choose_scaling(dataset: Dataset, wanted: Scaling, inherited: Scaling) -> Sca
     """A new run's scaling: as `wanted`, or as in the model that it starts from, or else fitted."""
     bands = wanted.bands or inherited.bands
     limits = wanted.value_range or (inherited.value_range if bands == inherited.bands else ())
-    chosen, train = Scaling(bands, limits), dataset.splits["train"]
-    unusual = _unusual_images(train)
+    chosen, train = Scaling(bands, limits, true_colors=True), dataset.splits["train"]
+    unusual = _unusual_images(train, chosen)
     if not unusual and (wanted.bands or wanted.value_range):
         logger.warning(
             "features.bands and features.value_range apply only to TIFFs and 16-bit images, and "
@@ -47,7 +48,7 @@ def choose_scaling(dataset: Dataset, wanted: Scaling, inherited: Scaling) -> Sca
             "The starting model stores no value range. If it was trained on such images, give "
             "their range as features.value_range: it was (0, 65535) for 16 bits."
         )
-    return Scaling(bands, limits)
+    return dataclasses.replace(chosen, value_range=limits)
 
 
 def scale_dataset(dataset: Dataset, chosen: Scaling) -> Dataset:
@@ -57,7 +58,7 @@ def scale_dataset(dataset: Dataset, chosen: Scaling) -> Dataset:
 
 
 def _scale_split(split: Split, chosen: Scaling) -> Split:
-    unusual = set() if chosen.legacy else _unusual_images(split)
+    unusual = set() if chosen.legacy else _unusual_images(split, chosen)
     if not (unusual or chosen.legacy):
         return split
 
@@ -66,7 +67,7 @@ def _scale_split(split: Split, chosen: Scaling) -> Split:
             return str(digest)
         # A key starts with the image's own digest, which is how later runs recognise the pair.
         limits = chosen.value_range or (record.before, record.after)
-        return f"{digest}-{files.fingerprint([scaling.VERSION, chosen.bands, limits])}"
+        return f"{digest}-{files.fingerprint([*_reader(chosen), chosen.bands, limits])}"
 
     records = tuple(
         dataclasses.replace(r, before=key(r, "before"), after=key(r, "after"))
@@ -88,11 +89,11 @@ class _ScaledImages(Mapping[str, bytes]):
 
     def __getitem__(self, key: str) -> bytes:
         record, side = self.places[key]
-        if is_ordinary(own := self.contents[getattr(record, side)]):
+        if not _is_unusual(own := self.contents[getattr(record, side)], self.scaling):
             return own
         sides = [side] if self.scaling.value_range or self.scaling.legacy else _SIDES
         sources = (own if x == side else self.contents[getattr(record, x)] for x in sides)
-        loaded = self.scaling.load(*sources, names=[_name(record, x) for x in sides])
+        loaded = self.scaling.load(*map(Named, sources, (_name(record, x) for x in sides)))
         return encode_png(np.asarray(loaded[sides.index(side)]))
 
     def __iter__(self) -> Iterator[str]:
@@ -102,15 +103,24 @@ class _ScaledImages(Mapping[str, bytes]):
         return len(self.places)
 
 
-def _unusual_images(split: Split) -> set[str]:
+def _reader(chosen: Scaling) -> list[object]:
+    """Names the way of reading in the cache's keys."""
+    return [scaling.VERSION, "true_colors"] if chosen.true_colors else [scaling.VERSION]
+
+
+def _is_unusual(contents: bytes, chosen: Scaling) -> bool:
+    return not is_ordinary(contents) or (chosen.true_colors and has_profile(contents))
+
+
+def _unusual_images(split: Split, chosen: Scaling) -> set[str]:
     """The digests of the images that scaling may affect. They are cached, as all must be read."""
-    key = files.fingerprint([scaling.VERSION, list(split.images)])
+    key = files.fingerprint([*_reader(chosen), list(split.images)])
     path = files.cache_dir() / "image_formats" / f"{key}.json"
     if not path.exists():
         unusual = []
         with progress_bar("Checking image formats", len(split.images), "image") as bar:
             for digest, contents in split.images.items():
-                unusual += [] if is_ordinary(contents) else [digest]
+                unusual += [digest] if _is_unusual(contents, chosen) else []
                 bar.update()
         files.write_json(path, unusual)
     return set(files.read_json(path))

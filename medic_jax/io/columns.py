@@ -17,6 +17,7 @@ _HEADINGS = {
     "type": ("type", "changetype"),
     "split": ("split",),
     "group": ("group",),
+    "ignore": ("ignore",),
 }
 _FIRST_RELEASE = _HEADINGS | {"id": ("id", "imageid", "pairid")}
 # Headings of captions. Each may also be plural, or numbered as in `caption_2`.
@@ -31,7 +32,10 @@ _VAGUE = ("text", "response", "output", "answer")
 _IMAGE_WORDS = re.compile(r"image|img|filename|file|path|url")
 _SIDES = (("before", "after"), ("pre", "post"), ("a", "b"), ("0", "1"), ("1", "2"))
 
-PARTS = ("id", "before", "after", "caption", "prediction", "reference", "type", "split", "group")
+PARTS = (
+    *("id", "before", "after", "caption", "prediction", "reference"),
+    *("type", "split", "group", "ignore"),
+)
 
 Columns = dict[str, list[str]]
 """The headings of each part that a file has."""

@@ -10,6 +10,16 @@ from PIL import Image
 
 from medic_jax.errors import UserError
 
+TRANSPOSES = {  # What turns an image upright, by its EXIF orientation.
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
 _PERCENTILES, _HIGHLIGHT_PERCENTILE = (0.5, 99.5), 99.99
 _USUAL_WHITES = 1, 255, 65535
 _SAMPLE_PIXELS = 2**18
@@ -27,6 +37,8 @@ class Raster:
         alpha_band: The index of the band that the file calls alpha, which may be infrared.
         premultiplied: Whether the colours are already multiplied by alpha.
         transpose: What turns the image upright.
+        profile: The ICC profile of the colours.
+        faint_alpha: Whether alpha counts even if few pixels, or none, are opaque.
     """
 
     values: np.ndarray
@@ -34,6 +46,8 @@ class Raster:
     alpha_band: int | None = None
     premultiplied: bool = False
     transpose: Image.Transpose | None = None
+    profile: bytes | None = None
+    faint_alpha: bool = False
 
     @functools.cached_property
     def alpha(self) -> np.ndarray | None:
@@ -45,7 +59,10 @@ class Raster:
             return None
         band = np.nan_to_num(self.values[..., self.alpha_band]).clip(0)
         opaque = band.max()
-        if 2 * np.count_nonzero(band == opaque) < np.count_nonzero(band) or not opaque:
+        peaks, visible = np.count_nonzero(band == opaque), np.count_nonzero(band)
+        if self.faint_alpha and 10 * peaks >= visible:
+            opaque = max(opaque, 1 if band.dtype.kind == "f" else 255)
+        elif 2 * peaks < visible or not opaque:
             return None
         return _stretch(band, 0, float(opaque))
 
@@ -66,7 +83,8 @@ class Raster:
         if self.alpha is not None and self.alpha_band is not None and self.alpha_band not in kept:
             kept, alpha_band = [*kept, self.alpha_band], len(kept)
         values = self.values if kept == list(range(count)) else self.values[..., kept]
-        return dataclasses.replace(self, values=values, alpha_band=alpha_band)
+        profile = None if bands else self.profile
+        return dataclasses.replace(self, values=values, alpha_band=alpha_band, profile=profile)
 
     def reduce(self, factor: int) -> "Raster":
         """Keeps one pixel of each square, since an average would blend in missing data."""
@@ -92,11 +110,22 @@ class Raster:
         pixels = self.values[..., : self.band_count]
         if pixels.dtype != np.uint8:
             pixels = np.where(self._is_valid(pixels), _stretch(pixels, *value_range), 0)
-        image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).convert("RGB")
+        image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
         if self.alpha is not None:
+            mode = image.mode + ("a" if self.premultiplied else "A")
             layers = [*image.split(), Image.fromarray(self.alpha)]
-            image = on_white(Image.merge("RGBa" if self.premultiplied else "RGBA", layers))
+            image = Image.merge(mode, layers).convert(mode.upper())
+        image.info = {"icc_profile": self.profile}
         return image if self.transpose is None else image.transpose(self.transpose)
+
+    def upright(self, values: np.ndarray) -> np.ndarray:
+        """Turns any array [H, W, C] as `transpose` turns an image."""
+        if self.transpose is None:
+            return values
+        corners = np.asarray(Image.frombytes("L", (2, 2), b"\0\1\2\3").transpose(self.transpose))
+        row, column = divmod(int(corners[0, 0]), 2)
+        values = values[:: 1 - 2 * row, :: 1 - 2 * column]
+        return values if corners[0, 1] // 2 == row else values.swapaxes(0, 1)
 
     def _is_valid(self, values: np.ndarray) -> np.ndarray:
         valid = (values > -_FILL) & (values < _FILL)  # It is false for NaN.
@@ -129,13 +158,6 @@ def is_flattened(sample: np.ndarray, value_range: Sequence[float]) -> bool:
     """Whether stretching would leave only a few levels of an image that has many."""
     distinct = np.unique(sample)
     return len(distinct) >= 64 and len(np.unique(_stretch(distinct, *value_range))) < 16
-
-
-def on_white(image: Image.Image) -> Image.Image:
-    layer = image.convert("RGBA")
-    background = Image.new("RGB", layer.size, "white")
-    background.paste(layer, mask=layer)
-    return background
 
 
 def _stretch(values: np.ndarray, black: float, white: float) -> np.ndarray:

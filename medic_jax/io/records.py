@@ -32,10 +32,14 @@ class Record:
     columns: Columns
     version: int  # As in `Reading`.
 
+    def value(self, part: str) -> Any:
+        """Returns a part unchecked, or None if the row does not give it."""
+        value = next((self.row[x] for x in self.columns.get(part, ()) if x in self.row), None)
+        return None if _is_null(value) else value
+
     def text(self, part: str) -> str:
         """Returns a part other than the captions, or "" if the row does not give it."""
-        value = next((self.row[x] for x in self.columns.get(part, ()) if x in self.row), None)
-        if _is_null(value):
+        if (value := self.value(part)) is None:
             return ""
         if type(value) is float and value.is_integer():
             value = int(value)  # A data frame may have turned 7 into 7.0.

@@ -14,7 +14,9 @@ from PIL import Image
 
 from medic_jax.errors import UserError
 from medic_jax.io import images
+from medic_jax.io.colors import in_srgb, on_backdrop
 from medic_jax.io.rasters import Raster, fit_range, is_flattened
+from medic_jax.io.sources import ImageSource, Named, named
 
 logger = logging.getLogger(__name__)
 
@@ -30,29 +32,36 @@ ValueRange = Sequence[float] | Literal["auto"]
 
 @dataclasses.dataclass(frozen=True)
 class Scaling:
-    """How a model turns TIFFs, arrays and 16-bit files into RGB. It logs each remark only once.
+    """How a model turns images into 8-bit RGB. It logs each remark only once.
 
     Attributes:
         bands: The bands to show as red, green and blue, or one as grey, counted from 1.
         value_range: The values to show as black and white. If empty, each pair's own percentiles.
         legacy: Whether the model stores no scaling, and so was trained with `legacy_scaling`.
+        true_colors: Whether colour profiles and faint alpha bands apply. Earlier runs lack it.
     """
 
     bands: tuple[int, ...] = ()
     value_range: tuple[float, ...] = ()
     legacy: bool = False
+    true_colors: bool = False
     _logged: set[str] = dataclasses.field(
         default_factory=set, init=False, repr=False, compare=False
     )
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any] | None) -> "Scaling":
-        return cls(legacy=True) if stored is None else cls().override(**stored)
+        if stored is None:
+            return cls(legacy=True)
+        return cls(true_colors=bool(stored.get("true_colors"))).override(
+            stored.get("bands", ()), stored.get("value_range", ())
+        )
 
     def to_json(self) -> dict[str, Any] | None:
         if self.legacy:
             return None
-        return {"bands": list(self.bands), "value_range": list(self.value_range)}
+        stored: dict[str, Any] = {"bands": list(self.bands), "value_range": list(self.value_range)}
+        return stored | {"true_colors": True} if self.true_colors else stored
 
     def override(self, bands: Sequence[int] = (), value_range: ValueRange = ()) -> "Scaling":
         """Checks a user's choices, and returns a scaling with those that are not empty."""
@@ -63,7 +72,7 @@ class Scaling:
             )
         chosen = tuple(map(int, bands)) or self.bands
         if isinstance(value_range, str) and value_range == "auto":
-            return Scaling(chosen)
+            return Scaling(chosen, true_colors=self.true_colors)
         if not _are_numbers(value_range, numbers.Real, (0, 2)) or not (
             len(limits := tuple(map(float, value_range))) == 0
             or 0 < limits[1] - limits[0] < math.inf
@@ -72,42 +81,40 @@ class Scaling:
                 "value_range must be the value of black and then the higher one of white, such as "
                 f"0,3000. It is {value_range!r}."
             )
-        return Scaling(chosen, limits or self.value_range, self.legacy and not (chosen or limits))
+        legacy = self.legacy and not (chosen or limits)
+        return Scaling(chosen, limits or self.value_range, legacy, self.true_colors)
 
-    def load(
-        self,
-        *sources: images.ImageSource,
-        names: Sequence[str | None] = (),
-        reductions: Sequence[int] = (),
-    ) -> list[Image.Image]:
-        """Loads images as upright 8-bit RGB, all stretched alike. `names` are for messages."""
-        named = [
-            (source, name or images.name_of(source))
-            for source, name in zip(sources, names or [None] * len(sources), strict=True)
-        ]
-        factors = reductions or [1] * len(sources)
+    def load(self, *sources: ImageSource | Named) -> list[Image.Image]:
+        """Loads images as upright 8-bit RGB, all stretched alike, and white where transparent."""
+        return list(map(on_backdrop, self.layers(*sources)))
+
+    def layers(self, *sources: ImageSource | Named) -> list[Image.Image]:
+        """Like `load`, but it keeps alpha, and an image may be grey or CMYK."""
+        given = list(map(named, sources))
         if self.legacy:
             with contextlib.suppress(UserError):  # The model never saw a file that this refuses.
-                return self._load_legacy(named, factors)
-        decoded = [self.decode(*x, k) for x, k in zip(named, factors, strict=True)]
+                return self._load_legacy(given)
+        decoded = [self.decode(*x) for x in given]
         samples = [x.sample() if isinstance(x, Raster) else None for x in decoded]
         limits = self.value_range or fit_range([x for x in samples if x is not None])
-        for image, sample, (source, name) in zip(decoded, samples, named, strict=True):
+        for image, sample, (source, name, _) in zip(decoded, samples, given, strict=True):
             if isinstance(image, Raster) and image.values.dtype != "uint8" and sample is not None:
                 self._check_stretch(sample, limits, name)
             elif self.value_range and isinstance(source, str | bytes | os.PathLike):
                 self._log(logging.INFO, "%s has 8 bits, so the value range is not applied.", name)
-        return [x.to_image(limits) if isinstance(x, Raster) else x for x in decoded]
+        decoded.reverse()  # Each image is freed as soon as it is converted.
+        return [self._show(decoded.pop(), limits) for _ in given]
 
     def decode(
-        self, source: images.ImageSource, name: str, reduction: int = 1
+        self, source: ImageSource | Raster, name: str, reduction: int = 1
     ) -> Image.Image | Raster:
-        """Returns an ordinary picture in RGB, or else the chosen bands, not yet stretched."""
+        """Returns an ordinary picture as it is, or else the chosen bands, not yet stretched."""
         image = images.decode(source, name, keep_bands=bool(self.bands), reduction=reduction)
         if not isinstance(image, Raster):
             if self.bands and not isinstance(source, Image.Image):
                 self._log(logging.INFO, "%s is an ordinary picture, so no bands are chosen.", name)
             return image
+        image = dataclasses.replace(image, faint_alpha=self.true_colors)
         chosen = image.select(self.bands, name)
         if not self.bands and chosen.band_count < image.band_count:
             message = (
@@ -118,19 +125,20 @@ class Scaling:
             self._log(logging.WARNING, message, name, image.band_count, used)
         return chosen
 
-    def _load_legacy(
-        self, named: Sequence[tuple[images.ImageSource, str]], factors: Sequence[int]
-    ) -> list[Image.Image]:
-        loaded = [images.load_legacy(*x, k) for x, k in zip(named, factors, strict=True)]
-        if max(factors) > 1:  # The comparison below would decode the images at full size.
-            return loaded
-        for image, (source, name) in zip(loaded, named, strict=True):
-            with contextlib.suppress(UserError):
-                if self._may_differ(source) and image != images.load_image(source, name=name):
+    def _show(self, image: Image.Image | Raster, limits: Sequence[float]) -> Image.Image:
+        image = image.to_image(limits) if isinstance(image, Raster) else image
+        return in_srgb(image) if self.true_colors else image
+
+    def _load_legacy(self, given: Sequence[Named]) -> list[Image.Image]:
+        loaded = [images.load_legacy(*x) for x in given]
+        for image, (source, name, reduction) in zip(loaded, given, strict=True):
+            with contextlib.suppress(UserError):  # The comparison decodes the image at full size.
+                is_checked = reduction == 1 and self._may_differ(source)
+                if is_checked and image != images.load_image(source, name=name):
                     self._log(logging.WARNING, _LEGACY, name)
         return loaded
 
-    def _may_differ(self, source: images.ImageSource) -> bool:
+    def _may_differ(self, source: ImageSource | Raster) -> bool:
         """Whether decoding `source` again, with the current reader, could lead to a warning."""
         if isinstance(source, str | os.PathLike):
             with Path(source).open("rb") as file:

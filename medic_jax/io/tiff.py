@@ -1,18 +1,20 @@
 """Reads a TIFF of any band count, layout, compression and number type, with tifffile."""
 
 import contextlib
+import functools
 import io
 import logging
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from medic_jax.errors import UserError
-from medic_jax.io.rasters import Raster
+from medic_jax.io.rasters import TRANSPOSES, Raster
+from medic_jax.io.sources import check_size
 
 MAX_DECODED_BYTES = 2**32
 
@@ -23,59 +25,96 @@ _ALPHAS = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 
-def read_tiff(
-    data: bytes, name: str, check_size: Callable[[int, int], None], *, pages_are_bands: bool
-) -> tuple[Raster, int] | None:
-    """Returns the first image and its EXIF orientation, or None if Pillow must convert its colours.
+class Page(NamedTuple):
+    """One picture of a TIFF.
 
-    Args:
-        check_size: Is called with the width and height before any pixel is decoded.
-        pages_are_bands: Whether a stack of grey pages is one image even if the file does not say.
+    Attributes:
+        first: The directory of its pixels, or of its first band.
+        shape, axes: Those of the array that `decode` returns.
     """
-    with _first_image(data, pages_are_bands) as (page, part):
+
+    first: Any
+    shape: tuple[int, ...]
+    axes: str
+    decode: Callable[[], np.ndarray]
+
+    def read(self, name: str) -> Raster | None:
+        """Returns the values, or None if Pillow must convert the colours."""
+        page = self.first
         if (
             page.photometric in _PILLOW_COLORS
             or (np.max(page.bitspersample) < 8 and page.samplesperpixel == 1)
             or page.compression not in tifffile.TIFF.DECOMPRESSORS
         ):
             return None
-        check_size(page.imagewidth, page.imagelength)
-        if part.nbytes > MAX_DECODED_BYTES:
+        check_size(page.imagewidth, page.imagelength, name)
+        if (size := math.prod(self.shape) * page.dtype.itemsize) > MAX_DECODED_BYTES:
             raise UserError(
-                f"{name} holds {part.nbytes / 2**30:.1f} GiB of pixels, over the limit of "
+                f"{name} holds {size / 2**30:.1f} GiB of pixels, over the limit of "
                 f"{MAX_DECODED_BYTES >> 30} GiB. Save only the bands that you need."
             )
         # Some decoders would fill the missing part with grey.
-        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
-        if page.compression != tifffile.COMPRESSION.NONE and max(ends) > len(data):
+        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)))
+        if page.compression != tifffile.COMPRESSION.NONE and end > page.parent.filehandle.size:
             raise ValueError("its pixels run past the end of the file")
-        values = _bands_last(part.asarray(), part.axes)
-        check_size(values.shape[1], values.shape[0])
-        return _interpret(values, page), page.tags.valueof("Orientation", 1)
+        values = _bands_last(self.decode(), self.axes)
+        check_size(values.shape[1], values.shape[0], name)
+        return _interpret(values, page)
 
-
-def measure_tiff(data: bytes, *, pages_are_bands: bool) -> tuple[int, int, int, int]:
-    """Returns the width, the height, the bytes of a pixel in up to four bands, and all bytes."""
-    with _first_image(data, pages_are_bands) as (page, part):
-        pixels, value_bytes = page.imagewidth * page.imagelength, part.dtype.itemsize
-        pixel_bytes = max(min(part.size // max(pixels, 1), 4) * value_bytes, 4)  # RGB takes 4.
+    def measure(self) -> tuple[int, int, int, int]:
+        """Returns the width, the height, a pixel's bytes in up to four bands, and all bytes."""
+        page, values = self.first, math.prod(self.shape)
+        pixels, value_bytes = page.imagewidth * page.imagelength, np.dtype(page.dtype).itemsize
+        pixel_bytes = max(min(values // max(pixels, 1), 4) * value_bytes, 4)  # RGB takes 4.
         tile_bytes = math.prod(page.chunks) * value_bytes  # A tile may exceed the image.
-        total = max(part.nbytes, tile_bytes, pixels * pixel_bytes)
+        total = max(values * value_bytes, tile_bytes, pixels * pixel_bytes)
         return page.imagewidth, page.imagelength, pixel_bytes, total
 
 
-@contextlib.contextmanager
-def _first_image(data: bytes, pages_are_bands: bool) -> Iterator[tuple[Any, Any]]:
-    """Yields the first page, and what holds the image: that page or a stack of pages."""
+def list_pages(data: bytes, *, pages_are_bands: bool) -> Iterator[Page]:
+    """Yields at least one page. Thumbnails, overviews and masks are not pages.
+
+    Args:
+        pages_are_bands: Whether a stack of grey pages is one image even if the file does not say.
+    """
     # An OME-TIFF may name other files, which must not be opened.
-    with tifffile.TiffFile(io.BytesIO(data), _multifile=False) as file:
-        if not file.pages:
-            raise ValueError("it has no image directory")
-        series = file.series[0]
-        page: Any = series.keyframe
-        is_stack = "S" not in page.axes and page.photometric != PHOTOMETRIC.PALETTE
-        is_stack &= pages_are_bands or "C" in series.axes or series.axes == "QYX"
-        yield page, series if is_stack else page
+    file: Any = tifffile.TiffFile(io.BytesIO(data), _multifile=False)
+    if not file.pages:
+        raise ValueError("it has no image directory")
+    # Finding the series reads every directory, which only a file with metadata needs.
+    series = file.series if pages_are_bands or file.flags - {"uniform"} else []
+    stacks = {x.keyframe.index: x for x in series if _is_stack(x, pages_are_bands)}
+    taken: set[int] = set()
+    for index in range(len(file.pages)):
+        if index in taken or (page := file.pages.get(index)).is_reduced or page.is_mask:
+            continue
+        if (stack := stacks.get(index)) is None:
+            yield Page(page, page.shape, page.axes, page.asarray)
+        else:
+            yield from _split(stack)
+        taken.update([index] if stack is None else (x.index for x in stack if x is not None))
+    if not taken:  # An overview may have been saved on its own.
+        page = file.pages.first
+        yield Page(page, page.shape, page.axes, page.asarray)
+
+
+def _is_stack(series: Any, pages_are_bands: bool) -> bool:
+    page = series.keyframe
+    is_grey = "S" not in page.axes and page.photometric != PHOTOMETRIC.PALETTE
+    return is_grey and (pages_are_bands or "C" in series.axes or series.axes == "QYX")
+
+
+def _split(stack: Any) -> Iterator[Page]:
+    """Yields each time step or slice of a stack whose directories are bands."""
+    if stack.ndim <= 3 or stack.axes[-2:] != "YX" or len(stack) != math.prod(stack.shape[:-2]):
+        yield Page(stack.keyframe, stack.shape, stack.axes, stack.asarray)
+        return
+    band = stack.axes.index("C") if "C" in stack.axes else stack.ndim - 3
+    grid = np.moveaxis(np.arange(len(stack)).reshape(stack.shape[:-2]), band, -1)
+    shape = stack.shape[band], *stack.shape[-2:]
+    for keys in grid.reshape(-1, shape[0]).tolist():
+        decode = functools.partial(stack.parent.asarray, keys, series=stack)
+        yield Page(stack.keyframe, shape, "CYX", decode)
 
 
 def _bands_last(values: np.ndarray, axes: str) -> np.ndarray:
@@ -116,4 +155,6 @@ def _interpret(values: np.ndarray, page: Any) -> Raster:
         extras = [EXTRASAMPLE.UNASSALPHA]
     first_extra = values.shape[2] - len(extras)
     alpha_band = next((at for at, kind in enumerate(extras, first_extra) if kind in _ALPHAS), None)
-    return Raster(values, nodata, alpha_band, premultiplied=EXTRASAMPLE.ASSOCALPHA in extras)
+    transpose = TRANSPOSES.get(page.tags.valueof("Orientation", 1))
+    premultiplied = EXTRASAMPLE.ASSOCALPHA in extras
+    return Raster(values, nodata, alpha_band, premultiplied, transpose, page.iccprofile)

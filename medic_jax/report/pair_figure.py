@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageEnhance
 
 from medic_jax.captioning.drawing import overlay
-from medic_jax.captioning.regions import from_maps
+from medic_jax.captioning.regions import from_maps, on_first_page
 from medic_jax.captioning.result import Result
 from medic_jax.decoding.inspection import above_average, heat_maps, word_maps
 from medic_jax.errors import UserError
@@ -47,7 +47,9 @@ def draw_pair_figure(images: Sequence[Image.Image], result: Result) -> str:
         caption=result.caption,
         overview=[(title, _data_url(image)) for title, image in overview.items()],
         words=[(word, _data_url(image)) for word, image in words],
-        boxes=[np.divide(region.box, size * 2).tolist() for region in result.regions],
+        boxes=[
+            np.divide(region.box, size * 2).tolist() for region in on_first_page(result.regions)
+        ],
         aspect=height / width,
     )
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from medic_jax.captioning.regions import Region, on_first_page
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.report.gallery import colours_of, to_script_json, webp_address
@@ -24,7 +25,6 @@ _SIDE, _QUALITY = 800, 65
 
 Record = Mapping[str, Any]
 Paths = tuple[Path, Path]
-Reader = Callable[[Path, Path], Sequence[Image.Image]]
 
 
 def write_review(
@@ -32,7 +32,7 @@ def write_review(
     records: Sequence[Record],
     paths: Sequence[Paths],
     types: Sequence[str],
-    read_pair: Reader,
+    read_pair: Callable[[int], Sequence[Image.Image]],
 ) -> None:
     """Writes the review page.
 
@@ -40,16 +40,16 @@ def write_review(
         records: What `medic caption` gives for each pair, errors included.
         paths: Each record's two images.
         types: The types to offer. The page lets the user add others.
-        read_pair: Loads two images as the model saw them.
+        read_pair: Loads the two images of the record at an index, as the model saw them.
     """
     image_bytes = max(PICTURE_BYTES // (2 * len(records)), MIN_IMAGE_BYTES)
 
-    def describe(record: Record, pair: Paths) -> dict[str, Any]:
+    def describe(row: int, record: Record, pair: Paths) -> dict[str, Any]:
         described = _describe(record)
         if described["error"]:
             return described
         try:
-            before, after = read_pair(*pair)
+            before, after = read_pair(row)
             pictures = _pictures(before, after, record["regions"], image_bytes)
         except UserError as error:  # The file has changed since it was captioned.
             logger.warning("%s", error)
@@ -57,7 +57,7 @@ def write_review(
         return described | pictures | {"paths": [str(side.resolve()) for side in pair]}
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        pairs = list(pool.map(describe, records, paths))
+        pairs = list(pool.map(describe, range(len(records)), records, paths))
     data = {
         "fingerprint": files.fingerprint(pairs),  # The browser stores corrections under it.
         "manifest": f"{path.stem}_reviewed.csv",
@@ -75,16 +75,25 @@ def _describe(record: Record) -> dict[str, Any]:
         **{name: record.get(name, "") for name in ("id", "caption", "error")},
         **{name: record.get(name) for name in ("changed", "confidence", "unfamiliar")},
         "conditions": record.get("conditions", []),
+        "page": _page(record),
+        "texts": [region["text"] for region in record.get("regions", ()) if region["text"]],
         "names": [record["before"], record["after"]],
         "type": record.get("change_type") or "",
     }
+
+
+def _page(record: Record) -> int | None:
+    """The page that is shown, if the changes are not all on the first."""
+    pages = [region["page"] for region in record.get("regions", ())]
+    return pages[0] if max(pages, default=1) > 1 else None
 
 
 def _pictures(
     before: Image.Image, after: Image.Image, regions: Sequence[Record], image_bytes: int
 ) -> dict[str, Any]:
     """Both images in the after image's frame, and the boxes in percent of its sides."""
-    boxes = [np.round(100 * np.divide(x["box"], after.size * 2), 2).tolist() for x in regions]
+    shown = on_first_page([Region(**region) for region in regions])
+    boxes = [np.round(100 * np.divide(x.box, after.size * 2), 2).tolist() for x in shown]
     old, new = (Image.fromarray(alignment.shrink(np.asarray(x), _SIDE)) for x in (before, after))
     aligned = alignment.align(old, new)
     return {

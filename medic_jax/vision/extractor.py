@@ -12,7 +12,8 @@ from flax import traverse_util
 
 from medic_jax.config.settings import Resize
 from medic_jax.errors import UserError
-from medic_jax.io.images import FILTER_NAMES, ImageSource, load_pixels
+from medic_jax.io.images import FILTER_NAMES, load_pixels
+from medic_jax.io.sources import ImageSource
 from medic_jax.vision.encoders import ImageEncoder, get_encoder
 from medic_jax.vision.weights import StoredTensors, fingerprint
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from medic_jax.io.images import ImageSource, load_pixels
+from medic_jax.io.images import load_pixels
+from medic_jax.io.sources import ImageSource
 
 
 class Pixels:

@@ -11,6 +11,7 @@ from PIL import Image
 
 from medic_jax.api import UNFAMILIAR, Captioner
 from medic_jax.captioning.drawing import overlay
+from medic_jax.captioning.regions import on_first_page
 from medic_jax.captioning.result import Result
 from medic_jax.models.spec import ModelSpec
 from medic_jax.text.taxonomy import NO_CHANGE
@@ -22,6 +23,7 @@ _PLAIN_NAMES = {
     "drop": "something disappeared",
     "move": "something moved",
     "replace": "something was replaced",
+    "text": "writing changed",
     "change": "something changed",
     "color": "a colour changed",
     "texture": "a material changed",
@@ -54,10 +56,13 @@ def render_answer(captioner: Captioner, pair: Sequence[Image.Image], result: Res
         result=result,
         is_trained=is_trained,
         warning=UNFAMILIAR if result.unfamiliar else None,
-        disputed=disputed(captioner.spec, result) if is_trained else None,
+        disputed=disputed(captioner.spec, result)
+        if is_trained and result.confidence != 1
+        else None,
         before=before,
         after=after,
-        boxes=[100 * np.divide(region.box, pair[1].size * 2) for region in result.regions],
+        boxes=[100 * np.divide(x.box, pair[1].size * 2) for x in on_first_page(result.regions)],
+        has_pages=any(region.page > 1 for region in result.regions),
         maps=maps,
         legend=scale,
         preview=preview,

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 import fastapi
@@ -12,8 +12,10 @@ from starlette.datastructures import Headers, UploadFile
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from medic_jax.errors import UserError
 from medic_jax.io.heap import return_freed_memory
 from medic_jax.io.scaling import Scaling
+from medic_jax.io.sources import Named
 from medic_jax.web import memory
 
 MAX_REQUESTS = 64  # POST requests that are being uploaded, are waiting or are being answered.
@@ -37,20 +39,13 @@ class Refusal(fastapi.HTTPException):
 
 
 def install(app: fastapi.FastAPI, most_bytes: int) -> None:
-    """Limits every request to `app`, and lets its routes raise `Refusal`.
+    """Limits every request to `app`, and lets its routes raise `Refusal`, or `UserError` for 400.
 
     Call it after adding any middleware that reads a request's body.
     """
     app.add_middleware(_RequestLimits, most_bytes=most_bytes)
     app.exception_handler(Refusal)(lambda request, refusal: refusal.response())
-
-
-class Upload(NamedTuple):
-    """An uploaded picture. It fits in memory if each side is divided by `reduction`."""
-
-    name: str | None
-    data: bytes
-    reduction: int
+    app.exception_handler(UserError)(lambda request, error: Refusal(400, str(error)).response())
 
 
 class Admission:
@@ -86,12 +81,14 @@ class Admission:
         work: Callable[..., T],
         *,
         always_wait: bool = False,
+        is_strict: bool = False,
     ) -> T:
-        """Waits for a turn, then calls `work` on a thread, with an `Upload` for each of `files`.
+        """Waits for a turn, then calls `work` on a thread, with a `Named` for each of `files`.
 
         Args:
             request: A request whose body has been read. If its client leaves, `work` is skipped.
             always_wait: Whether to join even a full queue, as the rest of a batch does.
+            is_strict: Whether every pixel will be compared, so that no picture may be reduced.
 
         Raises:
             Refusal: With status 503 if the queue is full, or 413 if the pictures can never fit.
@@ -99,7 +96,9 @@ class Admission:
         gone: asyncio.Future[Any] = asyncio.ensure_future(_wait_for_disconnect(request))
         job = asyncio.get_running_loop().create_future()
         try:
-            plan = await anyio.to_thread.run_sync(self._plan, files, limiter=self._reading_headers)
+            plan = await anyio.to_thread.run_sync(
+                self._plan, files, is_strict, limiter=self._reading_headers
+            )
             ahead = dict(self._jobs)
             is_full = sum(ahead.values()) + plan.peak > _QUEUE_LENGTH * self._memory_bytes
             if is_full and not always_wait:
@@ -116,13 +115,16 @@ class Admission:
             self._jobs.pop(job, None)
             job.set_result(None)
 
-    def _plan(self, files: Sequence[UploadFile]) -> memory.Plan:
+    def _plan(self, files: Sequence[UploadFile], is_strict: bool) -> memory.Plan:
         contents = [_read(file) for file in files]
-        plan = memory.plan(contents, self._memory_bytes, keep_bands=self._keep_bands)
+        plan = memory.plan(
+            contents, self._memory_bytes, keep_bands=self._keep_bands, is_strict=is_strict
+        )
         if plan.peak > self._memory_bytes:
+            verb = "Comparing every pixel of" if is_strict else "Decoding"
             raise Refusal(
                 413,
-                f"Decoding {' and '.join(file.filename or 'a picture' for file in files)} would "
+                f"{verb} {' and '.join(file.filename or 'a picture' for file in files)} would "
                 f"take {plan.peak / 1e6:,.0f} MB, over the limit of {self._memory_bytes / 1e6:,.0f}"
                 " MB. Scale the pictures down, or start the server with more --memory_megabytes.",
             )
@@ -134,7 +136,12 @@ class Admission:
         trim()
         try:
             parts = zip(files, plan.reductions, strict=True)
-            return work(*(Upload(file.filename, _read(file), factor) for file, factor in parts))
+            return work(
+                *(
+                    Named(_read(file), file.filename or "The image", factor)
+                    for file, factor in parts
+                )
+            )
         finally:
             trim()
 

@@ -13,8 +13,10 @@ from starlette.exceptions import HTTPException
 from medic_jax import __version__
 from medic_jax.api import Captioner
 from medic_jax.errors import UserError
+from medic_jax.io.sources import Named
 from medic_jax.web import schemas
-from medic_jax.web.limits import Admission, Refusal, Upload
+from medic_jax.web.controls import SCHEMAS, Controls
+from medic_jax.web.limits import Admission, Refusal
 
 MAX_PAIRS = 64
 
@@ -31,6 +33,7 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
     },
 }
 
+_Files = tuple[UploadFile, UploadFile]
 HeatMaps = Annotated[bool, fastapi.Query(description="Adds `heat_maps` and `image_maps`.")]
 
 
@@ -52,12 +55,25 @@ def build_router(captioner: Captioner, admission: Admission) -> fastapi.APIRoute
     router = fastapi.APIRouter(generate_unique_id_function=lambda route: route.name)
     post = functools.partial(router.post, responses=_ERRORS)
 
+    async def run(
+        request: fastapi.Request,
+        pair: _Files,
+        controls: Controls,
+        heat_maps: bool,
+        **queueing: bool,
+    ) -> dict[str, Any]:
+        files, work = (
+            [*pair, *controls.masks],
+            functools.partial(_record, captioner, controls, heat_maps),
+        )
+        record = await admission.run(request, files, work, is_strict=controls.is_strict, **queueing)
+        return _names(pair) | record
+
     @post("/caption", response_model=schemas.Caption, openapi_extra=_form_of(_FILE))
     async def caption(request: fastapi.Request, heat_maps: HeatMaps = False) -> JSONResponse:
         """Captions one pair. A picture that cannot be read gives status 400."""
-        async with _pairs(request, 1, _ONE_PAIR) as (pair,):
-            work = functools.partial(_record, captioner, heat_maps)
-            record = await admission.run(request, pair, work)
+        async with _pairs(request, 1, _ONE_PAIR) as ((pair,), controls):
+            record = await run(request, pair, controls, heat_maps)
         return JSONResponse(record, 400 if "error" in record else 200)
 
     @post(
@@ -70,14 +86,12 @@ def build_router(captioner: Captioner, admission: Admission) -> fastapi.APIRoute
     async def captions(request: fastapi.Request, heat_maps: HeatMaps = False) -> JSONResponse:
         """Captions the nth `before` with the nth `after`. A bad pair gets an error in its place."""
         records: list[dict[str, Any]] = []
-        work = functools.partial(_record, captioner, heat_maps)
-        async with admission.batch(), _pairs(request, MAX_PAIRS, _MANY_PAIRS) as pairs:
+        async with admission.batch(), _pairs(request, MAX_PAIRS, _MANY_PAIRS) as (pairs, controls):
             for pair in pairs:  # One by one, so no batch size is compiled and others get turns.
                 try:
-                    records.append(await admission.run(request, pair, work, always_wait=True))
+                    records.append(await run(request, pair, controls, heat_maps, always_wait=True))
                 except Refusal as refusal:
-                    names = {side: file.filename for side, file in zip(_SIDES, pair, strict=True)}
-                    records.append({**names, "error": refusal.detail})
+                    records.append({**_names(pair), "error": refusal.detail})
         return JSONResponse(records)
 
     @router.get("/health")
@@ -91,7 +105,7 @@ def build_router(captioner: Captioner, admission: Admission) -> fastapi.APIRoute
 @contextlib.asynccontextmanager
 async def _pairs(
     request: fastapi.Request, most: int, usage: str
-) -> AsyncIterator[list[tuple[UploadFile, UploadFile]]]:
+) -> AsyncIterator[tuple[list[_Files], Controls]]:
     """Parses the form. FastAPI's own parsing would keep the last of several files, and 1,000."""
     try:  # A few other fields and files are ignored.
         form = await request.form(max_files=2 * most + 2, max_fields=64, max_part_size=2**14)
@@ -104,31 +118,39 @@ async def _pairs(
         if not 1 <= len(before) == len(after) <= most or [before, after] != parts:
             counts = f"The form has {len(before)} before and {len(after)} after files."
             raise Refusal(400, f"{counts} {usage}")
-        yield list(zip(before, after, strict=True))
+        yield list(zip(before, after, strict=True)), Controls.read(request, form)
     finally:
         await form.close()
 
 
 def _form_of(files: dict[str, Any]) -> dict[str, Any]:
     """Describes, for OpenAPI, a form whose `before` and `after` have the schema `files`."""
-    schema = {"type": "object", "properties": dict.fromkeys(_SIDES, files), "required": _SIDES}
+    fields = dict.fromkeys(_SIDES, files) | SCHEMAS
+    schema = {"type": "object", "properties": fields, "required": _SIDES}
     content = {"multipart/form-data": {"schema": schema}}
     return {"requestBody": {"required": True, "content": content}}
 
 
-def _record(captioner: Captioner, heat_maps: bool, before: Upload, after: Upload) -> dict[str, Any]:
-    names = {"before": before.name, "after": after.name}
+def _names(pair: _Files) -> dict[str, Any]:
+    return {side: file.filename for side, file in zip(_SIDES, pair, strict=True)}
+
+
+def _record(
+    captioner: Captioner,
+    controls: Controls,
+    heat_maps: bool,
+    before: Named,
+    after: Named,
+    *masks: Named,
+) -> dict[str, Any]:
+    ignore, sensitivity = [*controls.boxes, *masks], controls.sensitivity
     try:
-        pair = captioner.read_pair(
-            before.data,
-            after.data,
-            names=(before.name, after.name),
-            reductions=(before.reduction, after.reduction),
+        result = captioner(
+            before, after, heat_maps=heat_maps, ignore=ignore, sensitivity=sensitivity
         )
-        result = captioner(*pair, heat_maps=heat_maps)
     except UserError as error:
-        return {**names, "error": str(error)}
-    record: dict[str, Any] = {**names, **result.to_json()}
+        return {"error": str(error)}
+    record = result.to_json()
     for region in record["regions"]:
         region["box"] = [after.reduction * edge for edge in region["box"]]
     if result.heat_maps is not None:

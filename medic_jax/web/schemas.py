@@ -11,6 +11,13 @@ class _Body(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
+class Text(_Body):
+    """Writing as it was read in each picture. It is empty where a picture has none."""
+
+    before: str
+    after: str
+
+
 class Region(_Body):
     """The location of one change."""
 
@@ -21,6 +28,10 @@ class Region(_Body):
     type: str | None
     object: str | None
     """What changed, if the model can name it."""
+    text: Text | None
+    """The words that differ, if writing changed."""
+    page: int
+    """The after file's page or frame, from 1. A removed page has its number in the before file."""
 
 
 class Caption(_Body):
@@ -43,6 +54,8 @@ class Caption(_Body):
     """The changes, the most important first. It is empty if nothing changed."""
     conditions: list[str]
     """What differs in the whole picture without being a change in the scene, such as `night`."""
+    pages: tuple[int | None, int | None]
+    """The page of each file that the first region and the maps belong to, if it has one."""
     heat_maps: dict[str, Grid] | None = None
     """On request, the grids `router` and `decoder`, which span the image with values of 0 to 1."""
     image_maps: tuple[Grid, Grid] | None = None

@@ -96,7 +96,7 @@ def test_photos_reads_no_weights_of_shapes(answer_with, monkeypatch):
 
 def test_results_carry_the_name_that_the_adapter_was_given():
     captioner = PhotoCaptioner(lambda: lambda *_: NIGHT, "runs/mine")
-    (result,) = captioner([captioner.load(lambda: (None, None))], Options(1, 1, False))
+    (result,) = captioner([captioner.load(lambda: None)], Options(1, 1, False))
     assert result.model == "runs/mine"
 
 

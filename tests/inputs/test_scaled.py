@@ -15,6 +15,7 @@ from medic_jax.io.scaling import Scaling
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.text.taxonomy import CLEVR
 from tests.support.cli import SMOKE, medic, refusal
+from tests.support.profiles import LINEAR_GREY, with_profile
 from tests.support.stored_models import EXPORT, PAIR
 from tests.support.tiffs import picture, tiff, twelve_bits
 
@@ -45,9 +46,11 @@ def test_one_range_is_fitted_to_the_training_images_alone():
 
 
 def test_a_given_range_wins_over_an_inherited_one_which_wins_over_fitting():
-    data, inherited = dataset([(BRIGHT, DIM)]), Scaling((1,), (0, 5))
+    data, inherited = dataset([(BRIGHT, DIM)]), Scaling((1,), (0, 5), true_colors=True)
     assert choose_scaling(data, Scaling(), inherited) == inherited
-    assert choose_scaling(data, Scaling((), (0, 9)), inherited) == Scaling((1,), (0, 9))
+    assert choose_scaling(data, Scaling((), (0, 9)), inherited) == Scaling(
+        (1,), (0, 9), true_colors=True
+    )
     assert choose_scaling(data, Scaling((1, 1, 1)), inherited).value_range == (0, 3060)
 
 
@@ -68,6 +71,17 @@ def test_features_are_keyed_by_the_scaling_only_where_it_matters():
     records = [scale_dataset(data, scaling).splits["train"].records[0] for scaling in scalings]
     assert {record.before for record in records} == {original.before}
     assert len({record.after for record in (original, *records)}) == 5
+
+
+def test_only_a_new_run_applies_profiles_and_it_caches_their_features_apart():
+    data = dataset([(encode_png(RGB), with_profile(Image.new("L", (4, 4), 55), LINEAR_GREY))])
+    new, stored = choose_scaling(data, Scaling(), Scaling()), Scaling.from_json({"bands": []})
+    assert Scaling.from_json(new.to_json()) == new
+    assert (brightest(data, new), brightest(data, stored)) == ([255, 128], [255, 55])
+    (old,) = scale_dataset(data, stored).splits["train"].records
+    (record,) = scale_dataset(data, new).splits["train"].records
+    assert (old,) == data.splits["train"].records
+    assert (record.before == old.before, record.after == old.after) == (True, False)
 
 
 def test_an_old_run_keeps_its_keys_and_its_pixels():
@@ -119,6 +133,6 @@ def test_a_run_keeps_its_bands_and_fitted_range_through_resuming_and_export(tmp_
     medic("export", f"--model={tmp_path / 'run'}", f"--output={tmp_path / 'export'}")
 
     stored = json.loads((tmp_path / "export/model.json").read_text())["scaling"]
-    assert stored == {"bands": [2, 3, 4], "value_range": [0, 3060]}
+    assert stored == {"bands": [2, 3, 4], "value_range": [0, 3060], "true_colors": True}
     seen, _ = Captioner.load(tmp_path / "export").read_pair(*[tmp_path / "0b.tif"] * 2)
     np.testing.assert_array_equal(seen, picture(0) // 2)

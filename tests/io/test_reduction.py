@@ -11,6 +11,7 @@ from PIL import ExifTags, Image
 
 from medic_jax.io import images
 from medic_jax.io.scaling import Scaling
+from medic_jax.io.sources import Named
 from tests.support.tiffs import picture, tiff, twelve_bits
 
 
@@ -46,18 +47,18 @@ def test_reducing_undoes_an_enlargement(save, legacy, monkeypatch):
     monkeypatch.setattr(images, "_STRIP_PIXELS", 1000)
     enlarged = np.pad(picture().repeat(3, 0).repeat(3, 1), ((0, 2), (0, 1), (0, 0)))
     scaling = Scaling(legacy=legacy)
-    reduced, expected = scaling.load(save(enlarged), save(picture()), reductions=(3, 1))
-    np.testing.assert_array_equal(reduced, expected)
+    reduced, expected = scaling.load(Named(save(enlarged), "", 3), save(picture()))
+    np.testing.assert_allclose(reduced, expected, atol=save is FILES["rgba"])
 
 
 @given(st.integers(1, 9), st.integers(1, 9), st.integers(2, 4), st.sampled_from(list(FILES)))
 def test_a_reduced_image_is_never_empty(height, width, factor, kind):
     source = FILES[kind](picture()[:height, :width].copy())
-    full, reduced = Scaling().load(source, source, reductions=(1, factor))
+    full, reduced = Scaling().load(source, Named(source, "", factor))
     assert reduced.size == tuple(max(side // factor, 1) for side in full.size)
 
 
 def test_thin_lines_of_an_ordinary_picture_are_averaged():
     stripes = np.tile([True, False], (4, 2))
-    (reduced,) = Scaling().load(png(Image.fromarray(stripes)), reductions=[2])
+    (reduced,) = Scaling().load(Named(png(Image.fromarray(stripes)), "", 2))
     assert reduced.getcolors() == [(4, (128, 128, 128))]

@@ -10,6 +10,7 @@ from PIL import Image
 from medic_jax.errors import UserError
 from medic_jax.io.images import encode_png, is_ordinary
 from medic_jax.io.scaling import Scaling
+from medic_jax.io.sources import Named
 from tests.support.tiffs import picture, tiff, twelve_bits
 
 RGB = picture()
@@ -85,7 +86,7 @@ def test_an_image_that_comes_out_blank_is_named_once(caplog):
     scaling = Scaling(value_range=(0, 3000))
     scaling.load(twelve_bits(RGB))
     assert not caplog.text
-    scaling.load(RGB / 255, RGB / 255, names=["a.tif", "b.tif"])
+    scaling.load(Named(RGB / 255, "a.tif"), Named(RGB / 255, "b.tif"))
     assert [message[:21] for message in caplog.messages] == ["a.tif is almost blank"]
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from medic_jax.errors import UserError
-from medic_jax.io import images
+from medic_jax.io import images, sources
 from medic_jax.io import tiff as tiff_module
 from medic_jax.io.scaling import Scaling
 from tests.support.tiffs import picture, tiff, twelve_bits
@@ -133,7 +133,7 @@ def test_a_tiff_over_a_limit_is_refused(monkeypatch):
     monkeypatch.setattr(tiff_module, "MAX_DECODED_BYTES", 1000)
     with pytest.raises(UserError, match="only the bands that you need"):
         images.load_image(tiff(RGB))
-    monkeypatch.setattr(images, "MAX_PIXELS", 1000)
+    monkeypatch.setattr(sources, "MAX_PIXELS", 1000)
     with pytest.raises(UserError, match=r"48 by 32 pixels, over .* tiles"):
         images.load_image(tiff(RGB))
 

@@ -7,19 +7,27 @@ import pytest
 import skimage.data
 from PIL import Image
 
+from medic_jax.captioning.regions import Region
 from medic_jax.io.images import load_image
 from medic_jax.io.scaling import Scaling
 from medic_jax.report import review
 from tests.support.scored_runs import gallery_of
 
-RECORD = {"id": "a", "before": "a", "after": "b", "regions": [{"box": [30, 20, 150, 200]}]}
+RECORD = {
+    "id": "a",
+    "before": "a",
+    "after": "b",
+    "regions": [Region((30, 20, 150, 200), 1, None).to_json()],
+}
 
 
 def written(folder, *images, count=1):
     paths = folder / "before.png", folder / "after.png"
     for path, pixels in zip(paths, images, strict=False):
         Image.fromarray(pixels).save(path)
-    review.write_review(folder / "a.html", [RECORD] * count, [paths] * count, [], Scaling().load)
+    review.write_review(
+        folder / "a.html", [RECORD] * count, [paths] * count, [], lambda _: Scaling().load(*paths)
+    )
     return gallery_of(folder / "a.html")["a"]
 
 

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from medic_jax.captioning.regions import Region, Text
 from medic_jax.datasets.manifest import read_manifest
 from medic_jax.io.scaling import Scaling
 from medic_jax.report.review import write_review
@@ -13,6 +14,7 @@ from medic_jax.report.review import write_review
 pytestmark = pytest.mark.slow
 
 MARKUP = "</script><img class=injected src=absent.png onerror=alert(1)> {{ 7 }}"
+REGION = Region((100, 0, 200, 150), 1, "text", text=Text(MARKUP, "93.20"), page=2)
 ANSWERS = {  # The type, caption and confidence of each pair.
     "gate": ("add", "a red car has appeared", 0.95),
     "yard": ("no_change", "nothing has changed", 0.4),
@@ -35,12 +37,12 @@ def write(folder, colour="blue"):
         Image.new("RGB", (400, 300), fill).save(path)
     records = [{"id": "lost", "error": f"Cannot read {MARKUP}."}] + [
         {"id": id, "change_type": kind, "changed": kind != "no_change", "caption": caption}
-        | {"confidence": confidence, "regions": [{"box": [100, 0, 200, 150]}], "model": MARKUP}
+        | {"confidence": confidence, "regions": [REGION.to_json()], "model": MARKUP}
         for id, (kind, caption, confidence) in ANSWERS.items()
     ]
     records = [record | {"before": "1.png", "after": "2.png"} for record in records]
     page, types = folder / "changes.html", ["add", "drop", "no_change"]
-    write_review(page, records, [paths] * len(records), types, Scaling().load)
+    write_review(page, records, [paths] * len(records), types, lambda _: Scaling().load(*paths))
     return page.as_uri()
 
 

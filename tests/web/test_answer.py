@@ -1,6 +1,7 @@
 """When the page says that the sentence and the bars disagree, and which examples it offers."""
 
 import dataclasses
+import types
 
 import pytest
 
@@ -8,7 +9,7 @@ from medic_jax import Captioner
 from medic_jax.captioning.result import Result
 from medic_jax.web.answer import disputed
 from medic_jax.web.examples import choose_examples
-from tests.support.stored_models import EXPORT, PAIR
+from tests.support.stored_models import EXPORT, noise
 
 MOVED, SAME = "the red cube moved", "nothing has changed"
 
@@ -41,9 +42,10 @@ def test_disagreement(captioner, caption, labeller, chosen, shares, expected):
     ],
 )
 def test_the_examples_suit_the_models(captioner, models, suffixes, tmp_path, monkeypatch):
+    scene = types.SimpleNamespace(before=noise(0), after=noise(1))
     monkeypatch.setattr(Captioner, "models", models)
     monkeypatch.setattr(captioner, "photos_name", "photos" if "photos" in models else None)
-    monkeypatch.setattr("medic_jax.web.examples._pairs", lambda data, manifest: [PAIR])
+    monkeypatch.setattr("medic_jax.web.examples._scenes", lambda data: [scene])
     examples = choose_examples(captioner, None, tmp_path)
     assert [before.suffix for before, _ in examples] == suffixes
     assert all(path.is_file() for pair in examples for path in pair)

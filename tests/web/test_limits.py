@@ -29,7 +29,8 @@ class WaitingCaptioner:
     def __getattr__(self, name):
         return getattr(self.real, name)
 
-    def __call__(self, before, after, heat_maps):
+    def __call__(self, before, after, **options):
+        _, after = self.real.read_pair(before, after)
         self.widths.append(after.width)
         assert self.may_answer.wait(60)
         region = Region((0, 0, *after.size), 1, None)

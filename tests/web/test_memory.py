@@ -5,12 +5,15 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
-from medic_jax.io.images import read_header
+from medic_jax.io.pages import Pages
+from medic_jax.io.sources import Named
 from medic_jax.main import parse
 from medic_jax.web import memory
 from medic_jax.web.limits import MEMORY_BYTES
 from tests.support.forms import png_header
+from tests.support.pages import paged
 
 KINDS = [(1, 0), (8, 0), (8, 2), (8, 6), (16, 0), (16, 2), (16, 6)]  # Bits and colour type.
 
@@ -44,6 +47,18 @@ def test_the_peak_covers_the_decoded_pixels(width, height, kind):
     assert peak > 2 * 4 * (width // factor) * (height // factor)
 
 
+def test_a_strict_comparison_is_never_reduced():
+    huge = [png_header(10_000, 10_000)] * 2
+    reductions, peak = memory.plan(huge, MEMORY_BYTES, is_strict=True)
+    assert reductions == (1, 1)
+    assert peak > MEMORY_BYTES
+
+
+def test_the_largest_page_sets_the_memory():
+    small, large = Image.new("1", (8, 8)), Image.new("1", (10_000, 10_000))
+    assert plan(paged([small, large], "TIFF", compression="group4")).reductions[0] > 1
+
+
 def test_a_picture_that_is_one_long_line_does_not_fit():
     assert plan(png_header(10**8, 1, 1, 0)).peak > MEMORY_BYTES
 
@@ -52,9 +67,9 @@ def test_the_pages_of_a_tiff_count_only_if_they_are_read_as_bands():
     with tifffile.TiffWriter(file := io.BytesIO()) as writer:
         for _ in range(20):
             writer.write(np.zeros((1000, 1000), np.uint16), compression="zlib", metadata=None)
-    first, every = (read_header(file.getvalue(), "", keep_bands=x) for x in (False, True))
-    assert first == ("TIFF", 1000, 1000, 4, 4 * 10**6, False)
-    assert every == ("TIFF", 1000, 1000, 8, 40 * 10**6, False)
+    first, every = (Pages(Named(file.getvalue(), ""), keep_bands=x).header for x in (False, True))
+    assert first == ("TIFF", 1000, 1000, 4, 4 * 10**6)
+    assert every == ("TIFF", 1000, 1000, 8, 40 * 10**6)
 
 
 @given(st.sampled_from([b"", b"II*\0", b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"]), st.binary())

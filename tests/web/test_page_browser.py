@@ -53,8 +53,9 @@ class Scripted(Captioner):
         self.result, self.called, self.free = RESULT, threading.Event(), threading.Event()
         self.free.set()
 
-    def __call__(self, before, after, heat_maps):
-        result, free = self.result, self.free
+    def __call__(self, before, after, **options):
+        result, free, self.options = self.result, self.free, options
+        _, after = self.read_pair(before, after)
         self.called.set()
         assert free.wait(60)
         return dataclasses.replace(result, caption=f"{result.caption}. {after.width}")
@@ -209,6 +210,31 @@ def test_heic_and_tiff_have_previews_and_outlast_their_files(page, tmp_path):
         path.unlink()
     describe(page)
     expect(page.locator("#caption")).to_have_text("the red cube moved. 40")
+
+
+def test_a_box_drawn_on_the_picture_is_ignored(page, model, tmp_path):
+    show_example(page)
+    page.get_by_text("Ignore parts of the picture").click()
+    page.get_by_label("Sensitivity").select_option("strict")
+    expect(page.locator("#answer")).to_be_empty()
+    page.locator("#canvas").scroll_into_view_if_needed()
+    frame = page.locator("#canvas").bounding_box()
+    for corners in ([(24, 16), (12, 4)], [(5, 5), (5, 5)], [(40, 20), (49, 33)]):
+        start, end = np.array([frame["x"], frame["y"]]) + np.multiply(corners, frame["width"] / 48)
+        page.mouse.move(*start)
+        page.mouse.down()
+        page.mouse.move(*end)
+        page.mouse.up()
+    expect(page.get_by_label("Boxes", exact=True)).to_have_value("12,4,24,16; 40,20,48,32")
+    expect(page.locator("#canvas span")).to_have_count(2)
+    page.get_by_label("a mask").set_input_files(PAIR[0])
+    describe(page)
+    expect(page.locator("#caption")).to_be_visible()
+    *boxes, mask = model.options["ignore"]
+    assert (boxes, mask.name) == ([(12, 4, 24, 16), (40, 20, 48, 32)], "before.png")
+    assert model.options["sensitivity"] == "strict"
+    page.get_by_text("Ignore nothing").click()
+    expect(page.locator("#canvas span")).to_have_count(0)
 
 
 def test_each_failure_names_its_cause_and_can_be_retried(page, model, monkeypatch):

@@ -2,6 +2,8 @@
 // corrections.js.
 
 const percent = (share) => `${Math.round(100 * share)}%`;
+const MOST_TEXTS = 10;
+const changedText = ({ before, after }) => element("li", "", element("del", "", before), " → ", element("ins", "", after));
 
 function button(label, key, onclick) {
   return Object.assign(element("button", "", key && element("kbd", "", key), label), { type: "button", onclick });
@@ -41,6 +43,7 @@ function badges(pair) {
     "h4",
     "",
     badge(null, pair.changed === null ? "may have changed" : pair.changed ? "changed" : "unchanged"),
+    pair.page && badge(null, `page ${pair.page}`),
     ...pair.conditions.map((name) => badge(null, spaced(name))),
     pair.confidence !== null && badge(null, `confidence ${percent(pair.confidence)}`),
     pair.unfamiliar && badge(false, "unlike the model's training images"),
@@ -120,6 +123,7 @@ function card(pair) {
       "verdict",
       element("div", "title", heading, state),
       element("div", "tiles", ...sides(pair.images, pair.boxes)),
+      pair.texts.length && element("ul", "texts", ...pair.texts.slice(0, MOST_TEXTS).map(changedText)),
       sentence,
       element("div", "buttons", choices, other),
       element("div", "buttons", ...actions.map(([key, label]) => button(label, key, onCard(keys[key.toLowerCase()])))),

@@ -1,4 +1,6 @@
 // The page of `medic serve`. The pictures stay in this tab, and are sent with each request.
+import { controlFields, controls, drawOn } from "./controls.js";
+
 const answer = document.querySelector("#answer");
 const describeButton = document.querySelector("#describe");
 const slots = [...document.querySelectorAll(".slot")];
@@ -45,7 +47,7 @@ const failWith = (message) => () => Promise.reject(new Error(message));
 
 async function post(route, fields, signal) {
   const body = new FormData();
-  for (const [name, value] of Object.entries(fields)) if (value) body.append(name, value);
+  for (const [name, value] of fields) if (value) body.append(name, value);
   const lost = failWith("The server did not answer. Check that it is running, and try again.");
   const response = await fetch(route, { method: "POST", body, signal }).catch(lost);
   if (response.ok) return response.text().catch(lost);
@@ -53,13 +55,19 @@ async function post(route, fields, signal) {
   throw new Error(error ?? `The server failed with status ${response.status}. See its log.`);
 }
 
-function fill(slot, file, preview) {
-  cancel(slot);
+function clearAnswer() {
   cancel(answer);
   answer.replaceChildren();
+}
+
+// A preview has the `src` of a small copy, and the picture's own `size`.
+function fill(slot, file, preview) {
+  cancel(slot);
+  clearAnswer();
   files[slot.id] = file;
   const image = slot.querySelector("img");
-  if (preview) image.src = preview;
+  if (preview) image.src = preview.src;
+  if (slot.id === "after") drawOn(preview);
   image.hidden = slot.querySelector("button").hidden = !preview;
   slot.querySelector(".error").textContent = "";
 }
@@ -73,7 +81,7 @@ function choose(slot, [file, ...others]) {
     // A copy in memory can be sent again after the file has been moved or edited.
     const bytes = await file.arrayBuffer().catch(failWith(`${file.name} is not a readable file.`));
     const picture = new File([bytes], file.name);
-    return [picture, await post("preview", { picture }, signal)];
+    return [picture, JSON.parse(await post("preview", [["picture", picture]], signal))];
   }
   const showError = (message) => (slot.querySelector(".error").textContent = message);
   run(slot, read, (chosen) => fill(slot, ...chosen), showError);
@@ -83,8 +91,9 @@ function describe() {
   async function ask(signal) {
     const empty = slots.find((slot) => slot.querySelector("img").hidden);
     if (empty) throw new Error(`Add the ${empty.id} picture.`);
-    checkSize("Together the pictures are", (files.before?.size ?? 0) + (files.after?.size ?? 0));
-    return post(`describe?example=${example}`, files, signal);
+    const fields = [...Object.entries(files), ...controlFields()];
+    checkSize("Together the pictures are", fields.reduce((sum, [, value]) => sum + (value?.size ?? 0), 0));
+    return post(`describe?example=${example}`, fields, signal);
   }
   function show(html) {
     answer.innerHTML = html; // The server's template has escaped all text.
@@ -110,10 +119,15 @@ for (const slot of slots) {
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
 
 describeButton.addEventListener("click", describe);
+controls.addEventListener("input", clearAnswer);
+controls.addEventListener("submit", (event) => {
+  event.preventDefault();
+  describe();
+});
 for (const button of document.querySelectorAll("#examples button")) {
   button.addEventListener("click", () => {
     example = button.value;
-    slots.forEach((slot, side) => fill(slot, undefined, button.children[side].src));
+    [...button.children].forEach(({ src, dataset }, side) => fill(slots[side], undefined, { src, size: JSON.parse(dataset.size) }));
     describe();
   });
 }
