@@ -17,7 +17,8 @@ from medic_jax.io import files
 from medic_jax.io.columns import Reading
 from medic_jax.io.ignored import Area, parse_ignore, read_mask
 from medic_jax.io.images import read_image_bytes
-from medic_jax.io.sources import Named
+from medic_jax.io.pages import Pages
+from medic_jax.io.sources import Named, named
 from medic_jax.runtime import exhaustion
 from medic_jax.text.taxonomy import CLEVR
 
@@ -132,6 +133,7 @@ def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
     paths = (arguments.path(args.before), arguments.path(args.after)) if args.after else None
     if paths and not all(path.is_dir() for path in paths):
         for path in paths:  # Report an unreadable image before the model is loaded.
+            Pages(named(path), keep_bands=bool(args.bands))
             read_image_bytes(path)
         return [_Pair((args.before, args.after), paths)], True
 

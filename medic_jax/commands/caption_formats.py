@@ -56,7 +56,9 @@ def format_record(
     has_pages = any(region["page"] > 1 for region in regions or ())
     for region in (regions or ())[:_MAX_REGION_LINES]:
         left, top, right, bottom = region["box"]
-        what = ", ".join(filter(None, (region["type"], region["object"]))) or "change"
+        what = (
+            ", ".join(dict.fromkeys(filter(None, (region["type"], region["object"])))) or "change"
+        )
         page = f"page {region['page']}, " if has_pages else ""
         text = ': "{before}" -> "{after}"'.format(**region["text"]) if region["text"] else ""
         where = f"{page}x {left} to {right}, y {top} to {bottom}"

@@ -24,7 +24,7 @@ from medic_jax.io.sources import (
 MAX_PAGES = 1_000
 MAX_TOTAL_PIXELS = 4 * 10**9
 
-_ANIMATIONS = "GIF", "PNG", "WEBP", "AVIF"  # The further images of JPEG and HEIC are previews.
+_PAGED_FORMATS = "TIFF", "GIF", "PNG", "WEBP", "AVIF"  # Further images in the others are previews.
 
 
 class Header(NamedTuple):
@@ -116,13 +116,18 @@ def _header(file: Image.Image, contents: bytes | Image.Image) -> Header:
 
 def _frames(file: Image.Image) -> list[int]:
     """Lists the frames that are pages, up to one more than the limit."""
-    if file.tell():
+    if file.tell() or file.format not in _PAGED_FORMATS or _is_closed(file):
         return [file.tell()]
     if not isinstance(file, TiffImageFile):
-        count = getattr(file, "n_frames", 1) if file.format in _ANIMATIONS else 1
-        return list(range(min(count, MAX_PAGES + 1)))
-    frames = (
-        list(itertools.islice(images.seek_pages(file), MAX_PAGES + 1)) if file.is_animated else []
-    )
+        return list(range(min(getattr(file, "n_frames", 1), MAX_PAGES + 1)))
+    frames = list(itertools.islice(images.seek_pages(file), MAX_PAGES + 1))
     file.seek(0)
     return frames or [0]
+
+
+def _is_closed(file: Image.Image) -> bool:
+    """An image that has left its `with` block has only the frame that was loaded."""
+    try:
+        return bool(getattr(getattr(file, "_fp", None), "closed", False))
+    except ValueError:
+        return True

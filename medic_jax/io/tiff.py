@@ -81,27 +81,25 @@ def list_pages(data: bytes, *, pages_are_bands: bool) -> Iterator[Page]:
     file: Any = tifffile.TiffFile(io.BytesIO(data), _multifile=False)
     if not file.pages:
         raise ValueError("it has no image directory")
-    # Finding the series reads every directory, which only a file with metadata needs.
-    series = file.series if pages_are_bands or file.flags - {"uniform"} else []
-    stacks = {x.keyframe.index: x for x in series if _is_stack(x, pages_are_bands)}
+    series = functools.cache(lambda: {x.keyframe.index: x for x in file.series})
+    may_stack = pages_are_bands or file.flags - {"uniform", "shaped"}
     taken: set[int] = set()
     for index in range(len(file.pages)):
         if index in taken or (page := file.pages.get(index)).is_reduced or page.is_mask:
             continue
-        if (stack := stacks.get(index)) is None:
-            yield Page(page, page.shape, page.axes, page.asarray)
-        else:
+        # Finding the series is slow in a long file, so it waits for a page that may start a stack.
+        is_grey = "S" not in page.axes and page.photometric != PHOTOMETRIC.PALETTE
+        has_third_axis = (page.shaped_description or "").count(",") > 1
+        stack = series().get(index) if is_grey and (may_stack or has_third_axis) else None
+        if stack is not None and (pages_are_bands or "C" in stack.axes or stack.axes == "QYX"):
             yield from _split(stack)
-        taken.update([index] if stack is None else (x.index for x in stack if x is not None))
+            taken.update(x.index for x in stack if x is not None)
+        else:
+            yield Page(page, page.shape, page.axes, page.asarray)
+            taken.add(index)
     if not taken:  # An overview may have been saved on its own.
         page = file.pages.first
         yield Page(page, page.shape, page.axes, page.asarray)
-
-
-def _is_stack(series: Any, pages_are_bands: bool) -> bool:
-    page = series.keyframe
-    is_grey = "S" not in page.axes and page.photometric != PHOTOMETRIC.PALETTE
-    return is_grey and (pages_are_bands or "C" in series.axes or series.axes == "QYX")
 
 
 def _split(stack: Any) -> Iterator[Page]:

@@ -29,6 +29,14 @@ def test_every_page_is_read(file_format):
     assert greens(moved) == [90]
 
 
+@pytest.mark.parametrize("file_format", ["TIFF", "GIF", "PNG"])
+def test_a_closed_pil_image_gives_the_frame_that_it_loaded(file_format, tmp_path):
+    (tmp_path / "a").write_bytes(paged(list(map(page, SHADES)), file_format))
+    with Image.open(tmp_path / "a") as image:
+        image.load()
+    assert greens(image) == SHADES[:1]
+
+
 def test_pages_may_differ_in_size_and_kind():
     mixed = [
         page(10),

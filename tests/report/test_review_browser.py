@@ -149,3 +149,10 @@ def test_sorting_filtering_and_the_slider_on_a_phone(offline_page, address):
     page.locator("[name=confidence]").select_option("")
     page.get_by_label("Search").fill("car red")
     assert shown(page) == ["gate"]
+
+
+def test_a_card_shows_its_page_and_the_writing_as_text(offline_page, address):
+    offline_page.goto(address)
+    card = offline_page.locator("article").first
+    expect(card.locator("h4")).to_contain_text("page 2")
+    expect(card.locator(".texts")).to_have_text(f"{MARKUP} → 93.20")
