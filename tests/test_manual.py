@@ -64,7 +64,7 @@ def test_captioning_and_exporting():
         *manual.commands("docs/export.md", "medic export"),
         *manual.commands("docs/export.md", "medic caption"),
     ]
-    assert len(commands) == 5
+    assert len(commands) == 6
     for command in commands:
         medic(*command)
     assert "monday/gate.png" in Path("changes.csv").read_text()
