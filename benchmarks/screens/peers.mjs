@@ -10,7 +10,7 @@ const require = createRequire(resolve(modules, "index.js"));
 const { default: pixelmatch } = await import(require.resolve("pixelmatch"));
 const { PNG } = require("pngjs");
 const odiff = require("odiff-bin/binary.js").findBinary();
-const THRESHOLDS = [0.05, 0.1, 0.2, 0.4];
+const THRESHOLDS = [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7];
 
 // Each tool reads a pair, and gives a function from its settings to its count.
 const tools = {

@@ -36,7 +36,7 @@ SOURCES = {
         Source("startbootstrap-agency@7.0.12", ("dist/*.html",), 1),
         Source("startbootstrap-clean-blog@6.0.9", ("dist/*.html",), 1),
         Source("startbootstrap-landing-page@6.0.6", ("dist/*.html",), 1),
-        Source("tufte-css@1.9.0", ("index.html",), 1),
+        Source("adminlte@2.4.1", ("index*.html", "pages/**/*.html"), 1),
         Source("sqlite3-doc=3.40.1-2+deb12u2", ("sqlite3/*.html",), 2),
         Source("debian-reference-en=2.100", ("../debian-reference/*.html",), 2),
     ),
