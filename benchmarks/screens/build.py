@@ -80,14 +80,14 @@ def render_pair(
     edit: str | None,
     rendering: str,
 ) -> tuple[list[Image.Image], dict[str, Any]]:
-    """Returns the two pictures, and the box and text of the edit."""
+    """Returns the two pictures, and the box and words of the edit."""
     first = chromium.show("before", view, renderers[0])
     second = chromium.show("after", view, renderers[1])
     if rendering.startswith("nudged_"):
         second.evaluate("x => nudge(x)", [rendering, rng.randrange(1, 2**31 - 1)])
     check_harmless(first, second)
     after = plain = screenshot(second, view)
-    labels = {"box": None, "text": None}
+    labels = {"box": None, "words": None}
     if edit:
         if not (made := second.evaluate("x => edit(x)", [edit, rng.randrange(1, 2**31 - 1)])):
             raise UnsuitableError("there is no place for the edit")

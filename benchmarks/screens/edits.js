@@ -1,4 +1,4 @@
-// Changes a page. An edit returns its box and any changed text, or nothing if it finds no place.
+// Changes a page. An edit returns its box and any changed words, or nothing if it finds no place.
 (() => {
   const between = (low, high) => low + Math.floor(Math.random() * (high - low + 1));
   const pick = (items) => items[between(0, items.length - 1)];
@@ -68,7 +68,7 @@
     const box = layout.box(range);
     const [before, after] = [text, edited].map((x) => displayed(x, element));
     if (before === after || Math.abs(box[1] - oldBox[1]) > 4 || !isLegible(word)) return;
-    return { box, text: { before, after } };
+    return { box, words: { before, after } };
   };
   const otherDigit = (digit) => String((Number(digit) + between(1, 9)) % 10);
   const inCaseOf = (model, text) =>
@@ -79,7 +79,7 @@
   // Makes an edit of one element. `change` returns the box, or nothing if it cannot be made.
   const alter = (suits, change) => () => {
     const element = choose(suits), box = element && change(element, layout.box(element));
-    return box && { box, text: null };
+    return box && { box, words: null };
   };
 
   // The colour behind an element. An image or a gradient counts as middle grey.
@@ -171,7 +171,7 @@
       const box = layout.box(section);
       const isAtEnd = box[1] > oldHeight - 60 && layout.height() > oldHeight + 40;
       if (isAtEnd && [...section.children].every((x) => layout.isClear(x))) {
-        return { box, text: null };
+        return { box, words: null };
       }
     },
   };

@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--no_peers", action="store_true")
     args = parser.parse_args()
     pairs = read_lines(args.folder / "pairs.jsonl")
-    truth, has_text = (np.array([bool(x[key]) for x in pairs]) for key in ("changed", "text"))
+    truth, has_text = (np.array([bool(x[key]) for x in pairs]) for key in ("changed", "words"))
     tools = [] if args.no_peers else peers.verdicts(args.folder, pairs)
     measures = {}  # For what only medic does: the pairs that it got right, and those that count.
     if args.answers:
@@ -68,7 +68,7 @@ def main() -> None:
         tools.insert(
             0, peers.Verdicts("medic", changed, args.seconds and args.seconds / len(pairs))
         )
-        found = [(x["text"], regions_on_edit(x, y) if x["box"] else []) for x, y in answers]
+        found = [(x["words"], regions_on_edit(x, y) if x["box"] else []) for x, y in answers]
         read = [any(x.get("text") == text for x in regions) for text, regions in found]
         measures["Edits boxed"] = np.array([bool(regions) for _, regions in found]), truth
         measures["Text exactly right"] = np.array(read), has_text
