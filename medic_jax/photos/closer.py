@@ -15,7 +15,7 @@ from medic_jax.photos.networks import Networks, Seen
 from medic_jax.photos.registration import Aligned
 from medic_jax.text.taxonomy import KINDS
 
-MAX_TILES = 4
+_TILES, _PIXELS_PER_TILE = 4, 10**6  # A larger picture gets a tile for each megapixel.
 _TILE_CELLS = 14**2
 _SMALLEST_TILE, _SMALLEST_PICTURE = 112, 400  # In pixels of the picture.
 _IS_LAND = np.isin(KINDS, ("building", "district", "field"))[None, None]
@@ -63,7 +63,7 @@ def _windows(pair: Aligned, known: Sequence[Change]) -> Iterator[tuple[int, int,
         heat[top:bottom, left:right] = 0
     least = max(_LEAST_DIFFERENCE, _TIMES_NOISE * np.quantile(heat, _NOISE_QUANTILE))
     _, spots, stats, _ = cv2.connectedComponentsWithStats((heat > least).astype(np.uint8))
-    for _ in range(MAX_TILES):
+    for _ in range(max(_TILES, size.prod() // _PIXELS_PER_TILE)):
         if heat.max() <= least:
             return
         row, column = divmod(int(heat.argmax()), heat.shape[1])

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.special import expit, softmax
 
-from medic_jax.captioning.regions import Box, bounds
+from medic_jax.captioning.regions import Box, Text, bounds
 from medic_jax.photos.networks import Seen
 from medic_jax.text.taxonomy import KINDS, PHOTOS
 
@@ -42,6 +42,14 @@ class Change:
     shown: tuple[float, float]
     looks: np.ndarray
     weight: float
+    text: Text | None = None
+
+    @classmethod
+    def certain(cls, kind: str, box: Box, text: Text | None = None) -> "Change":
+        """A change that was measured or read, and not predicted."""
+        whole, area = np.ones((1, 1), bool), (box[2] - box[0]) * (box[3] - box[1])
+        looks = np.zeros((2, 1))
+        return cls((box, box), (whole, whole), 0.99, {kind: 1.0}, "", (1, 1), looks, area, text)
 
     @property
     def type(self) -> str:

@@ -1,4 +1,4 @@
-"""Captions two photographs: aligns them, locates the changes, names them and writes a sentence."""
+"""Captions two photographs or screenshots: finds the changes, names them and writes a sentence."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,21 +7,30 @@ import numpy as np
 from scipy.special import expit, logit
 
 from medic_jax.captioning.interface import Options, Pictures
-from medic_jax.captioning.regions import Region, in_pixels
 from medic_jax.captioning.result import Result
-from medic_jax.decoding.signals import Signals, log
+from medic_jax.decoding.signals import log
 from medic_jax.models.locator import Maps
-from medic_jax.photos import sentences
+from medic_jax.photos import framing, results
 from medic_jax.photos.closer import look_closer
-from medic_jax.photos.describing import MAX_CLAUSES, Group, describe
-from medic_jax.photos.finding import least_peak
+from medic_jax.photos.describing import Group, describe
+from medic_jax.photos.finding import Change, least_peak
 from medic_jax.photos.naming import Namer
 from medic_jax.photos.networks import Networks
 from medic_jax.photos.registration import Aligned, align
+from medic_jax.photos.screens.comparison import compare_pages
+from medic_jax.photos.screens.describing import Describer
+from medic_jax.photos.screens.elements import Page
+from medic_jax.photos.screens.recognition import are_pages, is_edited_copy
+from medic_jax.photos.screens.signs import read_sign
 from medic_jax.storage.trained_model import TrainedLocator
-from medic_jax.text.taxonomy import LOOKS, NO_CHANGE, PHOTOS, UNRELATED
+from medic_jax.text.taxonomy import LOOKS, UNRELATED
 
 CELLS = 441  # About how many cells the whole view is divided into.
+
+# With low sensitivity, a photograph's change needs this probability and this share of the picture,
+_SURE, _SIZABLE = 0.99, 0.002
+_LOW_TOLERANCE = 2.5  # and a page's must be this many times as strong.
+_MANY = 6  # If a page has so many elements, and few are found again, it may have been turned.
 
 # The condition that is reported when the before picture has a look, and the after one has not.
 OPPOSITES = {
@@ -42,41 +51,76 @@ class PhotoModel:
         self._namer = Namer(self._networks, nouns)
 
     def __call__(self, pictures: Pictures, options: Options) -> Result:
-        before, after, heat_maps = pictures.before, pictures.after, options.heat_maps
-        pair = align(np.asarray(before), np.asarray(after), self._networks.features)
-        seen = self._networks.see(*pair.images, pair.covered, CELLS)
-        unrelated = float(expit(seen.maps.looks[:, LOOKS.index(UNRELATED)].mean()))
-        if unrelated > 0.5 and not pair.registered:
-            result = _different_scenes(unrelated, after.size)
+        before, after = np.asarray(pictures.before), np.asarray(pictures.after)
+        if np.array_equal(before, after):
+            return results.identical(pictures.after.size, options.heat_maps)
+        old, new = Page.of(before), Page.of(after)
+        if are_pages(old, new):
+            result = self._pages(old, new, pictures, options)
         else:
-            changes = look_closer(self._networks, pair, seen)
-            groups = describe(self._namer, pair.images, changes)
-            result = _described(groups, pair, seen.maps, after.size)
-        if self._calibration:
-            result = dataclasses.replace(result, confidence=self._calibration(result.signals))
-        return _with_maps(result, pair, seen.maps, after.size) if heat_maps else result
+            result = self._photographs(before, after, pictures, options)
+            # The network is trained to overlook a camera's small differences. A copy has none.
+            if not (result.changed or result.conditions) and is_edited_copy(old, new):
+                exact = self._pages(old, new, pictures, options)
+                result = exact if exact.changed else result
+        confidence = self._calibration(result.signals) if self._calibration else None
+        return dataclasses.replace(result, confidence=confidence)
+
+    def _photographs(
+        self, before: np.ndarray, after: np.ndarray, pictures: Pictures, options: Options
+    ) -> Result:
+        pair, size = align(before, after, self._networks.features), pictures.after.size
+        margins, resized = framing.margins(pair, before.shape, after.shape, pictures.ignored)
+        pair = pair.without(pictures.ignored)
+        seen = self._networks.see(*pair.images, pair.covered, CELLS)
+        maps, changes = seen.maps, look_closer(self._networks, pair, seen)
+        unrelated = float(expit(maps.looks[:, LOOKS.index(UNRELATED)].mean()))
+        if unrelated > 0.5 and not pair.registered:
+            result = results.different_scenes(unrelated, size)
+        else:
+            changes = [x for x in changes if options.sensitivity != "low" or _is_plain(x)]
+            groups = [*margins, *self._describe(pair, changes)]
+            conditions = (*_look(maps), *(resized or pair.conditions))
+            signals = {
+                "log_conditions": log(float(expit(abs(maps.looks)).min())),
+                "log_agreement": log(max(pair.agreement, 0.05)),
+            }
+            result = results.described(groups, conditions, size, _below_peak(maps, pair), signals)
+        if not options.heat_maps:
+            return result
+        return results.with_maps(
+            result, size, expit(maps.change), expit(maps.sides), pair.in_before_frame
+        )
+
+    def _describe(self, pair: Aligned, changes: Sequence[Change]) -> list[Group]:
+        """Writing that changed is read, if it is legible."""
+        signs, others = list[Group](), list[Change]()
+        for change in changes:
+            if change.kind == "writing" and (sign := read_sign(pair.images, change)):
+                signs += [x for x in sign if x.clause not in (known.clause for known in signs)]
+            else:
+                others.append(change)
+        groups = [*signs, *describe(self._namer, pair.images, others)]
+        return sorted(groups, key=lambda group: -sum(change.weight for change in group.changes))
+
+    def _pages(self, old: Page, new: Page, pictures: Pictures, options: Options) -> Result:
+        tolerance = _LOW_TOLERANCE if options.sensitivity == "low" else 1
+        found = compare_pages(old, new, pictures.ignored, tolerance)
+        conditions = framing.resized(found.old.grey.shape, found.new.grey.shape)
+        elements = len(found.new.elements)
+        if elements >= _MANY and len(found.kept.boxes) < 0.7 * elements:
+            pair = align(old.pixels, new.pixels, self._networks.features)
+            if pair.is_turned:
+                warped = Page.of(np.where(pair.covered[..., None], *pair.images))
+                found = compare_pages(warped, Page.of(pair.images[1]), pictures.ignored, tolerance)
+                conditions = pair.conditions or ("viewpoint",)
+        groups = Describer(self._namer, found, pictures.backdrop).groups()
+        result = results.described(groups, conditions, pictures.after.size, 0.01, {"page": 1.0})
+        return results.with_maps(result, pictures.after.size) if options.heat_maps else result
 
 
-def _different_scenes(probability: float, size: tuple[int, int]) -> Result:
-    regions = [Region((0, 0, *size), probability, "replace")]
-    signals = {"whole_image": 1.0, "log_change": log(probability)}
-    return _result(sentences.DIFFERENT_SCENES, regions, probability, {"replace": 1.0}, (), signals)
-
-
-def _described(groups: Sequence[Group], pair: Aligned, maps: Maps, size: tuple[int, int]) -> Result:
-    conditions = (*_look(maps), *pair.conditions)
-    omitted = sum(len(group.changes) for group in groups[MAX_CLAUSES:])
-    caption = sentences.caption([x.clause for x in groups[:MAX_CLAUSES]], omitted, conditions)
-    regions = [
-        Region(in_pixels(change.box, size), change.probability, change.type, group.clause.noun)
-        for group in groups
-        for change in group.changes
-    ]
-    probability = max((x.score for x in regions), default=_below_peak(maps, pair))
-    even = dict.fromkeys(PHOTOS.changes, 1 / len(PHOTOS.changes))
-    shares = groups[0].changes[0].types if groups else even
-    signals = _signals(groups, probability, pair, maps)
-    return _result(caption, regions, probability, shares, conditions, signals)
+def _is_plain(change: Change) -> bool:
+    return change.probability > _SURE and change.weight > _SIZABLE
 
 
 def _below_peak(maps: Maps, pair: Aligned) -> float:
@@ -90,64 +134,3 @@ def _look(maps: Maps) -> tuple[str, ...]:
     side, index = divmod(int(logits.argmax()), len(LOOKS))
     name = LOOKS[index]
     return (name if side else OPPOSITES.get(name, name),) if logits.max() > 0 else ()
-
-
-def _signals(groups: Sequence[Group], probability: float, pair: Aligned, maps: Maps) -> Signals:
-    """A caption is right only if all its clauses are, so their log-probabilities add up."""
-    common = {
-        "log_conditions": log(float(expit(abs(maps.looks)).min())),
-        "log_agreement": log(max(pair.agreement, 0.05)),
-    }
-    if not groups:
-        return {**common, "unchanged": 1.0, "log_unchanged": log(1 - probability)}
-    leaders = [group.changes[0] for group in groups[:MAX_CLAUSES]]
-    clauses = [group.clause for group in groups[:MAX_CLAUSES]]
-    return {
-        **common,
-        "log_change": sum(log(x.probability) for x in leaders),
-        "log_type": sum(log(x.types[x.type]) for x in leaders),
-        "log_noun": sum(log(x.probability) for c in clauses for x in (c.old, c.new) if x.noun),
-        "further_clauses": len(clauses) - 1,
-        "log_few_changes": -log(sum(len(group.changes) for group in groups)),
-    }
-
-
-def _result(
-    caption: str,
-    regions: Sequence[Region],
-    probability: float,
-    shares: dict[str, float],
-    conditions: tuple[str, ...],
-    signals: Signals,
-) -> Result:
-    # The reported type must be the most probable one, no change included.
-    least = 1.01 / (1 + max(shares.values()))
-    probability = max(probability, least) if regions else min(probability, 0.49)
-    probabilities = {name: probability * shares.get(name, 0.0) for name in PHOTOS.changes}
-    return Result(
-        caption=caption,
-        changed=bool(regions),
-        change_probability=probability,
-        change_type=regions[0].type if regions else NO_CHANGE,
-        type_probabilities={**probabilities, NO_CHANGE: 1 - probability},
-        unfamiliar=False,
-        regions=tuple(regions),
-        conditions=conditions,
-        signals=signals,
-    )
-
-
-def _with_maps(result: Result, pair: Aligned, maps: Maps, size: tuple[int, int]) -> Result:
-    """Adds the maps: `router` is the probability of change, and `decoder` the regions' boxes."""
-    evidence = expit(maps.change)
-    boxes = np.zeros_like(evidence)
-    for region in result.regions:
-        box = tuple(np.divide(region.box, size * 2).tolist())
-        left, top, right, bottom = in_pixels(box, boxes.shape[::-1])
-        boxes[top:bottom, left:right] = 1
-    old, new = (np.maximum(evidence, boxes / 4) * expit(maps.sides[..., side]) for side in (0, 1))
-    return dataclasses.replace(
-        result,
-        heat_maps={"router": evidence, "decoder": boxes},
-        image_maps=(pair.in_before_frame(old), new),
-    )

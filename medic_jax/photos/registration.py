@@ -9,7 +9,7 @@ import numpy as np
 from medic_jax.photos.networks import whole_cells
 from medic_jax.vision import alignment
 
-MAX_SIDE = 4096  # Fine details are found, and objects named, at up to this resolution.
+MAX_PIXELS = 4096**2  # Fine details are found, and objects named, at up to this resolution.
 
 _MATCHED_CELLS = 324
 _MIN_MATCHES = 20
@@ -38,6 +38,22 @@ class Aligned(NamedTuple):
     def registered(self) -> bool:
         return self.agreement >= alignment.MIN_AGREEMENT
 
+    @property
+    def is_turned(self) -> bool:
+        """Whether the pictures align well, but only if one is turned, mirrored or zoomed."""
+        (a, b), (c, d) = self.homography[:2, :2] / self.homography[2, 2]
+        is_zoomed = abs(a - 1) > 0.005 and abs(d - 1) > 0.005
+        return self.agreement > _SURE_AGREEMENT and (
+            is_zoomed or a < 0 or d < 0 or abs(b * c) > 1e-6
+        )
+
+    def without(self, ignored: np.ndarray | None) -> "Aligned":
+        """An ignored area is treated as one that only the second camera saw."""
+        if ignored is None:
+            return self
+        mask = alignment.resize(255 * ignored.view(np.uint8), self.covered.shape)
+        return self._replace(covered=self.covered & (mask == 0))
+
     def in_before_frame(self, grid: np.ndarray) -> np.ndarray:
         """Warps a map from the after picture's frame to the before picture's."""
         to_grid = alignment.scaling((1, 1), grid.shape)
@@ -49,8 +65,8 @@ def align(
     before: np.ndarray, after: np.ndarray, features: Callable[[np.ndarray], np.ndarray]
 ) -> Aligned:
     """Registers by edges, then mirrored, and then by `features`, which outlast a larger change."""
-    after = alignment.shrink(after, MAX_SIDE)
-    before = alignment.shrink(before, min(MAX_SIDE, round(1.5 * max(after.shape[:2]))))
+    after = _shrunk(after, MAX_PIXELS)
+    before = _shrunk(before, min(MAX_PIXELS, 2.25 * max(after.shape[:2]) ** 2))
     agreement, homography = alignment.best_homography(before, after)
     if agreement < _SURE_AGREEMENT:
         mirrored = alignment.still_agreement(cv2.flip(before, 1), after)
@@ -71,6 +87,11 @@ def align(
         @ alignment.scaling((1, 1), before.shape)
     )
     return Aligned((old, after), covered, relative, agreement, _conditions(homography, relative))
+
+
+def _shrunk(picture: np.ndarray, pixels: float) -> np.ndarray:
+    rows, columns, _ = picture.shape
+    return alignment.shrink(picture, round(max(rows, columns) * (pixels / rows / columns) ** 0.5))
 
 
 def _match_features(

@@ -2,13 +2,14 @@
 
 import dataclasses
 import re
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
 
-from medic_jax.captioning.regions import Box
+from medic_jax.captioning.regions import Box, Text
+from medic_jax.captioning.result import NOTHING
 
-NOTHING = "nothing has changed"
 DIFFERENT_SCENES = "the pictures show two different scenes"
 
 CONDITIONS = {
@@ -29,6 +30,10 @@ CONDITIONS = {
     "rotated": "the picture is rotated",
     "mirrored": "the picture is mirrored",
     "viewpoint": "the viewpoint is different",
+    "taller": "the picture is taller",
+    "shorter": "the picture is shorter",
+    "wider": "the picture is wider",
+    "narrower": "the picture is narrower",
 }
 
 _UNCOUNTABLE = re.compile(
@@ -65,6 +70,7 @@ _IRREGULAR = dict(
     ]
 )
 _NUMBERS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+_LONGEST_QUOTE = 40  # In characters. A region has the whole text.
 _MOST_EXACT = 8  # A larger count is rounded.
 _PLACES = (
     ("top left", "top", "top right"),
@@ -124,6 +130,8 @@ class Clause:
         origin: Where a moved object was.
         is_land: Whether the objects are buildings, which are built and pulled down.
         is_counted: Whether each box holds one object.
+        text: The words that changed.
+        label: The words by which a reader knows the object.
     """
 
     type: str | None
@@ -133,6 +141,9 @@ class Clause:
     origin: Box | None = None
     is_land: bool = False
     is_counted: bool = True
+    text: Text | None = None
+    label: str = ""
+    is_over_text: bool = False
 
     @property
     def noun(self) -> str | None:
@@ -144,25 +155,41 @@ class Clause:
     def _one(self) -> str:
         kind, old, new, (box,) = self.type, self.old, self.new, self.boxes
         there = place(box)
-        at, subject = _at(there), Thing(self.noun)
+        at, label = _at(there), self._label
+        if kind == "text" and self.text:
+            before, after = map(_quoted, self.text)
+            if all(self.text):
+                return f"the text {at} has changed from {before} to {after}"
+            edit = f"gained {after}" if self.text.after else f"lost {before}"
+            return f"the text {at} has {edit}"
+        is_quoted = self.noun == "text" and bool(self.label)
         if kind == "add":
             verb = "been built" if self.is_land else "appeared"
-            return f"{new.phrase(known=False)} {new.has} {verb} {at}"
+            verb += " over the text" * self.is_over_text
+            return f"{new.phrase(known=is_quoted)}{label} {new.has} {verb} {at}"
         if kind == "drop":
-            return f"{old.phrase(known=False)} {old.has} disappeared from the {there}"
+            return f"{old.phrase(known=is_quoted)}{label} {old.has} disappeared from the {there}"
         if kind == "move":
-            mover = new.phrase(known=True)
+            mover = new.phrase(known=True) + label
             if self.origin and place(self.origin) == there:
-                return f"{mover} {at} {new.has} moved {_direction(self.origin, box)}".strip()
+                way = _direction(self.origin, box, is_rigid=is_quoted)
+                return f"{mover} {at} {new.has} moved {way}".strip()
             start = f"from the {place(self.origin)} " if self.origin else ""
             return f"{mover} {new.has} moved {start}to the {there}"
         if kind == "replace":
             other = new.phrase(known=False) if new != Thing() else "something else"
             return f"{old.phrase(known=True)} {at} {old.has} been replaced by {other}"
-        changed = f"{subject.phrase(known=True)} {at} {subject.has} changed"
+        subject = Thing(self.noun)
+        changed = f"{subject.phrase(known=True)}{label} {at} {subject.has} changed"
         if kind == "color" and new.color and new.color != old.color:
             return f"{changed} color {f'from {old.color} ' if old.color else ''}to {new.color}"
         return f"{changed} {kind or ''}".strip()
+
+    @property
+    def _label(self) -> str:
+        if not self.label:
+            return ""
+        return f"{'' if self.noun == 'text' else ' with the text'} {_quoted(self.label)}"
 
     def _several(self) -> str:
         noun = (self.old.noun if self.type == "replace" else self.noun) or "thing"
@@ -196,6 +223,11 @@ def caption(clauses: Sequence[Clause], omitted: int, conditions: Sequence[str]) 
     return f"{whole}; nothing else has changed" if whole else NOTHING
 
 
+def _quoted(words: str) -> str:
+    first, *rest = textwrap.wrap(words, _LONGEST_QUOTE) or [""]
+    return f'"{first}{"..." * bool(rest)}"'
+
+
 def _listed(parts: Sequence[str]) -> str:
     return f"{', '.join(parts[:-1])}, and {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
@@ -211,11 +243,11 @@ def _count(number: int) -> str:
     return f"about {_NUMBERS[rounded] if rounded < len(_NUMBERS) else rounded}"
 
 
-def _direction(origin: Box, box: Box) -> str:
+def _direction(origin: Box, box: Box, *, is_rigid: bool) -> str:
     """It is empty for an object that turned or bent where it stood."""
     (old, new) = np.reshape([origin, box], (2, 2, 2))
     across, down = shift = new.mean(0) - old.mean(0)
-    if (abs(shift) < 0.15 * np.ptp(new, axis=0)).all():
+    if not is_rigid and (abs(shift) < 0.15 * np.ptp(new, axis=0)).all():
         return ""
     if abs(across) > abs(down):
         return "right" if across > 0 else "left"

@@ -1,0 +1,62 @@
+"""Reads one line of writing, with the PP-OCR recogniser that comes with RapidOCR."""
+
+import functools
+import os
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+_HEIGHT, _STRIDE = 48, 8  # The recogniser's input height, and the columns for each of its outputs.
+_PADDING = 16  # It would miss a full stop at either end.
+_LONGEST = 200  # In multiples of the height. A longer line is squeezed to this.
+
+
+class Letter(NamedTuple):
+    """A character, its probability, and its centre as a fraction of the line's width."""
+
+    text: str
+    probability: float
+    place: float
+
+
+def read_line(line: np.ndarray) -> list[list[Letter]]:
+    """Reads the words in a uint8 RGB picture of one line with a small margin."""
+    recognizer = _recognizer()
+    width = int(np.clip(_HEIGHT * line.shape[1] / line.shape[0], 16, _LONGEST * _HEIGHT))
+    method = cv2.INTER_AREA if line.shape[0] > _HEIGHT else cv2.INTER_CUBIC
+    pixels = cv2.resize(line, (width, _HEIGHT), interpolation=method)
+    pixels = cv2.normalize(pixels, pixels, 0, 255, cv2.NORM_MINMAX)
+    paper = np.median(pixels[[0, -1]], (0, 1)).tolist()
+    pixels = cv2.copyMakeBorder(pixels, 0, 0, _PADDING, _PADDING, cv2.BORDER_CONSTANT, value=paper)
+    batch = pixels[None, ..., ::-1].transpose(0, 3, 1, 2).astype(np.float32) / 127.5 - 1
+    # RapidOCR's own call gives neither the place nor the probability of each character.
+    (frames,) = recognizer.session(batch)
+    best = frames.argmax(1)
+    starts = np.flatnonzero(np.diff(best, prepend=-1))
+    peaks = np.maximum.reduceat(frames[np.arange(len(best)), best], starts)
+    # The recogniser leaves out some spaces between figures, however wide they are.
+    is_blank = (np.ptp(pixels[_HEIGHT // 5 : -_HEIGHT // 5, :, 1], axis=0) < 64).view(np.uint8)
+    gaps, previous = cv2.erode(is_blank, np.ones((_HEIGHT // 2, 1))), 0
+    words: list[list[Letter]] = [[]]
+    for start, peak in zip(starts.tolist(), peaks.tolist(), strict=True):
+        text = recognizer.postprocess_op.character[best[start]] if best[start] else ""
+        column = round((start + 0.5) * _STRIDE)
+        if text.isspace() or (text and gaps[previous:column].any()):
+            words.append([])
+        if text.strip():
+            words[-1].append(Letter(text, peak, (column - _PADDING) / width))
+            previous = column
+    return [word for word in words if word]
+
+
+@functools.cache
+def _recognizer() -> Any:
+    # ONNX Runtime would otherwise report its use to Microsoft.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    from rapidocr import RapidOCR  # It is slow to import.
+
+    options = {"Global.log_level": "error", "EngineConfig.onnxruntime.intra_op_num_threads": 1}
+    engine = RapidOCR(params=options)
+    engine(np.zeros((_HEIGHT, _HEIGHT, 3), np.uint8), use_det=False, use_cls=False)  # Loads it.
+    return engine.text_rec

@@ -1,0 +1,117 @@
+"""Assembles the `Result` of the model for photographs, with the signals for its confidence."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from medic_jax.captioning.regions import Region, in_pixels
+from medic_jax.captioning.result import Result
+from medic_jax.decoding.signals import Signals, log
+from medic_jax.photos import sentences
+from medic_jax.photos.describing import MAX_CLAUSES, Group
+from medic_jax.text.taxonomy import NO_CHANGE, PHOTO_TYPES
+
+_CHANGES = PHOTO_TYPES[:-1]
+_MAP_SIDE = 128  # The longer side of a map that only shows boxes.
+
+
+def identical(size: tuple[int, int], heat_maps: bool) -> Result:
+    result = dataclasses.replace(described((), (), size, 0, {}), confidence=1.0)
+    return with_maps(result, size) if heat_maps else result
+
+
+def different_scenes(probability: float, size: tuple[int, int]) -> Result:
+    regions = [Region((0, 0, *size), probability, "replace")]
+    signals = {"whole_image": 1.0, "log_change": log(probability)}
+    return _result(sentences.DIFFERENT_SCENES, regions, probability, {"replace": 1.0}, (), signals)
+
+
+def described(
+    groups: Sequence[Group],
+    conditions: tuple[str, ...],
+    size: tuple[int, int],
+    doubt: float,
+    signals: Signals,
+) -> Result:
+    """`doubt` is the probability of a change if there are no `groups`."""
+    omitted = sum(len(group.changes) for group in groups[MAX_CLAUSES:])
+    caption = sentences.caption([x.clause for x in groups[:MAX_CLAUSES]], omitted, conditions)
+    regions = [
+        Region(in_pixels(x.box, size), x.probability, x.type, group.clause.noun, x.text)
+        for group in groups
+        for x in group.changes
+    ]
+    probability = max((x.score for x in regions), default=doubt)
+    shares = groups[0].changes[0].types if groups else dict.fromkeys(_CHANGES, 1 / len(_CHANGES))
+    signals = {**signals, **_signals(groups, probability)}
+    return _result(caption, regions, probability, shares, conditions, signals)
+
+
+def _signals(groups: Sequence[Group], probability: float) -> Signals:
+    """A caption is right only if all its clauses are, so their log-probabilities add up."""
+    if not groups:
+        return {"unchanged": 1.0, "log_unchanged": log(1 - probability)}
+    leaders = [group.changes[0] for group in groups[:MAX_CLAUSES]]
+    clauses = [group.clause for group in groups[:MAX_CLAUSES]]
+    return {
+        "log_change": sum(log(x.probability) for x in leaders),
+        "log_type": sum(log(x.types[x.type]) for x in leaders),
+        "log_noun": sum(log(x.probability) for c in clauses for x in (c.old, c.new) if x.noun),
+        "further_clauses": len(clauses) - 1,
+        "log_few_changes": -log(sum(len(group.changes) for group in groups)),
+    }
+
+
+def _result(
+    caption: str,
+    regions: Sequence[Region],
+    probability: float,
+    shares: dict[str, float],
+    conditions: tuple[str, ...],
+    signals: Signals,
+) -> Result:
+    # The reported type must be the most probable one, no change included.
+    least = 1.01 / (1 + max(shares.values()))
+    probability = max(probability, least) if regions else min(probability, 0.49)
+    probabilities = {name: probability * shares.get(name, 0.0) for name in _CHANGES}
+    return Result(
+        caption=caption,
+        changed=bool(regions),
+        change_probability=probability,
+        change_type=regions[0].type if regions else NO_CHANGE,
+        type_probabilities={**probabilities, NO_CHANGE: 1 - probability},
+        unfamiliar=False,
+        regions=tuple(regions),
+        conditions=conditions,
+        signals=signals,
+    )
+
+
+def with_maps(
+    result: Result,
+    size: tuple[int, int],
+    evidence: np.ndarray | None = None,
+    sides: np.ndarray | None = None,
+    in_before_frame: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> Result:
+    """Adds the maps: `router` is the `evidence` of change, and `decoder` the regions' boxes.
+
+    Args:
+        evidence: By default, the boxes.
+        sides: The probability [H, W, 2] that each picture shows what changed.
+    """
+    shape = np.ceil(np.divide(size[::-1], max(size) / _MAP_SIDE)).astype(int)
+    boxes = np.zeros(shape if evidence is None else evidence.shape, np.float32)
+    for region in result.regions:
+        box = tuple(np.divide(region.box, size * 2).tolist())
+        left, top, right, bottom = in_pixels(box, boxes.shape[::-1])
+        boxes[top:bottom, left:right] = 1
+    evidence = boxes if evidence is None else evidence
+    both = np.maximum(evidence, boxes / 4)
+    old, new = (both if sides is None else both * sides[..., side] for side in (0, 1))
+    return dataclasses.replace(
+        result,
+        heat_maps={"router": evidence, "decoder": boxes},
+        image_maps=(in_before_frame(old), new),
+    )

@@ -1,0 +1,116 @@
+"""Compares two pages: matches their elements, and lists what came, went, changed or moved."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from medic_jax.photos.screens import background, boxes, matching, panels
+from medic_jax.photos.screens.contents import Contents
+from medic_jax.photos.screens.elements import Page
+from medic_jax.photos.screens.findings import Finding, gathered
+from medic_jax.photos.screens.matching import NUDGE, Match, Shifts
+from medic_jax.photos.screens.moves import with_moves
+
+_RETINA = 22  # Lines of this usual height, in pixels, are compared at half the size.
+_REDRAWN = 0.03  # With this much noise, another renderer drew the page, and things drift farther.
+_MOSTLY = 0.7
+
+
+class Comparison(NamedTuple):
+    """Two pages at one scale, their changes with the largest first, and the unchanged elements."""
+
+    old: Page
+    new: Page
+    findings: list[Finding]
+    kept: Shifts
+
+
+def compare_pages(
+    old: Page, new: Page, ignored: np.ndarray | None = None, tolerance: float = 1
+) -> Comparison:
+    """Nothing counts where the after picture is `ignored`. `tolerance` scales the thresholds."""
+    old, new, anchors = _at_one_scale(old, new)
+    mask = np.zeros_like(new.grey)
+    if ignored is not None:
+        size = new.frame[2:].tolist()
+        mask = cv2.resize(ignored.view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
+        old = _overwritten(old, new, mask, anchors)
+    matches = matching.match(old, new, anchors)
+    contents = Contents(old, new, matches, tolerance)
+    found, indices = contents.findings()
+    everything = _shifts(matches)
+    kept = Shifts(everything.boxes[indices], everything.shifts[indices])
+    radius = NUDGE * (1 + (contents.noise > _REDRAWN))
+
+    def arrivals(own: Page, other: Page, every: Shifts, same: Shifts) -> list[Finding]:
+        lacking = background.unexplained(own, other, same, every.boxes, radius, tolerance)
+        changed = boxes.grown(np.delete(every.boxes, indices, 0), 2)
+        return [
+            *panels.arrivals(own, other, lacking & ~boxes.painted(changed, lacking.shape), same)
+        ]
+
+    found += arrivals(new, old, everything, kept)
+    found += map(panels.backwards, arrivals(old, new, everything.reversed(), kept.reversed()))
+    if (old.frame == new.frame).all():
+        edits = [x for x in found if x.type == "text"]
+        if edits and not kept.shifts.any():
+            found += panels.overlays(old, new, edits)
+        found = [x for x in found if not _slid_past_edge(x, new)]
+    travels = np.array([matches[x].travel for x in indices], int).reshape(-1, 2)
+    found = with_moves(
+        gathered(found, kept), Shifts(kept.boxes, travels), round(tolerance * radius)
+    )
+    if mask.any():
+        found = [x for x in found if not _is_ignored(x, mask)]
+    found.sort(key=lambda x: (x.type == "move", -boxes.area(x.box)))
+    return Comparison(old, new, found, kept)
+
+
+def _at_one_scale(old: Page, new: Page) -> tuple[Page, Page, Shifts]:
+    """Pages of two widths have two pixel ratios, unless more elements match as they are."""
+    widths = old.frame[2], new.frame[2]
+    options = [(old.resized(min(widths) / widths[0]), new.resized(min(widths) / widths[1]))]
+    if widths[0] != widths[1]:
+        is_similar = abs(options[0][0].frame[3] - options[0][1].frame[3]) <= NUDGE
+        options.insert(int(is_similar), (old, new))
+    matched = ((*pages, matching.anchors(*pages)) for pages in options)
+    old, new, anchors = max(matched, key=lambda option: len(option[2].boxes))
+    sides = boxes.sides(anchors.boxes)
+    heights = sides[sides[:, 0] > 2 * sides[:, 1], 1]
+    if len(heights) < 3 or np.median(heights) < _RETINA or min(widths) < 640:
+        return old, new, anchors
+    old, new = old.resized(0.5), new.resized(0.5)
+    return old, new, matching.anchors(old, new)
+
+
+def _overwritten(old: Page, new: Page, mask: np.ndarray, anchors: Shifts) -> Page:
+    """Copies each ignored area to the old page, shifted as its neighbours are."""
+    pixels, (areas, _) = old.pixels.copy(), boxes.components(mask)
+    for box, shifts in zip(areas, anchors.around(areas, 5), strict=True):
+        shift = np.quantile(shifts, 0.5, 0, method="lower")
+        target = boxes.intersection(boxes.shifted(box, -shift), old.frame)
+        if (boxes.sides(target) > 0).all():
+            source = boxes.window(boxes.shifted(target, shift))
+            np.copyto(
+                pixels[boxes.window(target)], new.pixels[source], where=mask[source][..., None] > 0
+            )
+    return Page.of(pixels)
+
+
+def _shifts(matches: Sequence[Match]) -> Shifts:
+    return Shifts(
+        np.array([x.box for x in matches], int).reshape(-1, 4),
+        np.array([x.shift for x in matches], int).reshape(-1, 2),
+    )
+
+
+def _slid_past_edge(finding: Finding, page: Page) -> bool:
+    """Whether it only left or entered the view, at the bottom or the right, by its shift."""
+    beyond = np.maximum(finding.box, finding.old_box)[2:] > page.frame[2:]
+    return bool((beyond & (abs(finding.shift) > 2 * NUDGE)).any())
+
+
+def _is_ignored(finding: Finding, mask: np.ndarray) -> bool:
+    return bool(boxes.crop(mask, finding.box).mean() > _MOSTLY)

@@ -1,0 +1,233 @@
+"""Finds where each element of the after page was on the before page."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from medic_jax.photos.screens import boxes
+from medic_jax.photos.screens.elements import Page
+
+NUDGE = 2  # A shift of up to so many pixels is no move.
+_THUMBNAIL = 24, 6
+_MOST_QUERIES = 2000
+_NEIGHBOURS = 10
+_LIKE, _SURE = 0.6, 0.85  # Correlations of two elements.
+_SEARCH = 3
+
+
+class Match(NamedTuple):
+    """Elements [N, 4] at one place. Adding `shift` to the old ones brings them to the new.
+
+    Attributes:
+        rivals: The boxes that reach into this place, on either page, and belong to things that
+            shifted another way. They are given as on the after page.
+        is_alone: Whether only one page has elements here, and the other has a rival or has ended.
+    """
+
+    old: np.ndarray
+    new: np.ndarray
+    shift: np.ndarray
+    rivals: np.ndarray = np.zeros((0, 4), int)
+    is_alone: bool = False
+
+    @property
+    def box(self) -> np.ndarray:
+        """The box around all of them, on the after page."""
+        return boxes.union(np.vstack([boxes.shifted(self.old, self.shift), self.new]))
+
+    @property
+    def old_box(self) -> np.ndarray:
+        return boxes.shifted(self.box, -self.shift)
+
+    @property
+    def travel(self) -> np.ndarray:
+        """The shift, without the part by which a line has only grown longer or shorter."""
+        if not (len(self.old) and len(self.new)):
+            return self.shift
+        left, right = (boxes.union(self.new) - boxes.union(self.old))[::2]
+        across = min(left, right, self.shift[0], key=abs) if left * right > 0 else 0
+        return np.array([across, self.shift[1]])
+
+
+@dataclasses.dataclass(frozen=True)
+class Shifts:
+    """Known boxes [N, 4] of the after page, and how far each has come [N, 2]."""
+
+    boxes: np.ndarray
+    shifts: np.ndarray
+
+    def reversed(self) -> "Shifts":
+        return Shifts(boxes.shifted(self.boxes, -self.shifts), -self.shifts)
+
+    def around(self, targets: np.ndarray, count: int) -> np.ndarray:
+        """The shifts [len(targets), count, 2] of the nearest boxes, the nearest first."""
+        if not len(self.boxes) or not len(targets):
+            return np.zeros((len(targets), 1, 2), int)
+        weights = np.array([[0.15, 1]])  # Things that are side by side tend to shift together.
+        tree = KDTree(boxes.centres(self.boxes) * weights)
+        ranks = range(1, min(count, len(self.boxes)) + 1)
+        return self.shifts[tree.query(boxes.centres(targets) * weights, ranks)[1]]
+
+    def above(self, box: np.ndarray) -> np.ndarray:
+        """The shift of the nearest box beside or above this one. A change pushes what is below."""
+        gaps = (-boxes.overlap(self.boxes, box)).clip(0) @ (0.15, 1)
+        (higher,) = np.nonzero(boxes.centres(self.boxes)[:, 1] < box[3])
+        return self.shifts[higher[gaps[higher].argmin()]] if len(higher) else np.zeros(2, int)
+
+
+def is_solid(elements: np.ndarray) -> np.ndarray:
+    """Whether each is large enough not to look like every other speck or sliver."""
+    sides = boxes.sides(elements)
+    return (sides.max(-1) >= 8) & (sides.min(-1) >= 5)
+
+
+def anchors(old: Page, new: Page) -> Shifts:
+    """The elements that clearly have one counterpart, wherever it is."""
+    queries = new.elements[is_solid(new.elements)]
+    queries = queries[:: len(queries) // _MOST_QUERIES + 1]
+    if not len(queries) or not len(old.elements):
+        return Shifts(np.zeros((0, 4), int), np.zeros((0, 2), int))
+    known, found, shifts = _thumbnails(old, old.elements), [], []
+    sides = boxes.sides(old.elements)
+    for box, thumbnail in zip(queries, _thumbnails(new, queries), strict=True):
+        own = boxes.sides(box)
+        (fitting,) = np.nonzero((abs(sides - own) <= 2 + 0.04 * own).all(1))
+        errors = np.append(1 - known[fitting] @ thumbnail, (1, 1))
+        first, second = np.argsort(errors)[:2]
+        if errors[first] < min(1 - _SURE, errors[second] / 2 - 1e-4):
+            found.append(box)
+            shifts.append(boxes.centres(box) - boxes.centres(old.elements[fitting[first]]))
+    return Shifts(np.reshape(found, (-1, 4)).astype(int), np.reshape(shifts, (-1, 2)).astype(int))
+
+
+def _thumbnails(page: Page, elements: np.ndarray) -> np.ndarray:
+    crops = (boxes.crop(page.grey, box) for box in elements)
+    small = np.array([cv2.resize(x, _THUMBNAIL, interpolation=cv2.INTER_AREA) for x in crops])
+    vectors = small.reshape(len(small), -1).astype(np.float32)
+    vectors -= vectors.mean(1, keepdims=True)
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-6)
+
+
+def match(old: Page, new: Page, known: Shifts) -> list[Match]:
+    """Puts every element of both pages into one match."""
+    found = _find(old, new, known)
+    alike = Shifts(new.elements[[*found]], np.reshape([*found.values()], (-1, 2)).astype(int))
+    taken = boxes.painted(alike.reversed().boxes, old.grey.shape)
+    is_free = [taken[boxes.window(box)].mean() < 0.5 for box in old.elements]
+    free = old.elements[np.array(is_free, bool)]
+    # An element that was edited lies over one that nothing else has been found to be.
+    shifts = np.zeros((len(new.elements), 2), int)
+    is_placed = np.ones(len(shifts), bool)
+    for index, nearby in enumerate(alike.around(new.elements, 4)):
+        if index in found:
+            shifts[index] = found[index]
+        else:
+            shift = _place(new.elements[index], nearby, free)
+            is_placed[index] = shift is not None
+            shifts[index] = alike.above(new.elements[index]) if shift is None else shift
+    places = boxes.shifted(new.elements, -shifts)
+    olds, news = boxes.near_pairs(old.elements, places)
+    a, b = old.elements[olds], places[news]
+    linked = np.maximum(boxes.share_inside(a, b), boxes.share_inside(b, a)) > 0.3
+    linked &= is_placed[news] & (np.isin(news, [*found]) | np.array(is_free, bool)[olds])
+    count, matches = len(old.elements), []
+    backwards = alike.reversed()
+    for members in boxes.clusters(count + len(places), olds[linked], count + news[linked]):
+        was, now = members[members < count], members[members >= count] - count
+        largest = now[boxes.area(places[now]).argmax()] if len(now) else None
+        shift = -backwards.above(old.elements[was[0]]) if largest is None else shifts[largest]
+        across, down = abs(shifts[now] - shift[None]).max(0, initial=0)
+        if down > _SEARCH or (across > 2 * _SEARCH and all(x in found for x in now)):
+            # Things that touched on the old page have parted.
+            matches += [Match(places[[x]], new.elements[[x]], shifts[x]) for x in now]
+        else:
+            matches.append(Match(old.elements[was], new.elements[now], shift))
+    return list(_with_rivals(matches, alike, old, new))
+
+
+def _with_rivals(matches: list[Match], alike: Shifts, old: Page, new: Page) -> Iterator[Match]:
+    places = np.array([x.box for x in matches], int).reshape(-1, 4)
+    shifts = np.array([x.shift for x in matches], int).reshape(-1, 2)
+    rivals: list[list[np.ndarray]] = [[] for _ in matches]
+    for back, others in ((0 * shifts, alike.boxes), (shifts, alike.reversed().boxes)):
+        own = boxes.grown(boxes.shifted(places, -back), _SEARCH)
+        for a, b in zip(*boxes.near_pairs(own, others), strict=True):
+            if abs(shifts[a] - alike.shifts[b]).max() > _SEARCH + 1:
+                rivals[a].append(boxes.shifted(others[b], back[a]))
+    for match, box, near in zip(matches, places, rivals, strict=True):
+        found, is_alone = np.array(near, int).reshape(-1, 4), False
+        if not (len(match.old) and len(match.new)) and is_solid(box):
+            other = boxes.shifted(old.frame, match.shift) if len(match.new) else new.frame
+            has_ended = (
+                boxes.share_inside(box, other) < 0.5 and boxes.sides(box).min() > 2 * _SEARCH
+            )
+            is_alone = bool(has_ended or (boxes.share_inside(box, found) > 0.1).any())
+        yield match._replace(rivals=found, is_alone=is_alone)
+
+
+def _place(box: np.ndarray, shifts: np.ndarray, free: np.ndarray) -> np.ndarray | None:
+    """The shift under which `box` best lies over one of the `free` boxes, if any does."""
+    places = boxes.shifted(box, -shifts)
+    shared = boxes.overlap(places[:, None], free[None]).clip(0).prod(-1)
+    fits = shared / np.maximum(boxes.area(box), boxes.area(free))[None]
+    if not fits.any():
+        return None
+    best, partner = divmod(int(fits.argmax()), len(free))
+    # If both ends of a line went one way, it has shifted, whatever became of its length.
+    left, right = (places[best] - free[partner])[::2]
+    is_whole = abs(left - right) < 0.1 * boxes.sides(box)[0]
+    return shifts[best] + (int(np.median([left, 0, right])) * is_whole, 0)
+
+
+def _find(old: Page, new: Page, known: Shifts) -> dict[int, np.ndarray]:
+    """The shift of each new element that the old page has too. No place is used twice."""
+    offers = []
+    usual = np.array([(0, 0), (0, new.frame[3] - old.frame[3])])  # With the top, or the bottom.
+    for index, nearby in enumerate(known.around(new.elements, _NEIGHBOURS)):
+        box, shifts = new.elements[index], np.vstack([nearby, usual])
+        is_near = abs(shifts[:, None] - shifts[None]).max(-1) <= NUDGE
+        support = np.average(is_near, 1, weights=1 / np.arange(1, len(shifts) + 1))
+        tried = np.zeros(len(shifts), bool)
+        # Lines are told apart by their looks, but like icons only by their neighbours.
+        doubt = 0.005 if boxes.is_oblong(box) else 0.1
+        for rank in np.argsort(-support, kind="stable"):
+            if not tried[rank]:
+                tried |= is_near[rank]
+                likeness, shift = _search(old, new, box, shifts[rank])
+                if likeness > (_LIKE if support[rank] > 0.3 else _SURE if is_solid(box) else 1):
+                    offers.append(((1 + doubt - likeness) * (1.3 - support[rank]), index, shift))
+    found: dict[int, np.ndarray] = {}
+    owners = np.full(old.grey.shape, -1, np.int32)
+    for _, index, shift in sorted(offers, key=lambda offer: offer[:2]):
+        place = owners[boxes.window(boxes.shifted(new.elements[index], -shift))]
+        if index in found or not place.size:
+            continue
+        owner = int(place[place.shape[0] // 2, place.shape[1] // 2])
+        if owner < 0 or abs(found[owner] - shift).max() <= 2 * _SEARCH:  # Boxes may be nested.
+            found[index], place[:] = shift, index
+    return found
+
+
+def _search(old: Page, new: Page, box: np.ndarray, shift: np.ndarray) -> tuple[float, np.ndarray]:
+    """The best correlation of an element with the old page, near where `shift` would put it."""
+    box = boxes.grown(box, 1)
+    source = boxes.shifted(box, -shift)
+    if boxes.share_inside(source, old.frame) < 0.5:
+        return 0, shift
+    colors = boxes.crop(new.pixels, box)
+    if np.array_equal(boxes.crop(old.pixels, source), colors):
+        return 1, shift
+    wanted = boxes.crop(new.grey, box)
+    area = boxes.crop(old.grey, boxes.grown(source, _SEARCH))
+    area, wanted = (cv2.GaussianBlur(x, (0, 0), 1) for x in (area, wanted))
+    scores = cv2.matchTemplate(area, wanted, cv2.TM_CCOEFF_NORMED)
+    _, best, _, place = cv2.minMaxLoc(scores)
+    shift = shift + _SEARCH - np.array(place)
+    tint = np.subtract(
+        cv2.mean(boxes.crop(old.pixels, boxes.shifted(box, -shift))), cv2.mean(colors)
+    )
+    return best - min(abs(tint).max() / 500, 0.05), shift
