@@ -11,6 +11,7 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from playwright.sync_api import sync_playwright
@@ -47,8 +48,9 @@ def write_page(path: Path, manifest: Path, count: int) -> None:
     # Each distinct pair is aligned and encoded once, though the page holds every copy.
     encode = functools.partial(review._pictures, regions=REGIONS)
     cached = functools.cache(lambda pair, size: encode(*Scaling().load(*pair), image_bytes=size))
+    unread: Any = paths.__getitem__
     with mock.patch.object(review, "_pictures", lambda a, b, _, size: cached((a, b), size)):
-        review.write_review(path, records, paths, PHOTOS.names, paths.__getitem__)
+        review.write_review(path, records, paths, PHOTOS.names, unread)
 
 
 def main() -> None:

@@ -112,8 +112,9 @@ class PhotoModel:
             pair = align(old.pixels, new.pixels, self._networks.features)
             if pair.is_turned:
                 warped = Page.of(np.where(pair.covered[..., None], *pair.images))
-                found = compare_pages(warped, Page.of(pair.images[1]), pictures.ignored, tolerance)
-                conditions = pair.conditions or ("viewpoint",)
+                turned = compare_pages(warped, Page.of(pair.images[1]), pictures.ignored, tolerance)
+                if len(turned.kept.boxes) > 1.2 * len(found.kept.boxes):
+                    found, conditions = turned, pair.conditions or ("viewpoint",)
         groups = Describer(self._namer, found, pictures.backdrop).groups()
         result = results.described(groups, conditions, pictures.after.size, 0.01, {"page": 1.0})
         return results.with_maps(result, pictures.after.size) if options.heat_maps else result

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
 _HEIGHT, _STRIDE = 48, 8  # The recogniser's input height, and the columns for each of its outputs.
 _PADDING = 16  # It would miss a full stop at either end.
+_SPACE = 23  # No gap within a word is this wide.
 _LONGEST = 200  # In multiples of the height. A longer line is squeezed to this.
 
 
@@ -36,8 +38,8 @@ def read_line(line: np.ndarray) -> list[list[Letter]]:
     starts = np.flatnonzero(np.diff(best, prepend=-1))
     peaks = np.maximum.reduceat(frames[np.arange(len(best)), best], starts)
     # The recogniser leaves out some spaces between figures, however wide they are.
-    is_blank = (np.ptp(pixels[_HEIGHT // 5 : -_HEIGHT // 5, :, 1], axis=0) < 64).view(np.uint8)
-    gaps, previous = cv2.erode(is_blank, np.ones((_HEIGHT // 2, 1))), 0
+    is_blank = np.ptp(pixels[_HEIGHT // 5 : -_HEIGHT // 5, :, 1], axis=0) < 24
+    gaps, previous = minimum_filter1d(is_blank, _SPACE), 0
     words: list[list[Letter]] = [[]]
     for start, peak in zip(starts.tolist(), peaks.tolist(), strict=True):
         text = recognizer.postprocess_op.character[best[start]] if best[start] else ""

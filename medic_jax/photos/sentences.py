@@ -70,7 +70,7 @@ _IRREGULAR = dict(
     ]
 )
 _NUMBERS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
-_LONGEST_QUOTE = 40  # In characters. A region has the whole text.
+_LONGEST_QUOTE = 32  # In characters. A region has the whole text.
 _MOST_EXACT = 8  # A larger count is rounded.
 _PLACES = (
     ("top left", "top", "top right"),
@@ -189,7 +189,8 @@ class Clause:
     def _label(self) -> str:
         if not self.label:
             return ""
-        return f"{'' if self.noun == 'text' else ' with the text'} {_quoted(self.label)}"
+        link = {"text": "", "background": " of the text"}.get(self.noun or "", " with the text")
+        return f"{link} {_quoted(self.label)}"
 
     def _several(self) -> str:
         noun = (self.old.noun if self.type == "replace" else self.noun) or "thing"
@@ -225,7 +226,7 @@ def caption(clauses: Sequence[Clause], omitted: int, conditions: Sequence[str]) 
 
 def _quoted(words: str) -> str:
     first, *rest = textwrap.wrap(words, _LONGEST_QUOTE) or [""]
-    return f'"{first}{"..." * bool(rest)}"'
+    return f'"{first.rstrip(".")}..."' if rest else f'"{first}"'
 
 
 def _listed(parts: Sequence[str]) -> str:

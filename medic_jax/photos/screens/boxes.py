@@ -52,6 +52,15 @@ def share_inside(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
     return overlap(inner, outer).clip(0).prod(-1) / area(inner)
 
 
+def reading_order(boxes: np.ndarray) -> np.ndarray:
+    """Indices by rows from the top, and within each row from the left."""
+    middles = centres(boxes)[:, 1]
+    by_height = np.argsort(middles)
+    starts_row = middles[by_height[1:]] > boxes[by_height[:-1], 3]
+    rows = np.append(0, starts_row.cumsum())[: len(boxes)]
+    return by_height[np.lexsort((boxes[by_height, 0], rows))]
+
+
 def window(box: np.ndarray) -> tuple[slice, slice]:
     left, top, right, bottom = np.maximum(box, 0).tolist()
     return slice(top, bottom), slice(left, right)

@@ -8,13 +8,14 @@ import numpy as np
 
 from medic_jax.photos.screens import background, boxes, matching, panels
 from medic_jax.photos.screens.contents import Contents
-from medic_jax.photos.screens.elements import Page
+from medic_jax.photos.screens.elements import Page, is_plain
 from medic_jax.photos.screens.findings import Finding, gathered
 from medic_jax.photos.screens.matching import NUDGE, Match, Shifts
 from medic_jax.photos.screens.moves import with_moves
 
 _RETINA = 22  # Lines of this usual height, in pixels, are compared at half the size.
 _REDRAWN = 0.03  # With this much noise, another renderer drew the page, and things drift farther.
+_MOST_ZOOM = 8
 _MOSTLY = 0.7
 
 
@@ -54,14 +55,14 @@ def compare_pages(
     found += arrivals(new, old, everything, kept)
     found += map(panels.backwards, arrivals(old, new, everything.reversed(), kept.reversed()))
     if (old.frame == new.frame).all():
-        edits = [x for x in found if x.type == "text"]
-        if edits and not kept.shifts.any():
-            found += panels.overlays(old, new, edits)
+        if found and not kept.shifts.any():
+            found += panels.overlays(old, new)
         found = [x for x in found if not _slid_past_edge(x, new)]
-    travels = np.array([matches[x].travel for x in indices], int).reshape(-1, 2)
-    found = with_moves(
-        gathered(found, kept), Shifts(kept.boxes, travels), round(tolerance * radius)
-    )
+    # A detail of a picture may seem to have slid along an edge, and so may a line cut in half.
+    followed = [x for x in indices if _is_followed(matches[x], new)]
+    travels = np.array([contents.travel(x) for x in followed], int).reshape(-1, 2)
+    moved = Shifts(everything.boxes[followed], travels)
+    found = with_moves(gathered(found, kept), moved, round(tolerance * radius))
     if mask.any():
         found = [x for x in found if not _is_ignored(x, mask)]
     found.sort(key=lambda x: (x.type == "move", -boxes.area(x.box)))
@@ -72,7 +73,9 @@ def _at_one_scale(old: Page, new: Page) -> tuple[Page, Page, Shifts]:
     """Pages of two widths have two pixel ratios, unless more elements match as they are."""
     widths = old.frame[2], new.frame[2]
     options = [(old.resized(min(widths) / widths[0]), new.resized(min(widths) / widths[1]))]
-    if widths[0] != widths[1]:
+    if max(widths) > _MOST_ZOOM * min(widths):
+        options = [(old, new)]
+    elif widths[0] != widths[1]:
         is_similar = abs(options[0][0].frame[3] - options[0][1].frame[3]) <= NUDGE
         options.insert(int(is_similar), (old, new))
     matched = ((*pages, matching.anchors(*pages)) for pages in options)
@@ -104,6 +107,13 @@ def _shifts(matches: Sequence[Match]) -> Shifts:
         np.array([x.box for x in matches], int).reshape(-1, 4),
         np.array([x.shift for x in matches], int).reshape(-1, 2),
     )
+
+
+def _is_followed(match: Match, page: Page) -> bool:
+    if boxes.share_inside(boxes.grown(match.box, 1), page.frame) < 1 and not match.shift[1]:
+        return False
+    is_far = abs(match.shift).max() > 3 * NUDGE
+    return bool(is_far or is_plain(boxes.crop(page.grey, boxes.grown(match.box, 2))))
 
 
 def _slid_past_edge(finding: Finding, page: Page) -> bool:

@@ -50,7 +50,7 @@ class Contents:
         self._weight = np.median([0, 0, *(np.median(amounts) for amounts, _ in self._ratios)])
         spreads = [abs(x - self._weight).max() for x, _ in self._ratios if x.any()]
         spread = np.quantile([0, *spreads], 0.75, method="lower") if self.noise > _ROUGH else 0
-        self._more_ink = max(_MORE_INK * (1 + 6 * self.noise), 2 * spread)
+        self._more_ink = max(_MORE_INK * (1 + 8 * self.noise), 2 * spread)
 
     def findings(self) -> tuple[list[Finding], list[int]]:
         """The changes, and the indices of the matches that hold the same thing on both pages."""
@@ -71,6 +71,12 @@ class Contents:
             if not finding or finding.type in ("color", "texture"):
                 kept.append(index)
         return found, kept
+
+    def travel(self, index: int) -> np.ndarray:
+        """A match's shift, without the part by which a line has only grown longer or shorter."""
+        across, down = self._matches[index].shift
+        left, right = across + np.array(self._likenesses[index].slide)
+        return np.array([np.median([left, 0, right]), down], int)
 
     def _read(self, index: int) -> _Words:
         """Reads the same places on both pages, since either may have been cut differently."""
@@ -162,6 +168,9 @@ class Contents:
             )
         if peak < self._different and (colors := likeness.new_paper(like)):
             return Finding("color", match.box, match.shift, "background", colors=colors)
+        is_cut = boxes.share_inside(boxes.grown(match.box, 1), self._pages[1].frame) < 1
+        if is_cut and self.noise > _ROUGH and peak < 3 * self._different:
+            return None  # The edge of the page cuts it at another place.
         box = self._spot(index)
         is_writing = any((boxes.overlap(word.boxes, box).min(1) > 0).any() for word in words)
         is_changed = self._has_other_shape(index, is_writing)
@@ -185,19 +194,18 @@ class Contents:
         """Writing that reads the same must differ more, since renderers differ most in writing."""
         match, like, peak = self._matches[index], self._likenesses[index], self._peaks[index]
         is_rough = self.noise > _ROUGH
-        if is_rough and boxes.share_inside(boxes.grown(match.box, 1), self._pages[1].frame) < 1:
-            return peak > 3 * self._different  # The edge of the page cuts it at another place.
         if is_writing:
             is_rough |= not like.is_plain
             least = max(self._different, _DIFFERENT) * (1.3 if is_rough else 1)
             return peak > least and likeness.is_visible(like, 1 + is_rough)
-        if like.is_detail and not is_rough and peak > self._different:
-            return True
         if not (like.is_plain and is_solid(match.box) and len(match.old) and len(match.new)):
             return likeness.is_visible(like, 2)
-        is_icon = not boxes.is_oblong(match.box)
-        least = min(self._different, self._tolerance * _OTHER_ICON) if is_icon else self._different
-        return peak > least and likeness.is_visible(like, 1)
+        if like.is_detail and not is_rough and peak > self._different:
+            return True
+        if boxes.is_oblong(match.box):
+            return peak > self._different and likeness.is_visible(like, 1)
+        is_other = peak > min(self._different, self._tolerance * _OTHER_ICON)
+        return peak > self._same and likeness.is_visible(like, 1 if is_other else 2)
 
     def _spot(self, index: int) -> np.ndarray:
         """The box around the part of a match that differs most."""

@@ -72,7 +72,8 @@ def _belongs(part: Finding, whole: Finding, kept: Shifts) -> bool:
             between = boxes.share_inside(kept.reversed().boxes, both) > 0.5
         return bool((down > 0 or across > -_BLOCK) and not between.any())
     if part.type == whole.type:
-        return bool(min(across, down) > -_NEAR)
+        space = 0.6 * min(boxes.sides(x.box)[1] for x in (part, whole))  # Between large words.
+        return bool(across > -np.clip(space, _NEAR, _BLOCK) and down > -_NEAR)
     if {part.type, whole.type} <= {"add", "drop", "replace"}:
         return bool(min(across, down) > (-_NEAR if "replace" in (part.type, whole.type) else 0))
     is_inside = boxes.share_inside(part.box, boxes.grown(whole.box, 6)) > 0.7
@@ -88,7 +89,8 @@ def _joined(parts: Sequence[Finding]) -> Finding:
     main = [x for x in parts if boxes.area(x.box) > 0.3 * boxes.area(largest.box)]
     kinds = {x.type for x in main}
     kind = "replace" if {"add", "drop"} <= kinds or "replace" in kinds else largest.type
-    in_order = sorted(parts, key=lambda x: (boxes.centres(x.box)[1] // 12, x.box[0]))
+    places = np.array([x.old_box if kind == "drop" else x.box for x in parts])
+    in_order = (parts[index] for index in boxes.reading_order(places))
     texts = [x.text for x in in_order if x.text and x.type == kind]
     words = [" ".join(filter(None, side)) for side in zip(*texts, strict=True)]
     is_one_thing = kind == "color" or all(x.noun == largest.noun for x in main)

@@ -26,11 +26,13 @@ class Likeness(NamedTuple):
     Attributes:
         crops: Its old and new pixels, with the old letters brought to the new ones' places.
         shape: At each pixel [H, W], the difference in shape, relative to the contrast there.
+        slide: How far the left and the right end had to be slid for that.
         is_detail: Whether one small spot differs, and the rest is drawn just as it was.
     """
 
     crops: tuple[np.ndarray, np.ndarray]
     shape: np.ndarray
+    slide: tuple[int, int] = (0, 0)
     is_detail: bool = False
 
     @property
@@ -61,10 +63,14 @@ def compare(old: Page, new: Page, match: Match) -> Likeness:
         leads = (boxes.shifted(boxes.union(match.old), match.shift) - boxes.union(match.new)).clip(
             -16, 16
         )
+        last = after.shape[1] - 1
         forwards = _follow(before, after, leads[0])
-        backwards = _follow(before[:, ::-1], after[:, ::-1], -leads[2])[:, ::-1]
-        followed = min(forwards, backwards, key=lambda x: cv2.norm(x, after, cv2.NORM_L1))
-        other = Likeness((followed, after), _shape_difference(followed, after))
+        backwards = last - _follow(before[:, ::-1], after[:, ::-1], -leads[2])[::-1]
+        sources = min(
+            forwards, backwards, key=lambda x: cv2.norm(_taken(before, x), after, cv2.NORM_L1)
+        )
+        followed, slide = _taken(before, sources), (-sources[0], last - sources[-1])
+        other = Likeness((followed, after), _shape_difference(followed, after), slide)
         best = min(best, other, key=lambda x: x.shape.mean())
     if best.shape.max() > _SMALL:  # Only the old picture has been tried blurred so far.
         swapped = best._replace(shape=_shape_difference(*best.crops[::-1]))
@@ -72,7 +78,7 @@ def compare(old: Page, new: Page, match: Match) -> Likeness:
     is_solid = len(match.old) and len(match.new) and boxes.sides(match.box).min() >= 12
     if not is_solid or (spot := _lone_detail(before, after)) is None:
         return best
-    return Likeness(best.crops, best.shape * (1 + 2 * spot), is_detail=True)
+    return best._replace(shape=best.shape * (1 + 2 * spot), is_detail=True)
 
 
 def _lone_detail(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
@@ -101,7 +107,7 @@ def _own(before: np.ndarray, after: np.ndarray, match: Match, old: Page, new: Pa
 
 
 def _follow(before: np.ndarray, after: np.ndarray, offset: int) -> np.ndarray:
-    """Stretches a line piece by piece, as other spacing between its letters would."""
+    """The old column for each new one, if the letters were only spaced in another way."""
     old, new = (cv2.GaussianBlur(_grey(x), (0, 0), 1) for x in (before, after))
     height, width = new.shape
     ends = np.linspace(0, width, max(round(width / _PIECE), 1) + 1).astype(int)
@@ -113,11 +119,14 @@ def _follow(before: np.ndarray, after: np.ndarray, offset: int) -> np.ndarray:
         offsets.append(offset)
     columns = np.arange(width)
     sources = columns + np.interp(columns, (ends[:-1] + ends[1:]) / 2, offsets)
-    taken = sources.round().astype(int).clip(0, width - 1)
     # What the stretch pushes out at either end must be blank, or a deletion would be lost.
-    lost = np.delete(old, np.s_[taken[0] : taken[-1] + 1], 1)
+    lost = old[:, (columns < sources[0]) | (columns > sources[-1])]
     is_blank = np.ptp(lost, axis=0).max(initial=0) < 0.3 * np.ptp(old)
-    return before[:, taken] if is_blank else before
+    return sources.round().astype(int) if is_blank else columns
+
+
+def _taken(pixels: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return pixels.take(columns, 1, mode="clip")
 
 
 def _shape_difference(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -43,15 +43,6 @@ class Match(NamedTuple):
     def old_box(self) -> np.ndarray:
         return boxes.shifted(self.box, -self.shift)
 
-    @property
-    def travel(self) -> np.ndarray:
-        """The shift, without the part by which a line has only grown longer or shorter."""
-        if not (len(self.old) and len(self.new)):
-            return self.shift
-        left, right = (boxes.union(self.new) - boxes.union(self.old))[::2]
-        across = min(left, right, self.shift[0], key=abs) if left * right > 0 else 0
-        return np.array([across, self.shift[1]])
-
 
 @dataclasses.dataclass(frozen=True)
 class Shifts:
@@ -76,7 +67,11 @@ class Shifts:
         """The shift of the nearest box beside or above this one. A change pushes what is below."""
         gaps = (-boxes.overlap(self.boxes, box)).clip(0) @ (0.15, 1)
         (higher,) = np.nonzero(boxes.centres(self.boxes)[:, 1] < box[3])
-        return self.shifts[higher[gaps[higher].argmin()]] if len(higher) else np.zeros(2, int)
+        shifts = self.shifts[higher[np.argsort(gaps[higher])[:3]]]
+        if not len(shifts):
+            return np.zeros(2, int)
+        # The nearest may have been taken for a look-alike, unless another agrees or none does.
+        return shifts[(abs(shifts[:, None] - shifts[None]).max(-1) <= NUDGE).sum(1).argmax()]
 
 
 def is_solid(elements: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Says what happened to each part of a page's background that the other page lacks."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -39,17 +39,26 @@ def arrivals(own: Page, other: Page, mask: np.ndarray, kept: Shifts) -> Iterator
             yield Finding("color" if is_flat else "replace", box, shift, colors=colors)
 
 
-def overlays(old: Page, new: Page, edits: Sequence[Finding]) -> Iterator[Finding]:
-    """Stamps and strokes that run across the lines of `edits`, on pages where nothing shifted."""
-    found, labels = boxes.components(cv2.absdiff(old.pixels, new.pixels).max(-1) > 24)
-    lines = np.array([x.box for x in edits])
-    for number in np.flatnonzero(boxes.sides(found)[:, 1] > 3 * boxes.sides(lines)[:, 1].min()):
+def overlays(old: Page, new: Page) -> Iterator[Finding]:
+    """Stamps and strokes that run across lines of writing, on pages where nothing shifted."""
+    lines = np.array([x for x in (*old.elements, *new.elements) if boxes.is_oblong(x)])
+    if not len(lines):
+        return
+    differences = np.maximum.reduce(cv2.split(cv2.absdiff(old.pixels, new.pixels)))
+    found, labels = boxes.components(differences > 24)
+    tall = 3 * np.median(boxes.sides(lines)[:, 1])
+    for number in np.flatnonzero(boxes.sides(found)[:, 1] > tall):
         box = found[number]
         part = labels[boxes.window(box)] == number + 1
-        if part.mean() < 0.3 and (boxes.overlap(lines, box).min(1) > 0).any():
+        # It crosses a line if it passes both its top and its bottom.
+        spanned = lines[(lines[:, 1] > box[1]) & (lines[:, 3] < box[3])]
+        crossed = boxes.painted(boxes.shifted(spanned, -box[:2]), part.shape) & part
+        if part.mean() < 0.3 and crossed.any():
             crops = [boxes.crop(page.grey, box) for page in (old, new)]
             had, has = (abs(x[part] - np.median(x)).mean() for x in crops)
-            yield Finding("add" if has > had else "drop", box, np.zeros(2, int), is_over_text=True)
+            if max(had, has) > 2 * min(had, has):
+                kind = "add" if has > had else "drop"
+                yield Finding(kind, box, np.zeros(2, int), is_over_text=True)
 
 
 def backwards(finding: Finding) -> Finding:

@@ -6,20 +6,22 @@ import cv2
 import numpy as np
 
 from medic_jax.photos.screens import boxes, writing
-from medic_jax.photos.screens.elements import Page, gradient, is_plain
+from medic_jax.photos.screens.elements import TALLEST_LINE, Page, gradient
 from medic_jax.vision import alignment
 
-_FLAT = 0.45  # The share of a drawn picture that has no gradient at all. A camera leaves noise.
+# Shares of a picture that have no gradient at all. A camera leaves noise almost everywhere.
+_PARTLY_FLAT, _MOSTLY_FLAT = 0.04, 0.45
 _SAMPLED_LINES = 12
 
 
 def are_pages(old: Page, new: Page) -> bool:
-    """Whether both are flat and like a page, or still with writing, as around a large picture."""
-    if not all(np.mean(gradient(page.grey, 3, 3) == 0) > _FLAT for page in (old, new)):
-        return _is_still(old, new) and _has_writing(new, 3)
+    """Whether both are flat and like a page, or still and written on, as around a large picture."""
+    flat = min(np.mean(gradient(page.grey, 3, 3) == 0) for page in (old, new))
+    if flat < _MOSTLY_FLAT:
+        return bool(flat > _PARTLY_FLAT) and _is_still(old, new) and _has_writing(new, 3)
     if is_edited_copy(old, new):
         return True
-    if np.mean((new.grey > 40) & (new.grey < 215)) < 0.1 * np.mean(new.grey <= 40):
+    if _is_black_and_white(old) and _is_black_and_white(new):
         return _has_writing(new, 3)  # In a black and white scan, ragged tracks look like lines.
     has_lines = len(_lines(new)) >= _SAMPLED_LINES // 2 and _is_still(old, new)
     return has_lines or _has_writing(new, 1) or _has_writing(old, 1)
@@ -33,6 +35,12 @@ def is_edited_copy(old: Page, new: Page) -> bool:
     return any((is_same & x).sum() >= 0.7 * x.sum() for x in edges)
 
 
+def _is_black_and_white(page: Page) -> bool:
+    """Whether it has no shades, not even along its edges."""
+    shades = np.count_nonzero((page.grey > 40) & (page.grey < 215))
+    return bool(shades < 0.05 * np.count_nonzero(gradient(page.grey, 2, 2) > 40))
+
+
 def _is_still(old: Page, new: Page) -> bool:
     """Whether the pictures, at one width, mostly have the very same colours."""
     first, second = (
@@ -42,22 +50,19 @@ def _is_still(old: Page, new: Page) -> bool:
     return bool(np.quantile(cv2.absdiff(first[:rows], second[:rows]), 0.4) <= 1)
 
 
-def _lines(page: Page) -> list[np.ndarray]:
-    """The longest elements that are shaped like lines and stand on a plain ground."""
+def _lines(page: Page) -> np.ndarray:
+    """The elements that are most like lines of writing: long ones with many strong strokes."""
     widths, heights = boxes.sides(page.elements).T
-    (oblong,) = np.nonzero((widths > 1.5 * heights) & (heights >= 8))
-    lines = page.elements[oblong[np.argsort(-widths[oblong] / heights[oblong])]]
-    plain = (x for x in lines if is_plain(boxes.crop(page.grey, boxes.grown(x, 2))))
-    return list(itertools.islice(plain, _SAMPLED_LINES)) or list(lines[: _SAMPLED_LINES // 2])
+    lines = page.elements[(widths > 1.5 * heights) & (heights >= 8) & (heights <= TALLEST_LINE)]
+    lines = lines[:: len(lines) // 200 + 1]
+    strokes = [gradient(boxes.crop(page.grey, x), 1, 2).sum() / (x[3] - x[1]) for x in lines]
+    return lines[np.argsort(strokes)[::-1][:_SAMPLED_LINES]]
 
 
 def _has_writing(page: Page, least: int) -> bool:
-    """Whether so many of its lines are legible, and a quarter of them."""
+    """Whether at least so many of its lines begin legibly."""
     lines = _lines(page)
-    needed = max(least, len(lines) / 4)
-    for left, top, right, bottom in lines if len(lines) >= least else ():
-        start = np.array([[left, top, min(right, left + 6 * (bottom - top)), bottom]])
-        needed -= sum(map(str.isalnum, writing.sentence(writing.read(page, start)))) >= 3
-        if needed <= 0:
-            return True
-    return False
+    lines[:, 2] = np.minimum(lines[:, 2], lines[:, 0] + 6 * boxes.sides(lines)[:, 1])
+    texts = (writing.sentence(writing.read(page, line[None])) for line in lines)
+    legible = (text for text in texts if sum(map(str.isalnum, text)) >= 3)
+    return len(lines) >= least and len(list(itertools.islice(legible, least))) == least

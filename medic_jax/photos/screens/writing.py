@@ -116,7 +116,7 @@ def rows(elements: np.ndarray) -> np.ndarray:
     is_short = widths[inner] < 0.3 * widths[outer]
     is_nested = boxes.area(lines[inner]) < boxes.area(lines[outer])
     lines = np.delete(lines, np.where(is_short, inner, outer)[is_nested], 0)
-    return lines[np.argsort(lines @ (0.01, 1, 0, 1))]
+    return lines[boxes.reading_order(lines)]
 
 
 def edits(old: Sequence[Written], new: Sequence[Written]) -> Iterator[Edit]:
