@@ -47,7 +47,8 @@ class Judge:
         types, nouns = [], []
         for region, row in zip(result.regions, hits, strict=True):
             if under := [change for (change, _), hit in zip(truths, row, strict=True) if hit]:
-                types.append(any(region.type == change.type for change in under))
+                stated = "replace" if region.type == "text" else region.type
+                types.append(any(stated == change.type for change in under))
                 if region.object and all(change.noun in self._headings for change in under):
                     nouns.append(any(self._names(region.object, change) for change in under))
         recall, precision = [bool(x.any()) for x in hits.T], [bool(x.any()) for x in hits]
@@ -69,6 +70,8 @@ def summarise(verdicts: Sequence[Verdict]) -> dict[str, Any]:
 def _hits(region: Region, area: np.ndarray) -> bool:
     centre = np.reshape(region.box, (2, 2)).mean(0) / area.shape[::-1]
     start, end = np.reshape(bounds(area), (2, 2))
+    if region.type == "text":  # Its box holds whole words, and the mask only the changed letters.
+        centre, (start, end) = (start + end) / 2, np.reshape(region.box, (2, 2)) / area.shape[::-1]
     return bool(((start - _MARGIN <= centre) & (centre <= end + _MARGIN)).all())
 
 

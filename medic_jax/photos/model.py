@@ -20,7 +20,7 @@ from medic_jax.photos.registration import Aligned, align
 from medic_jax.photos.screens.comparison import compare_pages
 from medic_jax.photos.screens.describing import Describer
 from medic_jax.photos.screens.elements import Page
-from medic_jax.photos.screens.recognition import are_pages, is_edited_copy
+from medic_jax.photos.screens.recognition import are_pages, is_retouched
 from medic_jax.photos.screens.signs import read_sign
 from medic_jax.storage.trained_model import TrainedLocator
 from medic_jax.text.taxonomy import LOOKS, UNRELATED
@@ -30,6 +30,7 @@ CELLS = 441  # About how many cells the whole view is divided into.
 # With low sensitivity, a photograph's change needs this probability and this share of the picture,
 _SURE, _SIZABLE = 0.99, 0.002
 _LOW_TOLERANCE = 2.5  # and a page's must be this many times as strong.
+_MISSED = 0.01  # The probability of a change on a page where none is found.
 _MANY = 6  # If a page has so many elements, and few are found again, it may have been turned.
 
 # The condition that is reported when the before picture has a look, and the after one has not.
@@ -59,8 +60,9 @@ class PhotoModel:
             result = self._pages(old, new, pictures, options)
         else:
             result = self._photographs(before, after, pictures, options)
-            # The network is trained to overlook a camera's small differences. A copy has none.
-            if not (result.changed or result.conditions) and is_edited_copy(old, new):
+            # The network is trained to overlook a camera's specks. An exact copy has none.
+            is_quiet = not (result.changed or result.conditions or options.sensitivity == "low")
+            if is_quiet and is_retouched(old, new):
                 exact = self._pages(old, new, pictures, options)
                 result = exact if exact.changed else result
         confidence = self._calibration(result.signals) if self._calibration else None
@@ -116,7 +118,8 @@ class PhotoModel:
                 if len(turned.kept.boxes) > 1.2 * len(found.kept.boxes):
                     found, conditions = turned, pair.conditions or ("viewpoint",)
         groups = Describer(self._namer, found, pictures.backdrop).groups()
-        result = results.described(groups, conditions, pictures.after.size, 0.01, {"page": 1.0})
+        signals = {"page_changed": float(bool(groups))}
+        result = results.described(groups, conditions, pictures.after.size, _MISSED, signals)
         return results.with_maps(result, pictures.after.size) if options.heat_maps else result
 
 

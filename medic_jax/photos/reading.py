@@ -1,16 +1,17 @@
 """Reads one line of writing, with the PP-OCR recogniser that comes with RapidOCR."""
 
 import functools
+import itertools
 import os
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from scipy.ndimage import minimum_filter1d
 
 _HEIGHT, _STRIDE = 48, 8  # The recogniser's input height, and the columns for each of its outputs.
 _PADDING = 16  # It would miss a full stop at either end.
-_SPACE = 23  # No gap within a word is this wide.
+_SPACE = 12  # The least width of a space. Beside a narrow character, it is twice that.
+_NARROW = "1Iijlrtf.,:;!|'`()[]-"
 _LONGEST = 200  # In multiples of the height. A longer line is squeezed to this.
 
 
@@ -37,19 +38,32 @@ def read_line(line: np.ndarray) -> list[list[Letter]]:
     best = frames.argmax(1)
     starts = np.flatnonzero(np.diff(best, prepend=-1))
     peaks = np.maximum.reduceat(frames[np.arange(len(best)), best], starts)
-    # The recogniser leaves out some spaces between figures, however wide they are.
-    is_blank = np.ptp(pixels[_HEIGHT // 5 : -_HEIGHT // 5, :, 1], axis=0) < 24
-    gaps, previous = minimum_filter1d(is_blank, _SPACE), 0
+    letters = [
+        Letter(text, peak, ((start + 0.5) * _STRIDE - _PADDING) / width)
+        for start, peak in zip(starts.tolist(), peaks.tolist(), strict=True)
+        if best[start] and (text := recognizer.postprocess_op.character[best[start]])
+    ]
+    is_blank = abs(pixels[_HEIGHT // 5 : -_HEIGHT // 5, :, 1] - paper[1]).max(0) < 48
+    return _words(letters, is_blank[_PADDING:-_PADDING])
+
+
+def _words(letters: list[Letter], is_blank: np.ndarray) -> list[list[Letter]]:
+    """Splits at spaces, and at the wide gaps in which the recogniser has missed one."""
+    ends = [int(np.clip(x.place, 0, 1) * len(is_blank)) for x in letters]
+    gaps = [_longest_run(is_blank[a:b]) for a, b in itertools.pairwise(ends)]
+    wide = max(_SPACE, 2.2 * np.median(gaps or 0))
     words: list[list[Letter]] = [[]]
-    for start, peak in zip(starts.tolist(), peaks.tolist(), strict=True):
-        text = recognizer.postprocess_op.character[best[start]] if best[start] else ""
-        column = round((start + 0.5) * _STRIDE)
-        if text.isspace() or (text and gaps[previous:column].any()):
+    for index, letter in enumerate(letters):
+        is_narrow = any(x.text in _NARROW for x in letters[index - 1 : index + 1])
+        if letter.text.isspace() or (index and gaps[index - 1] >= wide * (1 + is_narrow)):
             words.append([])
-        if text.strip():
-            words[-1].append(Letter(text, peak, (column - _PADDING) / width))
-            previous = column
+        if not letter.text.isspace():
+            words[-1].append(letter)
     return [word for word in words if word]
+
+
+def _longest_run(flags: np.ndarray) -> int:
+    return max((len(list(run)) for flag, run in itertools.groupby(flags) if flag), default=0)
 
 
 @functools.cache

@@ -14,6 +14,7 @@ from medic_jax.io.sources import Named
 
 _MODEL_BYTES = 150 * 10**6  # What a model takes for a pair of any size.
 _ALIGNED_PIXELS = 4096**2  # `photos` aligns at up to this size.
+_CAMERA_FORMATS = "JPEG", "MPO", "HEIF"  # Any other may be a screen, which is compared whole.
 _SMALL_PIXELS = 2048**2  # A picture of this size is reduced no further.
 _LINE_BYTES = 64  # Row pointers and resizing weights, which matter for very thin pictures.
 # A decoder's peak, in multiples of its output. Progressive JPEG keeps all its coefficients.
@@ -59,7 +60,8 @@ def _peak(files: Sequence[_File], sizes: Sequence[float], is_strict: bool) -> in
         decoding = max(decoding, decoded + header.decoded_bytes * copies)
         # An RGB image and an array of it, or else the many steps from stored values to RGB.
         captioning += pixels * (8 if is_plain else 12 + 1.5 * header.pixel_bytes)
-        captioning += 8 * min(pixels, _ALIGNED_PIXELS)
+        is_photograph = header.format in _CAMERA_FORMATS
+        captioning += 12 * (min(pixels, _ALIGNED_PIXELS) if is_photograph else pixels)
         captioning += is_strict * header.decoded_bytes * 2
         always += _LINE_BYTES * (header.width + header.height)
         always += (

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import random
 import re
 from pathlib import Path
 
@@ -20,9 +21,10 @@ from medic_jax.photos import networks
 from medic_jax.photos.model import OPPOSITES
 from medic_jax.photos.sentences import CONDITIONS
 from medic_jax.storage.locating import BUNDLED_PHOTOS, locate_model
-from medic_jax.text.taxonomy import PHOTOS
+from medic_jax.text.taxonomy import PHOTO_TYPES
 from tests.support.cli import medic, refusal
 from tests.support.manual import ROOT
+from tests.support.screens import draw, edited, random_page
 from tests.support.stored_models import EXPORT
 
 pytestmark = pytest.mark.slow
@@ -45,13 +47,13 @@ def describe(default):
     def checked(before, after, **options):
         result = default(before, after, **options)
         shares = result.type_probabilities
-        assert (result.model, result.unfamiliar, tuple(shares)) == ("photos", False, PHOTOS.names)
+        assert (result.model, result.unfamiliar, tuple(shares)) == ("photos", False, PHOTO_TYPES)
         assert sum(shares.values()) == pytest.approx(1)
         assert result.change_type == max(shares, key=shares.get)
         assert result.changed == (result.change_probability > 0.5) == bool(result.regions)
         assert result.changed == (not result.caption.endswith(QUIET))
         assert result.change_type == (result.regions[0].type if result.changed else "no_change")
-        assert 0 < result.confidence < 1
+        assert 0 < result.confidence <= 1
         json.dumps(result.to_json(), allow_nan=False)
         return result
 
@@ -157,8 +159,69 @@ def test_one_digit_of_a_screen_is_a_change(describe, save):
     result = describe(screen(1234), save(screen(1284)))
     (region,) = result.regions
     assert holds(region, 1762, 910)
-    assert region.box[2] - region.box[0] < 20
-    assert result.caption.endswith("at the bottom right has changed")
+    assert region.box[2] - region.box[0] < 50
+    assert (region.type, region.text) == ("text", ("1234", "1284"))
+    assert result.caption == 'the text at the bottom right has changed from "1234" to "1284"'
+
+
+@pytest.mark.parametrize(
+    ("edit", "caption"),
+    [
+        ("inserted", r'a row with the text "[a-z ]+[\d.]*" has appeared .*; the picture is taller'),
+        ("removed", r"a row with the text .* has disappeared .*; the picture is shorter"),
+        ("panel", r"the background .*has changed color from white to light gray"),
+        ("moved", r'the text "[a-z ]+" .*has moved (right|from the left to the middle)'),
+        ("ink", r'the text "[a-z ]+" .* has changed color from black to \w+'),
+        ("icon", r"the icon at the .*left has changed"),
+    ],
+)
+def test_each_edit_of_a_page_has_its_sentence_and_its_maps(describe, edit, caption):
+    rows = random_page(rng := random.Random(2))
+    new, (top, bottom), _ = edited(rng, rows, edit)
+    result = describe(draw(rows), after := draw(new), heat_maps=True)
+    assert re.fullmatch(caption, result.caption)
+    heat = result.image_maps[1].sum(1)
+    assert top < np.average(np.arange(len(heat)), weights=heat) * len(after) / len(heat) < bottom
+
+
+def test_a_turned_page_is_said_to_be_turned_and_still_read(describe):
+    rows = random_page(rng := random.Random(2))
+    new, _, text = edited(rng, rows, "digit")
+    result = describe(draw(rows)[::-1, ::-1], draw(new))
+    assert (result.conditions, [x.text for x in result.regions]) == (("rotated",), [text])
+
+
+def test_a_clock_in_a_photograph_is_read_unless_it_is_ignored(describe):
+    def frame(time, *objects):
+        image = Image.fromarray(lawn(*objects))
+        font = ImageFont.load_default(22)
+        ImageDraw.Draw(image).rectangle((0, 0, 125, 38), "#202020")
+        ImageDraw.Draw(image).text((10, 8), time, "white", font)
+        return as_jpeg(image, 90)
+
+    before, clock = frame("09:41:07"), [(0, 0, 130, 40)]
+    assert describe(before, frame("09:56:32")).regions[0].text == ("09:41:07", "09:56:32")
+    assert not describe(before, frame("09:56:32"), ignore=clock).changed
+    (region,) = describe(before, frame("09:56:32", CAT), ignore=clock).regions
+    assert region.object == "cat"
+
+
+def test_a_crop_or_a_wider_canvas_is_a_change_and_a_pan_is_none(describe):
+    photo = skimage.data.coffee()
+    cropped = describe(photo, as_jpeg(photo[:, :400], 90))
+    assert cropped.caption == "an area has disappeared from the right; the picture is narrower"
+    (region,) = describe(photo[100:], as_jpeg(photo, 90)).regions
+    assert (region.type, region.box) == ("add", pytest.approx((0, 0, 600, 100), abs=3))
+    assert not describe(photo[:, 60:], as_jpeg(photo[:, :-60], 90)).changed
+    assert not describe(photo, cv2.resize(photo, (450, 300), interpolation=cv2.INTER_AREA)).changed
+
+
+def test_a_speck_painted_on_a_copy_is_found_unless_sensitivity_is_low(describe):
+    photo = skimage.data.coffee()
+    painted = cv2.circle(photo.copy(), (520, 60), 2, (150, 150, 120), -1)
+    assert holds(describe(photo, painted).regions[0], 520, 60)
+    assert not describe(photo, painted, sensitivity="low").changed
+    assert describe(photo, photo.copy()).confidence == 1
 
 
 def test_a_compressed_screen_is_no_change(describe):
@@ -212,7 +275,7 @@ def test_ones_own_nouns_and_the_tables_columns(photo_networks, tmp_path, monkeyp
     (row,) = csv.DictReader(io.StringIO(medic("caption", *LAUNCH, *flags).out))
     assert "launch vehicle has appeared" in row["caption"]
     assert json.loads(row["regions"])[0]["object"] == "launch vehicle"
-    assert (row["model"], list(row)[-1]) == ("photos", "probability_replace")
+    assert (row["model"], list(row)[-1]) == ("photos", "probability_text")
     assert (
         Captioner.load("photos", objects="nouns.txt")(lawn(), lawn(CAT)).regions[0].object is None
     )

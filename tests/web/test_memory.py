@@ -27,8 +27,16 @@ def test_the_flag_has_the_same_default():
 
 
 def test_a_phones_largest_photographs_are_not_reduced():
-    photo = png_header(8192, 6144) + bytes(25 * 10**6)
+    Image.new("RGB", (8192, 6144)).save(file := io.BytesIO(), "JPEG")
+    photo = file.getvalue() + bytes(15 * 10**6)
     assert plan(photo, photo).reductions == (1, 1)
+
+
+def test_a_long_screenshot_is_given_the_memory_to_be_compared_whole():
+    screen = png_header(1440, 20_000)
+    reductions, peak = plan(screen, screen)
+    assert reductions == (1, 1)
+    assert peak > (2 * 7 + 24) * 1440 * 20_000  # Two images, their arrays, and the masks.
 
 
 @pytest.mark.parametrize("kind", KINDS)

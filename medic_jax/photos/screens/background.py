@@ -5,7 +5,7 @@ import numpy as np
 
 from medic_jax.photos.screens import boxes
 from medic_jax.photos.screens.elements import Page, gradient
-from medic_jax.photos.screens.matching import NUDGE, Shifts
+from medic_jax.photos.screens.shifts import NUDGE, Shifts
 
 _MOST_SHIFTS = 12
 _REACH = 400  # How many rows above and below its elements a shift is tried in.

@@ -20,6 +20,12 @@ def area(boxes: np.ndarray) -> np.ndarray:
     return sides(boxes).prod(-1)
 
 
+def is_solid(boxes: np.ndarray) -> np.ndarray:
+    """Whether each is large enough not to look like every other speck or sliver."""
+    lengths = sides(boxes)
+    return (lengths.max(-1) >= 8) & (lengths.min(-1) >= 5)
+
+
 def is_oblong(box: np.ndarray) -> bool:
     """Whether it is shaped like a word or a line, and not like an icon."""
     width, height = sides(box)

@@ -1,22 +1,23 @@
 """Compares two pages: matches their elements, and lists what came, went, changed or moved."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from medic_jax.photos.screens import background, boxes, matching, panels
+from medic_jax.photos.screens import background, boxes, likeness, matching, panels
 from medic_jax.photos.screens.contents import Contents
 from medic_jax.photos.screens.elements import Page, is_plain
 from medic_jax.photos.screens.findings import Finding, gathered
-from medic_jax.photos.screens.matching import NUDGE, Match, Shifts
+from medic_jax.photos.screens.matching import Match
 from medic_jax.photos.screens.moves import with_moves
+from medic_jax.photos.screens.noise import measure_noise
+from medic_jax.photos.screens.shifts import NUDGE, Shifts, find_anchors
 
 _RETINA = 22  # Lines of this usual height, in pixels, are compared at half the size.
-_REDRAWN = 0.03  # With this much noise, another renderer drew the page, and things drift farther.
-_MOST_ZOOM = 8
-_MOSTLY = 0.7
+_MOST_ZOOM = 8  # A picture that is smaller by more than this is no copy at another pixel ratio.
+_MOSTLY = 0.7  # A change is dropped if this much of its box is ignored.
 
 
 class Comparison(NamedTuple):
@@ -38,31 +39,27 @@ def compare_pages(
         size = new.frame[2:].tolist()
         mask = cv2.resize(ignored.view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
         old = _overwritten(old, new, mask, anchors)
-    matches = matching.match(old, new, anchors)
-    contents = Contents(old, new, matches, tolerance)
-    found, indices = contents.findings()
-    everything = _shifts(matches)
-    kept = Shifts(everything.boxes[indices], everything.shifts[indices])
-    radius = NUDGE * (1 + (contents.noise > _REDRAWN))
+    likenesses = [likeness.compare(old, new, x) for x in matching.match(old, new, anchors)]
+    noise = measure_noise(likenesses, tolerance)
+    found, indices = Contents(old, new, likenesses, noise).findings()
+    every = Shifts.of([(x.match.box, x.match.shift) for x in likenesses])
+    kept = Shifts(every.boxes[indices], every.shifts[indices])
+    radius = 2 * NUDGE if noise.is_redrawn else NUDGE
 
-    def arrivals(own: Page, other: Page, every: Shifts, same: Shifts) -> list[Finding]:
-        lacking = background.unexplained(own, other, same, every.boxes, radius, tolerance)
-        changed = boxes.grown(np.delete(every.boxes, indices, 0), 2)
-        return [
-            *panels.arrivals(own, other, lacking & ~boxes.painted(changed, lacking.shape), same)
-        ]
+    def arrivals(own: Page, other: Page, elements: Shifts, same: Shifts) -> Iterator[Finding]:
+        lacking = background.unexplained(own, other, same, elements.boxes, radius, tolerance)
+        changed = boxes.grown(np.delete(elements.boxes, indices, 0), 2)
+        return panels.arrivals(own, other, lacking & ~boxes.painted(changed, lacking.shape), same)
 
-    found += arrivals(new, old, everything, kept)
-    found += map(panels.backwards, arrivals(old, new, everything.reversed(), kept.reversed()))
+    found += arrivals(new, old, every, kept)
+    found += map(panels.backwards, arrivals(old, new, every.reversed(), kept.reversed()))
     if (old.frame == new.frame).all():
         if found and not kept.shifts.any():
             found += panels.overlays(old, new)
         found = [x for x in found if not _slid_past_edge(x, new)]
-    # A detail of a picture may seem to have slid along an edge, and so may a line cut in half.
-    followed = [x for x in indices if _is_followed(matches[x], new)]
-    travels = np.array([contents.travel(x) for x in followed], int).reshape(-1, 2)
-    moved = Shifts(everything.boxes[followed], travels)
-    found = with_moves(gathered(found, kept), moved, round(tolerance * radius))
+    followed = (likenesses[x] for x in indices if _is_followed(likenesses[x].match, new))
+    travels = Shifts.of([(x.match.box, x.travel) for x in followed])
+    found = with_moves(gathered(found, kept), travels, round(tolerance * radius))
     if mask.any():
         found = [x for x in found if not _is_ignored(x, mask)]
     found.sort(key=lambda x: (x.type == "move", -boxes.area(x.box)))
@@ -78,14 +75,14 @@ def _at_one_scale(old: Page, new: Page) -> tuple[Page, Page, Shifts]:
     elif widths[0] != widths[1]:
         is_similar = abs(options[0][0].frame[3] - options[0][1].frame[3]) <= NUDGE
         options.insert(int(is_similar), (old, new))
-    matched = ((*pages, matching.anchors(*pages)) for pages in options)
+    matched = ((*pages, find_anchors(*pages)) for pages in options)
     old, new, anchors = max(matched, key=lambda option: len(option[2].boxes))
     sides = boxes.sides(anchors.boxes)
     heights = sides[sides[:, 0] > 2 * sides[:, 1], 1]
     if len(heights) < 3 or np.median(heights) < _RETINA or min(widths) < 640:
         return old, new, anchors
     old, new = old.resized(0.5), new.resized(0.5)
-    return old, new, matching.anchors(old, new)
+    return old, new, find_anchors(old, new)
 
 
 def _overwritten(old: Page, new: Page, mask: np.ndarray, anchors: Shifts) -> Page:
@@ -102,15 +99,9 @@ def _overwritten(old: Page, new: Page, mask: np.ndarray, anchors: Shifts) -> Pag
     return Page.of(pixels)
 
 
-def _shifts(matches: Sequence[Match]) -> Shifts:
-    return Shifts(
-        np.array([x.box for x in matches], int).reshape(-1, 4),
-        np.array([x.shift for x in matches], int).reshape(-1, 2),
-    )
-
-
 def _is_followed(match: Match, page: Page) -> bool:
-    if boxes.share_inside(boxes.grown(match.box, 1), page.frame) < 1 and not match.shift[1]:
+    """A line that the page cuts in half, or a detail of a picture, may only seem to have slid."""
+    if match.is_cut and not match.shift[1]:
         return False
     is_far = abs(match.shift).max() > 3 * NUDGE
     return bool(is_far or is_plain(boxes.crop(page.grey, boxes.grown(match.box, 2))))

@@ -95,7 +95,7 @@ class Describer:
         """What came to the new page, or went from the old one."""
         own, other = self._crops(finding, side, 0)
         page, (height, width) = (self._old, self._new)[side], own.shape[:2]
-        if finding.text and height <= _ROW and not finding.noun and self._makes_room(finding):
+        if finding.text and height <= _ROW and self._makes_room(finding):
             return Thing("row")
         if finding.noun:
             return Thing(finding.noun)

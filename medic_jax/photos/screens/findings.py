@@ -7,7 +7,7 @@ import numpy as np
 
 from medic_jax.captioning.regions import Text
 from medic_jax.photos.screens import boxes
-from medic_jax.photos.screens.matching import Shifts
+from medic_jax.photos.screens.shifts import Shifts
 
 _NEAR = 16  # Parts of one thing are at most so many pixels apart,
 _BLOCK = 48  # and those of one block that came or went at most so many.
@@ -77,8 +77,8 @@ def _belongs(part: Finding, whole: Finding, kept: Shifts) -> bool:
     if {part.type, whole.type} <= {"add", "drop", "replace"}:
         return bool(min(across, down) > (-_NEAR if "replace" in (part.type, whole.type) else 0))
     is_inside = boxes.share_inside(part.box, boxes.grown(whole.box, 6)) > 0.7
-    # Something new in a panel is a change of its own, whatever colour the panel now has.
-    is_own = whole.noun == "background" and part.text is not None
+    # What came to a panel or left it is a change of its own, whatever colour the panel now has.
+    is_own = whole.type == "color" and part.type in ("add", "drop") and boxes.is_solid(part.box)
     return bool(is_inside and not is_own and boxes.area(whole.box) > boxes.area(part.box))
 
 

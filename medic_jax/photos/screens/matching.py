@@ -1,22 +1,18 @@
 """Finds where each element of the after page was on the before page."""
 
-import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 from medic_jax.photos.screens import boxes
 from medic_jax.photos.screens.elements import Page
+from medic_jax.photos.screens.shifts import NUDGE, SURE, Shifts
 
-NUDGE = 2  # A shift of up to so many pixels is no move.
-_THUMBNAIL = 24, 6
-_MOST_QUERIES = 2000
 _NEIGHBOURS = 10
-_LIKE, _SURE = 0.6, 0.85  # Correlations of two elements.
-_SEARCH = 3
+_LIKE = 0.6  # A correlation that will do where the neighbours have shifted alike.
+_SEARCH = 3  # How far from its expected place an element is looked for.
 
 
 class Match(NamedTuple):
@@ -26,6 +22,7 @@ class Match(NamedTuple):
         rivals: The boxes that reach into this place, on either page, and belong to things that
             shifted another way. They are given as on the after page.
         is_alone: Whether only one page has elements here, and the other has a rival or has ended.
+        is_cut: Whether it reaches an edge of the after page.
     """
 
     old: np.ndarray
@@ -33,6 +30,7 @@ class Match(NamedTuple):
     shift: np.ndarray
     rivals: np.ndarray = np.zeros((0, 4), int)
     is_alone: bool = False
+    is_cut: bool = False
 
     @property
     def box(self) -> np.ndarray:
@@ -44,73 +42,10 @@ class Match(NamedTuple):
         return boxes.shifted(self.box, -self.shift)
 
 
-@dataclasses.dataclass(frozen=True)
-class Shifts:
-    """Known boxes [N, 4] of the after page, and how far each has come [N, 2]."""
-
-    boxes: np.ndarray
-    shifts: np.ndarray
-
-    def reversed(self) -> "Shifts":
-        return Shifts(boxes.shifted(self.boxes, -self.shifts), -self.shifts)
-
-    def around(self, targets: np.ndarray, count: int) -> np.ndarray:
-        """The shifts [len(targets), count, 2] of the nearest boxes, the nearest first."""
-        if not len(self.boxes) or not len(targets):
-            return np.zeros((len(targets), 1, 2), int)
-        weights = np.array([[0.15, 1]])  # Things that are side by side tend to shift together.
-        tree = KDTree(boxes.centres(self.boxes) * weights)
-        ranks = range(1, min(count, len(self.boxes)) + 1)
-        return self.shifts[tree.query(boxes.centres(targets) * weights, ranks)[1]]
-
-    def above(self, box: np.ndarray) -> np.ndarray:
-        """The shift of the nearest box beside or above this one. A change pushes what is below."""
-        gaps = (-boxes.overlap(self.boxes, box)).clip(0) @ (0.15, 1)
-        (higher,) = np.nonzero(boxes.centres(self.boxes)[:, 1] < box[3])
-        shifts = self.shifts[higher[np.argsort(gaps[higher])[:3]]]
-        if not len(shifts):
-            return np.zeros(2, int)
-        # The nearest may have been taken for a look-alike, unless another agrees or none does.
-        return shifts[(abs(shifts[:, None] - shifts[None]).max(-1) <= NUDGE).sum(1).argmax()]
-
-
-def is_solid(elements: np.ndarray) -> np.ndarray:
-    """Whether each is large enough not to look like every other speck or sliver."""
-    sides = boxes.sides(elements)
-    return (sides.max(-1) >= 8) & (sides.min(-1) >= 5)
-
-
-def anchors(old: Page, new: Page) -> Shifts:
-    """The elements that clearly have one counterpart, wherever it is."""
-    queries = new.elements[is_solid(new.elements)]
-    queries = queries[:: len(queries) // _MOST_QUERIES + 1]
-    if not len(queries) or not len(old.elements):
-        return Shifts(np.zeros((0, 4), int), np.zeros((0, 2), int))
-    known, found, shifts = _thumbnails(old, old.elements), [], []
-    sides = boxes.sides(old.elements)
-    for box, thumbnail in zip(queries, _thumbnails(new, queries), strict=True):
-        own = boxes.sides(box)
-        (fitting,) = np.nonzero((abs(sides - own) <= 2 + 0.04 * own).all(1))
-        errors = np.append(1 - known[fitting] @ thumbnail, (1, 1))
-        first, second = np.argsort(errors)[:2]
-        if errors[first] < min(1 - _SURE, errors[second] / 2 - 1e-4):
-            found.append(box)
-            shifts.append(boxes.centres(box) - boxes.centres(old.elements[fitting[first]]))
-    return Shifts(np.reshape(found, (-1, 4)).astype(int), np.reshape(shifts, (-1, 2)).astype(int))
-
-
-def _thumbnails(page: Page, elements: np.ndarray) -> np.ndarray:
-    crops = (boxes.crop(page.grey, box) for box in elements)
-    small = np.array([cv2.resize(x, _THUMBNAIL, interpolation=cv2.INTER_AREA) for x in crops])
-    vectors = small.reshape(len(small), -1).astype(np.float32)
-    vectors -= vectors.mean(1, keepdims=True)
-    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-6)
-
-
 def match(old: Page, new: Page, known: Shifts) -> list[Match]:
     """Puts every element of both pages into one match."""
     found = _find(old, new, known)
-    alike = Shifts(new.elements[[*found]], np.reshape([*found.values()], (-1, 2)).astype(int))
+    alike = Shifts.of([(new.elements[index], shift) for index, shift in found.items()])
     taken = boxes.painted(alike.reversed().boxes, old.grey.shape)
     is_free = [taken[boxes.window(box)].mean() < 0.5 for box in old.elements]
     free = old.elements[np.array(is_free, bool)]
@@ -155,13 +90,14 @@ def _with_rivals(matches: list[Match], alike: Shifts, old: Page, new: Page) -> I
                 rivals[a].append(boxes.shifted(others[b], back[a]))
     for match, box, near in zip(matches, places, rivals, strict=True):
         found, is_alone = np.array(near, int).reshape(-1, 4), False
-        if not (len(match.old) and len(match.new)) and is_solid(box):
+        if not (len(match.old) and len(match.new)) and boxes.is_solid(box):
             other = boxes.shifted(old.frame, match.shift) if len(match.new) else new.frame
             has_ended = (
                 boxes.share_inside(box, other) < 0.5 and boxes.sides(box).min() > 2 * _SEARCH
             )
             is_alone = bool(has_ended or (boxes.share_inside(box, found) > 0.1).any())
-        yield match._replace(rivals=found, is_alone=is_alone)
+        is_cut = bool(boxes.share_inside(boxes.grown(box, 1), new.frame) < 1)
+        yield match._replace(rivals=found, is_alone=is_alone, is_cut=is_cut)
 
 
 def _place(box: np.ndarray, shifts: np.ndarray, free: np.ndarray) -> np.ndarray | None:
@@ -193,7 +129,8 @@ def _find(old: Page, new: Page, known: Shifts) -> dict[int, np.ndarray]:
             if not tried[rank]:
                 tried |= is_near[rank]
                 likeness, shift = _search(old, new, box, shifts[rank])
-                if likeness > (_LIKE if support[rank] > 0.3 else _SURE if is_solid(box) else 1):
+                least = SURE if boxes.is_solid(box) else 1
+                if likeness > (_LIKE if support[rank] > 0.3 else least):
                     offers.append(((1 + doubt - likeness) * (1.3 - support[rank]), index, shift))
     found: dict[int, np.ndarray] = {}
     owners = np.full(old.grey.shape, -1, np.int32)

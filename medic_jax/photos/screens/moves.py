@@ -6,7 +6,7 @@ import numpy as np
 
 from medic_jax.photos.screens import boxes
 from medic_jax.photos.screens.findings import Finding
-from medic_jax.photos.screens.matching import NUDGE, Shifts, is_solid
+from medic_jax.photos.screens.shifts import NUDGE, Shifts
 
 _PADDING = 40  # How far a button or a card reaches beyond its elements.
 _NEAR, _CENTRED = 60, 200  # A change pushes what is this near, and lifts what is this far above.
@@ -37,7 +37,7 @@ def _blocks(kept: Shifts, least: int) -> Iterator[Finding]:
                 len(members), *boxes.near_pairs(boxes.grown(members, _NEAR), members)
             )
         for part in parts:
-            if is_solid(members[part]).any():
+            if boxes.is_solid(members[part]).any():
                 shift = np.median(kept.shifts[is_member][part], 0).astype(int)
                 yield Finding("move", boxes.union(members[part]), shift)
 

@@ -9,7 +9,7 @@ import numpy as np
 from medic_jax.photos.screens import boxes
 from medic_jax.photos.screens.elements import Page, gradient
 from medic_jax.photos.screens.findings import Finding
-from medic_jax.photos.screens.matching import Shifts
+from medic_jax.photos.screens.shifts import Shifts
 from medic_jax.text.taxonomy import REVERSED
 
 

@@ -11,23 +11,39 @@ from medic_jax.vision import alignment
 
 # Shares of a picture that have no gradient at all. A camera leaves noise almost everywhere.
 _PARTLY_FLAT, _MOSTLY_FLAT = 0.04, 0.45
-_SAMPLED_LINES = 12
+_FEW, _SAMPLED_LINES = 4, 12
 
 
 def are_pages(old: Page, new: Page) -> bool:
     """Whether both are flat and like a page, or still and written on, as around a large picture."""
-    flat = min(np.mean(gradient(page.grey, 3, 3) == 0) for page in (old, new))
+    flat = min(_flat_share(old), _flat_share(new))
     if flat < _MOSTLY_FLAT:
-        return bool(flat > _PARTLY_FLAT) and _is_still(old, new) and _has_writing(new, 3)
-    if is_edited_copy(old, new):
+        return flat > _PARTLY_FLAT and _is_still(old, new) and _has_writing(new, 3)
+    # The network is better at a crowded drawing, and this comparison at a few shapes.
+    if _is_edited_copy(old, new) and max(len(old.elements), len(new.elements)) <= _FEW:
         return True
     if _is_black_and_white(old) and _is_black_and_white(new):
         return _has_writing(new, 3)  # In a black and white scan, ragged tracks look like lines.
-    has_lines = len(_lines(new)) >= _SAMPLED_LINES // 2 and _is_still(old, new)
+    widths, heights = boxes.sides(_lines(new)).T
+    has_lines = np.sum((widths > 3 * heights) & (heights < 40)) > _FEW and _is_still(old, new)
     return has_lines or _has_writing(new, 1) or _has_writing(old, 1)
 
 
-def is_edited_copy(old: Page, new: Page) -> bool:
+def is_retouched(old: Page, new: Page) -> bool:
+    """Whether one is a copy of the other with edits that no light or shadow would make.
+
+    Those are any edits of a drawing, and small spots in a photograph.
+    """
+    if not _is_edited_copy(old, new):
+        return False
+    return bool(np.mean(old.grey == new.grey) > 0.98 or _flat_share(new) > _MOSTLY_FLAT)
+
+
+def _flat_share(page: Page) -> float:
+    return float(np.mean(gradient(page.grey, 3, 3) == 0))
+
+
+def _is_edited_copy(old: Page, new: Page) -> bool:
     """Whether most edges of either picture are in the other too, pixel for pixel."""
     if old.grey.shape != new.grey.shape or np.mean(is_same := old.grey == new.grey) < 0.5:
         return False
