@@ -118,7 +118,8 @@ class PhotoModel:
                 if len(turned.kept.boxes) > 1.2 * len(found.kept.boxes):
                     found, conditions = turned, pair.conditions or ("viewpoint",)
         groups = Describer(self._namer, found, pictures.backdrop).groups()
-        signals = {"page_changed": float(bool(groups))}
+        # Words that were read are more often right than the name of anything else on a page.
+        signals = {"unread_on_page": float(any(not x.text for x in found.findings))}
         result = results.described(groups, conditions, pictures.after.size, _MISSED, signals)
         return results.with_maps(result, pictures.after.size) if options.heat_maps else result
 
