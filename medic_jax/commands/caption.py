@@ -6,19 +6,15 @@ import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from PIL.Image import Image
 
 from medic_jax.commands import arguments, caption_formats, caption_output
-from medic_jax.datasets.folder_pairs import match_folders
+from medic_jax.commands.caption_inputs import Pair, list_pairs
 from medic_jax.errors import UserError
 from medic_jax.io import files
-from medic_jax.io.columns import Reading
-from medic_jax.io.ignored import Area, parse_ignore, read_mask
-from medic_jax.io.images import read_image_bytes
-from medic_jax.io.pages import Pages
-from medic_jax.io.sources import Named, named
+from medic_jax.io.sources import Named
 from medic_jax.runtime import exhaustion
 from medic_jax.text.taxonomy import CLEVR
 
@@ -31,76 +27,96 @@ _BATCH_SIZE = 16
 MAX_REPORT_PAIRS = 10_000
 
 
-class _Pair(NamedTuple):
-    names: tuple[str, str]
-    paths: tuple[Path, Path]
-    error: str = ""
-    id: str = ""
-    ignore: tuple[Area, ...] = ()
-
-
 def run(args: argparse.Namespace) -> int:
-    pairs, alone = _list_pairs(args)
-    shared = _read_ignore(args.ignore)
-    pairs = [pair._replace(ignore=shared + pair.ignore) for pair in pairs]
+    pairs, alone = list_pairs(args)
     form = _choose_format(args, alone)
     if args.word_maps and not alone:
         raise UserError("--word_maps draws one pair. Give two images, BEFORE and AFTER.")
     if args.report:
         _check_report(args, len(pairs))
     with caption_output.claim(args) as journal:
-        from medic_jax.api import UNFAMILIAR, Captioner  # Loads JAX, so check the inputs first.
+        from medic_jax.api import Captioner  # Loads JAX, so check the inputs first.
 
         captioner = Captioner.load(args.model, **arguments.captioner_options(args))
         if args.word_maps:
             options = {"beam_size": args.beam_size, "sensitivity": args.sensitivity}
-            captioner.save_word_maps(args.word_maps, *pairs[0].paths, ignore=shared, **options)
-        # With or without `shapes` beside it, `photos` gives a table the same columns.
-        types = (CLEVR if captioner.photos_name else captioner.taxonomy).names
-        more_types = [name for name in captioner.types if name not in types]
-        counts = collections.Counter[str]()
-        keys = _journal_keys(pairs, args)
-        if finished := journal.resume(keys):
-            logger.info("Resuming: %d of %d pairs are done.", len(finished), len(pairs))
-        remaining = {n: pair for n, pair in enumerate(pairs, 1) if keys[n - 1] not in finished}
-        fresh = _records(captioner, remaining, len(pairs), args)
-        if alone and not finished:  # Its error ends the command before any output is begun.
-            if "error" in (record := next(fresh)):
+            captioner.save_word_maps(
+                args.word_maps, *pairs[0].paths, ignore=pairs[0].ignore, **options
+            )
+        records = _resumed_records(captioner, pairs, journal, args)
+        if alone:  # Its error ends the command before any output is begun.
+            if "error" in (record := next(records)):
                 raise UserError(record["error"])
-            fresh = iter([record])
-        reported = []
-        with caption_output.open_output(args.output, form) as output:
-            if form == "csv":
-                print(caption_formats.csv_header(types, more_types), file=output)
-            for key in keys:
-                record = finished.get(key) or next(fresh)
-                if key not in finished and "error" not in record:
-                    journal.add(key, record)
-                line = caption_formats.format_record(record, form, types, more_types, alone=alone)
-                print(line, file=output, flush=True)
-                counts.update([_verdict(record), *["unfamiliar"] * bool(record.get("unfamiliar"))])
-                if args.report:
-                    reported.append(record)
-            if args.report:  # Before `--output` is complete, so the same command can still resume.
-                from medic_jax.report.review import write_review  # Only --report needs it.
+            records = iter([record])
+        counts = _write(records, captioner, pairs, form, alone, args)
+    _summarise(counts, len(pairs), alone)
+    return 1 if counts["failed"] else 3 if args.exit_code and counts["changed"] else 0
 
-                logger.info("Writing %s.", args.report)
-                paths = [pair.paths for pair in pairs]
-                write_review(
-                    args.report,
-                    reported,
-                    paths,
-                    (*types, *more_types),
-                    lambda row: _shown(captioner, pairs[row], reported[row]),
-                )
+
+def _resumed_records(
+    captioner: "Captioner",
+    pairs: list[Pair],
+    journal: caption_output.Journal,
+    args: argparse.Namespace,
+) -> Iterator[dict[str, Any]]:
+    """Each pair's record: from the journal if an interrupted command made it, or else new."""
+    keys = _journal_keys(pairs, args)
+    if finished := journal.resume(keys):
+        logger.info("Resuming: %d of %d pairs are done.", len(finished), len(pairs))
+    remaining = {n: pair for n, pair in enumerate(pairs, 1) if keys[n - 1] not in finished}
+    fresh = _records(captioner, remaining, len(pairs), args)
+    for key in keys:
+        record = finished.get(key) or next(fresh)
+        if key not in finished and "error" not in record:
+            journal.add(key, record)
+        yield record
+
+
+def _write(
+    records: Iterator[dict[str, Any]],
+    captioner: "Captioner",
+    pairs: list[Pair],
+    form: str,
+    alone: bool,
+    args: argparse.Namespace,
+) -> collections.Counter[str]:
+    """Prints each record as it comes, writes the review page, and counts the verdicts."""
+    # With or without `shapes` beside it, `photos` gives a table the same columns.
+    types = (CLEVR if captioner.photos_name else captioner.taxonomy).names
+    more_types = [name for name in captioner.types if name not in types]
+    counts, reported = collections.Counter[str](), []
+    with caption_output.open_output(args.output, form) as output:
+        if form == "csv":
+            print(caption_formats.csv_header(types, more_types), file=output)
+        for record in records:
+            line = caption_formats.format_record(record, form, types, more_types, alone=alone)
+            print(line, file=output, flush=True)
+            counts.update([_verdict(record), *["unfamiliar"] * bool(record.get("unfamiliar"))])
+            if args.report:
+                reported.append(record)
+        if args.report:  # Before `--output` is complete, so the same command can still resume.
+            from medic_jax.report.review import write_review  # Only --report needs it.
+
+            logger.info("Writing %s.", args.report)
+            write_review(
+                args.report,
+                reported,
+                [pair.paths for pair in pairs],
+                (*types, *more_types),
+                lambda row: _shown(captioner, pairs[row], reported[row]),
+            )
+    return counts
+
+
+def _summarise(counts: collections.Counter[str], total: int, alone: bool) -> None:
+    from medic_jax.api import UNFAMILIAR
 
     if counts["unfamiliar"]:
-        share = "" if alone else f"{counts['unfamiliar']:,} of {len(pairs):,} pairs are flagged. "
+        share = "" if alone else f"{counts['unfamiliar']:,} of {total:,} pairs are flagged. "
         logger.warning("%s%s", share, UNFAMILIAR)
     if not alone:
         tally = ", ".join(f"{counts[name]} {name}" for name in ("changed", "unchanged", "failed"))
-        logger.info("%d pair%s: %s.", len(pairs), "s" * (len(pairs) > 1), tally)
-    return 1 if counts["failed"] else 3 if args.exit_code and counts["changed"] else 0
+        logger.info("%d pair%s: %s.", total, "s" * (total > 1), tally)
 
 
 def _verdict(record: dict[str, Any]) -> str:
@@ -110,50 +126,8 @@ def _verdict(record: dict[str, Any]) -> str:
     )
 
 
-def _read_ignore(flags: list[str] | None) -> tuple[Area, ...]:
-    """Reports a bad box or an unreadable mask before the model is loaded."""
-    areas = tuple(
-        area._replace(source=arguments.path(area.name)) if isinstance(area, Named) else area
-        for area in parse_ignore(flags)
-    )
-    for area in areas:
-        if isinstance(area, Named):
-            read_mask(area)
-    return areas
-
-
-def _shown(captioner: "Captioner", pair: _Pair, record: dict[str, Any]) -> tuple[Image, Image]:
+def _shown(captioner: "Captioner", pair: Pair, record: dict[str, Any]) -> tuple[Image, Image]:
     return captioner.read_pair(*pair.paths, pages=record["pages"], ignore=pair.ignore)
-
-
-def _list_pairs(args: argparse.Namespace) -> tuple[list[_Pair], bool]:
-    """Returns the pairs, and whether the user named a single pair on the command line."""
-    if not (args.after and not args.pairs) and not (args.pairs and not args.before):
-        raise UserError("Give two images or two folders, BEFORE and AFTER, or else --pairs=FILE.")
-    paths = (arguments.path(args.before), arguments.path(args.after)) if args.after else None
-    if paths and not all(path.is_dir() for path in paths):
-        for path in paths:  # Report an unreadable image before the model is loaded.
-            Pages(named(path), keep_bands=bool(args.bands))
-            read_image_bytes(path)
-        return [_Pair((args.before, args.after), paths)], True
-
-    if paths:
-        outputs = [args.heat_maps, args.report, args.output]
-        outputs.append(args.output and caption_output.partial(args.output))
-        if not (found := match_folders(*paths, ignore=list(filter(None, outputs)))):
-            raise UserError(f"There are no images in {paths[0]} and {paths[1]}.")
-        return [_Pair((str(a), str(b)), (a, b), error, id) for id, a, b, error in found], False
-
-    from medic_jax.datasets.manifest import read_manifest  # Only --pairs needs it.
-
-    reading = Reading(args.columns, args.encoding)
-    if not (entries := read_manifest(args.pairs, needs_captions=False, reading=reading)):
-        raise UserError(f"There are no images in {args.pairs}.")
-    lacking = "{} does not name both images."
-    return [
-        _Pair(e.names, e.paths, "" if all(e.names) else lacking.format(e.place), e.id, e.ignore)
-        for e in entries
-    ], False
 
 
 def _choose_format(args: argparse.Namespace, alone: bool) -> str:
@@ -177,7 +151,7 @@ def _check_report(args: argparse.Namespace, count: int) -> None:
         )
 
 
-def _journal_keys(pairs: list[_Pair], args: argparse.Namespace) -> list[str]:
+def _journal_keys(pairs: list[Pair], args: argparse.Namespace) -> list[str]:
     """Returns a hash for each pair of everything that its record depends on."""
     if not (args.output or args.heat_maps or args.report):
         return [""] * len(pairs)
@@ -195,7 +169,7 @@ def _journal_keys(pairs: list[_Pair], args: argparse.Namespace) -> list[str]:
 
 
 def _records(
-    captioner: "Captioner", pairs: dict[int, _Pair], total: int, args: argparse.Namespace
+    captioner: "Captioner", pairs: dict[int, Pair], total: int, args: argparse.Namespace
 ) -> Iterator[dict[str, Any]]:
     """Captions `pairs`, which are keyed by their numbers among all `total` pairs."""
     outcomes = captioner.attempt(
