@@ -1,15 +1,27 @@
 """Validates plain config values, and converts them to frozen settings."""
 
 import dataclasses
-import math
-import typing
+import functools
+import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from medic_jax.config.settings import LossSettings, NonNegative, Settings
+import pydantic
+
+from medic_jax.config.settings import LossSettings, Role, Settings, keys_with
 from medic_jax.errors import UserError, unknown_choice
 
-_KIND_NAMES = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
+_SETTINGS = pydantic.TypeAdapter(Settings)
+_EXPECTED = {  # By the type of pydantic's error.
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "finite_number": "a number",
+    "string_type": "text",
+    "bool_type": "true or false",
+    "tuple_type": "a tuple such as '(a, b)'",
+    "dataclass_type": "a section of settings",
+}
 
 
 def freeze(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Settings:
@@ -19,22 +31,40 @@ def freeze(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Settings:
         values: A ConfigDict's contents, or the `config` of a run's `config.json`.
         defaults: By dotted key, the values for placeholders that the user left unset.
     """
-    settings: Settings = _convert(values, Settings, "", defaults)
+    given = {key: value for key, value in leaves(values) if value is not None}
+    nested = _nest({**defaults, **_with_extra_losses(given)})
+    try:
+        # Only from JSON does strict validation take a list for a tuple, and a dict for a section.
+        settings = _SETTINGS.validate_json(json.dumps(nested, default=repr), strict=True)
+    except pydantic.ValidationError as error:
+        raise _explain(error.errors()[0], nested) from error
     for problem in _conflicts(settings):
         raise UserError(problem)
     return settings
 
 
-def flatten(settings: Any, prefix: str = "") -> dict[str, Any]:
-    """Returns the values of `settings` by dotted key."""
-    flat = {}
-    for field in dataclasses.fields(settings):
-        value = getattr(settings, field.name)
-        if dataclasses.is_dataclass(value):
-            flat.update(flatten(value, f"{prefix}{field.name}."))
+def leaves(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields the values of nested dicts by dotted key."""
+    for name, value in section.items():
+        if isinstance(value, dict):
+            yield from leaves(value, f"{prefix}{name}.")
         else:
-            flat[prefix + field.name] = value
-    return flat
+            yield prefix + name, value
+
+
+def flatten(settings: Any) -> dict[str, Any]:
+    """Returns the values of `settings`, or of one section, by dotted key."""
+    return dict(leaves(dataclasses.asdict(settings)))
+
+
+def differences(old: Settings, new: Settings, *ignored: Role) -> dict[str, str]:
+    """Returns a line for each setting that has changed, and has none of the `ignored` roles."""
+    before, skipped = flatten(old), keys_with(*ignored)
+    return {
+        key: f"\n  {key} was {before[key]!r}, and is now {value!r}"
+        for key, value in flatten(new).items()
+        if value != before[key] and key not in skipped
+    }
 
 
 def replace_settings(settings: Any, changes: Mapping[str, Any]) -> Any:
@@ -46,54 +76,46 @@ def replace_settings(settings: Any, changes: Mapping[str, Any]) -> Any:
     return settings
 
 
-def _convert(value: Any, kind: Any, key: str, defaults: Mapping[str, Any]) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if dataclasses.is_dataclass(kind):
-        return _convert_section(value, kind, key, defaults)
-    if origin is typing.Annotated:
-        value, rule = _convert(value, arguments[0], key, defaults), arguments[1]
-        if not rule.holds(value):
-            raise UserError(f"{key} must be {rule.wording}, not {value!r}.")
-        return value
-    if origin is typing.Literal:
-        if value not in arguments:
-            raise unknown_choice(key, str(value), arguments)
-        return value
-    if origin is tuple:
-        if not isinstance(value, tuple | list):
-            raise UserError(f"{key} must be a tuple such as '(a, b)', not {value!r}.")
-        kinds = arguments[:1] * len(value) if arguments[-1] is ... else arguments
-        if len(value) != len(kinds):
-            raise UserError(f"{key} needs {len(kinds)} values in a tuple, not {value!r}.")
-        return tuple(_convert(v, k, key, defaults) for v, k in zip(value, kinds, strict=True))
-    if kind is float and type(value) is int:
-        return float(value)
-    if type(value) is not kind or (kind is float and not math.isfinite(value)):
-        raise UserError(f"{key} must be {_KIND_NAMES[kind]}, not {value!r}.")
-    return value
+def check_used_by_photos(settings: Settings, defaults: Mapping[str, Any]) -> None:
+    """Refuses a setting that the model for photographs would ignore, unless it has its default."""
+    for key in differences(freeze({}, defaults), settings, Role.PHOTOS):
+        raise UserError(f"With model.task='locate', {key} has no effect. Leave it out.")
 
 
-def _convert_section(values: Any, schema: Any, key: str, defaults: Mapping[str, Any]) -> Any:
-    if not isinstance(values, Mapping):
-        raise UserError(f"{key} must be a section of settings, not {values!r}.")
-    prefix = f"{key}." if key else ""
-    kinds = typing.get_type_hints(schema, include_extras=True)
-    if schema is LossSettings and (new := sorted(values.keys() - kinds.keys())):
-        weights = {name: _convert(values[name], NonNegative, prefix + name, {}) for name in new}
-        extra = tuple({**dict(values.get("extra") or ()), **weights}.items())
-        values = {name: values.get(name) for name in kinds} | {"extra": extra}
-    for name in values.keys() - kinds.keys():
-        raise unknown_choice("setting", prefix + name, [prefix + known for known in kinds])
-    converted = {}
-    for field in dataclasses.fields(schema):
-        path, value = prefix + field.name, values.get(field.name)
-        if value is None:
-            is_section = dataclasses.is_dataclass(kinds[field.name])
-            value = {} if is_section else defaults.get(path, field.default)
-        if value is dataclasses.MISSING:
-            raise UserError(f"{path} is not set, and the backbone has no default for it.")
-        converted[field.name] = _convert(value, kinds[field.name], path, defaults)
-    return schema(**converted)
+def _with_extra_losses(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Moves each `loss.<name>` of a loss that the user registered into `loss.extra`."""
+    known = [f"loss.{field.name}" for field in dataclasses.fields(LossSettings)]
+    rest = dict(values)
+    if added := sorted(key for key in values if key.startswith("loss.") and key not in known):
+        weights = {key.removeprefix("loss."): rest.pop(key) for key in added}
+        rest["loss.extra"] = list((dict(rest.get("loss.extra", ())) | weights).items())
+    return rest
+
+
+def _nest(values: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        *path, name = key.split(".")
+        functools.reduce(lambda section, x: section.setdefault(x, {}), path, nested)[name] = value
+    return nested
+
+
+def _explain(error: Mapping[str, Any], values: Mapping[str, Any]) -> UserError:
+    """Words one of pydantic's errors, whose location ends in an index inside a tuple."""
+    kind, location, value = error["type"], error["loc"], error["input"]
+    key = ".".join(part for part in location if isinstance(part, str))
+    if key == "loss.extra" and location[3:] == (1,):
+        key = f"loss.{values['loss']['extra'][location[2]][0]}"
+    if kind == "unexpected_keyword_argument":
+        return unknown_choice("setting", key, keys_with())
+    if kind == "literal_error":
+        return unknown_choice(key, str(value), re.findall("'(.+?)'", error["ctx"]["expected"]))
+    if kind == "missing" and isinstance(location[-1], str):
+        return UserError(f"{key} is not set, and the backbone has no default for it.")
+    if kind in ("missing", "too_long"):  # Every tuple of a fixed length is a pair.
+        return UserError(f"{key} needs 2 values in a tuple, not {value!r}.")
+    expected = error["ctx"]["error"] if kind == "value_error" else _EXPECTED.get(kind, "valid")
+    return UserError(f"{key} must be {expected}, not {value!r}.")
 
 
 def _conflicts(settings: Settings) -> Iterator[str]:
@@ -120,16 +142,13 @@ def _conflicts(settings: Settings) -> Iterator[str]:
 
 
 def _locating_conflicts(settings: Settings) -> Iterator[str]:
-    """The model for photographs needs masks, cells of 14 pixels, and no caption decoder."""
+    """The model for photographs needs masks, and cells of 14 pixels."""
     values = flatten(settings)
     required: dict[str, list[Any]] = {
         "data.name": ["photos"],
         "features.extractor": ["dinov2_small", "dinov2_base"],
         "features.image_size": [(252, 252)],
         "model.backbone": ["aligner"],
-        "train.start_from": [""],
-        "train.self_critical_steps": [0],
-        "train.patience": [0],
     }
     for key, choices in required.items():
         if values[key] not in choices:

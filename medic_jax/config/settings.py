@@ -1,19 +1,47 @@
-"""Every setting of a run, with its default and its allowed values.
+"""Every setting of a run, with its default, its allowed values and its roles.
 
 The defaults are the paper's for CLEVR-DC. A field without one gets it from the backbone.
 """
 
 import dataclasses
-from collections.abc import Callable
-from typing import Annotated, Literal
+import enum
+import typing
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal
+
+
+class Role(enum.Enum):
+    """What `keys_with` can select a setting by. A section passes its roles on to its settings.
+
+    A setting with no role changes the result, so a run cannot resume with another value.
+    """
+
+    INCIDENTAL = "changes only speed, memory use, logging, or which extra scores are computed"
+    DURATION = "says when training stops or saves, so a run may resume with another value"
+    PATH = "names local files, which may move because a run checks their contents"
+    WEIGHTS = "names pretrained weights on the disk or on the Hugging Face Hub, which may move too"
+    READING = "says where or how the pairs are read, which makes no other system in a comparison"
+    METHOD = "is part of a method's name, such as DIRL + MEDIC"
+    TUNABLE = "shapes no weight, so a run may differ in it from the model that it starts from"
+    PHOTOS = "also applies to the model for photographs"
 
 
 @dataclasses.dataclass(frozen=True)
 class Rule:
-    """A condition on a number, or on each number of a tuple, and its wording in an error."""
+    """A condition on a number, and its wording in an error."""
 
     holds: Callable[[float], bool]
     wording: str
+
+    def __get_pydantic_core_schema__(self, kind: type, schema_of: Callable[[type], Any]) -> Any:
+        from pydantic_core import core_schema  # The models import this file, and need no pydantic.
+
+        return core_schema.no_info_after_validator_function(self._check, schema_of(kind))
+
+    def _check(self, value: float) -> float:
+        if not self.holds(value):
+            raise ValueError(self.wording)
+        return value
 
 
 def _between(low: int, high: int) -> Rule:
@@ -31,7 +59,6 @@ Rate = Annotated[float, Rule(lambda x: 0 <= x < 1, "at least 0 and below 1")]
 Share = Annotated[float, _between(0, 1)]
 Cosine = Annotated[float, _between(-1, 1)]
 Pixels = Annotated[int, _between(16, 2048)]
-Location = Annotated[str, Rule(lambda _: True, "a path, or a name on the Hugging Face Hub")]
 Recipe = Literal["paper", "released"]
 Resize = Literal["pillow", "opencv"]
 RoutingKind = Literal["two_stage", "one_stage", "agnostic"]
@@ -68,9 +95,9 @@ class CustomSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DataSettings:
-    name: str = "synthetic"
-    source: Location = ""
-    types: Location = ""
+    name: Annotated[str, Role.PHOTOS] = "synthetic"
+    source: Annotated[str, Role.PATH, Role.READING, Role.PHOTOS] = ""
+    types: Annotated[str, Role.PATH] = ""
     strict: bool = False
     max_length: Annotated[int, _between(3, 1024)] = 40
     multi_change: bool = False
@@ -78,11 +105,12 @@ class DataSettings:
     leave_out: str = ""
     reassign: str = ""
     synthetic: SyntheticSettings = SyntheticSettings()
-    photos: PhotosSettings = PhotosSettings()
+    photos: Annotated[PhotosSettings, Role.PHOTOS] = PhotosSettings()
     custom: CustomSettings = CustomSettings()
-    columns: str = ""
-    encoding: str = ""
-    reader_version: Annotated[int, _between(1, 3)] = 3  # An existing run keeps its own.
+    columns: Annotated[str, Role.READING] = ""
+    encoding: Annotated[str, Role.READING] = ""
+    # An existing run keeps its own version.
+    reader_version: Annotated[int, _between(1, 3), Role.READING] = 3
     swap_distractors: bool = False  # New runs on CLEVR-Change have True.
 
     @property
@@ -96,11 +124,11 @@ class DataSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FeatureSettings:
-    extractor: str = "resnet101"
-    weights: Location = ""
-    image_size: tuple[Pixels, Pixels] = (224, 224)
+    extractor: Annotated[str, Role.PHOTOS] = "resnet101"
+    weights: Annotated[str, Role.WEIGHTS, Role.PHOTOS] = ""
+    image_size: Annotated[tuple[Pixels, Pixels], Role.PHOTOS] = (224, 224)
     resize: Resize = "pillow"  # New runs on the paper's datasets get "opencv".
-    batch_size: Count = 32
+    batch_size: Annotated[Count, Role.INCIDENTAL, Role.PHOTOS] = 32
     align: bool = False
     bands: tuple[Count, ...] = ()
     value_range: tuple[float, ...] = ()  # If it is empty, training fits one.
@@ -115,40 +143,41 @@ class MedicSettings:
     slots: Count = 100
     temperature: Positive = 0.1
     router_width: Count = 512
-    intra_margin: Cosine = 0.7
-    inter_margin: Cosine = 0.2
-    balance_classes: bool = False
+    intra_margin: Annotated[Cosine, Role.TUNABLE] = 0.7
+    inter_margin: Annotated[Cosine, Role.TUNABLE] = 0.2
+    balance_classes: Annotated[bool, Role.TUNABLE] = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Blip2Settings:
-    checkpoint: Location = "Salesforce/blip2-opt-2.7b"
+    checkpoint: Annotated[str, Role.WEIGHTS] = "Salesforce/blip2-opt-2.7b"
     rank: Annotated[int, _between(1, 1024)] = 8
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelSettings:
-    task: Literal["caption", "locate"] = "caption"  # The model for photographs locates changes.
-    backbone: str = "dirl"
-    use_medic: bool = True
-    recipe: Recipe = "paper"
-    width: Count
+    task: Annotated[Literal["caption", "locate"], Role.PHOTOS] = "caption"
+    backbone: Annotated[str, Role.METHOD, Role.PHOTOS] = "dirl"
+    use_medic: Annotated[bool, Role.METHOD, Role.PHOTOS] = True
+    recipe: Annotated[Recipe, Role.PHOTOS] = "paper"
+    width: Annotated[Count, Role.PHOTOS]
     heads: Count
-    encoder_layers: Count
+    encoder_layers: Annotated[Count, Role.PHOTOS]
     decoder_layers: Count
     word_width: Count
-    dropout: Rate
+    dropout: Annotated[Rate, Role.TUNABLE]
     coordinates: bool
-    feature_dropout: Rate = 0.0
+    feature_dropout: Annotated[Rate, Role.TUNABLE, Role.PHOTOS] = 0.0
     subtract_common: Share = 0.0
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    remat: bool = False
-    fused_attention: bool = False
-    medic: MedicSettings = MedicSettings()
+    dtype: Annotated[Literal["auto", "float32", "bfloat16"], Role.TUNABLE] = "auto"
+    remat: Annotated[bool, Role.INCIDENTAL] = False
+    fused_attention: Annotated[bool, Role.INCIDENTAL] = False
+    medic: Annotated[MedicSettings, Role.PHOTOS] = MedicSettings()
     blip2: Blip2Settings = Blip2Settings()
 
     @property
     def locates(self) -> bool:
+        """Whether this is the model for photographs, which draws maps and writes no words."""
         return self.task == "locate"
 
     @property
@@ -182,14 +211,14 @@ class OptimizerSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainSettings:
-    steps: Count = 50_000
-    batch_size: Count = 128
-    micro_batches: Count = 1
-    log_every: Count = 50
-    checkpoint_every: Count = 1_000
+    steps: Annotated[Count, Role.DURATION, Role.PHOTOS] = 50_000
+    batch_size: Annotated[Count, Role.PHOTOS] = 128
+    micro_batches: Annotated[Count, Role.PHOTOS] = 1
+    log_every: Annotated[Count, Role.INCIDENTAL, Role.PHOTOS] = 50
+    checkpoint_every: Annotated[Count, Role.DURATION, Role.PHOTOS] = 1_000
     patience: Natural = 0
-    features_on_device: Literal["auto", "always", "never"] = "auto"
-    start_from: Location = ""
+    features_on_device: Annotated[Literal["auto", "always", "never"], Role.INCIDENTAL] = "auto"
+    start_from: Annotated[str, Role.PATH] = ""
     freeze: Literal["nothing", "old_experts", "old"] = "nothing"
     self_critical_steps: Natural = 0
 
@@ -201,19 +230,36 @@ class TrainSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvalSettings:
-    batch_size: Count = 128
+    batch_size: Annotated[Count, Role.INCIDENTAL] = 128
     beam_size: Annotated[int, _between(1, MAX_BEAM_SIZE)] = 1
-    baseline: bool = False
-    meteor: bool = True
+    baseline: Annotated[bool, Role.INCIDENTAL] = False
+    meteor: Annotated[bool, Role.INCIDENTAL] = True
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    seed: Natural = 0
-    data: DataSettings
-    features: FeatureSettings
+    __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}  # noqa: RUF012
+
+    seed: Annotated[Natural, Role.PHOTOS] = 0
+    data: DataSettings = DataSettings()
+    features: FeatureSettings = FeatureSettings()
     model: ModelSettings
-    loss: LossSettings
-    optimizer: OptimizerSettings
-    train: TrainSettings
-    eval: EvalSettings
+    loss: Annotated[LossSettings, Role.PHOTOS] = LossSettings()
+    optimizer: Annotated[OptimizerSettings, Role.PHOTOS]
+    train: TrainSettings = TrainSettings()
+    eval: EvalSettings = EvalSettings()
+
+
+def keys_with(*roles: Role) -> tuple[str, ...]:
+    """Returns the dotted keys of the settings that have any of `roles`, or with none, of all."""
+    return tuple(key for key, own in _roles(Settings) if not roles or own.intersection(roles))
+
+
+def _roles(section: type) -> Iterator[tuple[str, set[object]]]:
+    for field in dataclasses.fields(section):
+        is_annotated = typing.get_origin(field.type) is Annotated
+        kind, *marks = typing.get_args(field.type) if is_annotated else (field.type,)
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            yield from ((f"{field.name}.{key}", own.union(marks)) for key, own in _roles(kind))
+        else:
+            yield field.name, set(marks)

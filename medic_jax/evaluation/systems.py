@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from medic_jax.config.checks import flatten
-from medic_jax.config.resumable import EXTRA_SCORES, RESUMABLE_SETTINGS
+from medic_jax.config.settings import Role, keys_with
 from medic_jax.errors import UserError, abridge
 from medic_jax.evaluation.answer_key import AnswerKey, read_both_sides
 from medic_jax.evaluation.matching import match_records
@@ -20,10 +20,8 @@ from medic_jax.io.files import read_json
 from medic_jax.io.ids import id_key
 from medic_jax.storage.run_folder import RunFolder
 
-_READING_SETTINGS = ("data.columns", "data.encoding", "data.reader_version")
 # Runs that differ in no other setting are repeats of one system.
-_IGNORED_SETTINGS = ("seed", "data.source", *_READING_SETTINGS, *RESUMABLE_SETTINGS, *EXTRA_SCORES)
-_IN_METHOD_NAME = ("model.backbone", "model.use_medic")
+_IGNORED_SETTINGS = ("seed", *keys_with(Role.READING, Role.INCIDENTAL))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Source:
 
     @property
     def method(self) -> str:
-        return method_name(*(self.settings[key] for key in _IN_METHOD_NAME))
+        return method_name(*(self.settings[key] for key in keys_with(Role.METHOD)))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 from ml_collections import config_dict
 
-from medic_jax.config.checks import flatten, freeze, replace_settings
-from medic_jax.config.settings import DataSettings, Settings
+from medic_jax.config.checks import check_used_by_photos, flatten, freeze, replace_settings
+from medic_jax.config.settings import DISCOVER, DataSettings, Role, Settings, keys_with
 from medic_jax.datasets.custom.sizing import size_to_data
 from medic_jax.datasets.custom.synonyms import match_names, stated_types
 from medic_jax.errors import UserError
@@ -60,6 +60,8 @@ def resolve(
         **_stored_feature_settings(config, workdir),
     }
     settings = _with_absolute_paths(freeze(values, defaults))
+    if settings.model.locates:
+        check_used_by_photos(settings, defaults)
     # Each of these refuses a name that is not registered.
     Objective.build(settings.model.backbone, settings.loss)
     get_expert(settings.model.medic.experts)
@@ -101,7 +103,7 @@ def _with_absolute_paths(settings: Settings) -> Settings:
         return path and str(Path(path).expanduser().absolute())
 
     values, backbone = flatten(settings), get_backbone(settings.model.backbone)
-    paths = ["data.source", "train.start_from"] + ["data.types"] * bool(settings.data.types_file)
+    paths = [key for key in keys_with(Role.PATH) if (key, values[key]) != ("data.types", DISCOVER)]
     for key in filter(None, ("features.weights", backbone.weights_setting)):
         # Weights that are not on the disk name a Hub repository.
         if values[key] not in backbone.built_in_weights and Path(values[key]).expanduser().exists():

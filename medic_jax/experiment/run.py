@@ -11,8 +11,7 @@ import numpy as np
 
 from medic_jax.captioning.familiarity import Familiar
 from medic_jax.config.checks import flatten
-from medic_jax.config.resumable import PATHS
-from medic_jax.config.settings import ModelSettings, Settings, TrainSettings
+from medic_jax.config.settings import ModelSettings, Role, Settings, TrainSettings, keys_with
 from medic_jax.datasets.loading import get_builder, load_dataset, with_swapped_pairs
 from medic_jax.datasets.records import SWAPPED, Dataset, Record
 from medic_jax.errors import UserError
@@ -129,7 +128,11 @@ def run_experiment(
 
 
 def check_settings(run: RunFolder, settings: Settings) -> None:
-    shared = {key: value for key, value in flatten(settings).items() if key not in PATHS}
+    shared = {
+        key: value
+        for key, value in flatten(settings).items()
+        if key not in keys_with(Role.PATH, Role.WEIGHTS)
+    }
     hosts.require_same(shared, "Run the same command on every host.")
     if hosts.is_first():
         run.check_settings(settings)

@@ -6,12 +6,11 @@ JAX's coordinator and not through the devices, so a wait can outlast a whole fea
 
 import itertools
 import json
+import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
-
-from jax._src.distributed import global_state  # JAX has no public way to its coordinator.
 
 from medic_jax.errors import UserError, abridge
 
@@ -26,7 +25,7 @@ _call_numbers = itertools.count()
 
 def index() -> int:
     """Returns this process's id. Unlike `jax.process_index`, this starts no backend."""
-    return global_state.process_id
+    return state.process_id if (state := _distributed_state()) else 0
 
 
 def is_first() -> bool:
@@ -36,7 +35,16 @@ def is_first() -> bool:
 
 def coordinator() -> Any:
     """Returns the client of JAX's coordinator, or None in a single-process run."""
-    return global_state.client
+    return state.client if (state := _distributed_state()) else None
+
+
+def _distributed_state() -> Any:
+    """Returns None with one process. It does not import JAX, since `compare` runs without it."""
+    if not ((jax := sys.modules.get("jax")) and jax.distributed.is_initialized()):
+        return None
+    from jax._src.distributed import global_state  # JAX has no public way to its coordinator.
+
+    return global_state
 
 
 def meet() -> None:

@@ -11,8 +11,7 @@ import safetensors.numpy
 from flax import traverse_util
 
 from medic_jax.config.checks import flatten, replace_settings
-from medic_jax.config.resumable import PATHS
-from medic_jax.config.settings import Settings
+from medic_jax.config.settings import Role, Settings, keys_with
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.models.spec import ModelSpec
@@ -68,16 +67,11 @@ class ExportFolder(ModelFolder):
 
     def _without_paths(self, settings: Settings) -> Settings:
         """Removes local paths. Extractor weights from a local file are copied into the export."""
-        changes = {
-            "data.source": "",
-            "data.types": "",
-            "train.start_from": "",
-            "train.freeze": "nothing",
-        }
+        changes = dict.fromkeys(keys_with(Role.PATH), "") | {"train.freeze": "nothing"}
         if Path(settings.features.weights).is_absolute():
             shutil.copyfile(hub.locate(settings.features.weights), self.path / EXTRACTOR)
             changes["features.weights"] = EXTRACTOR
-        for key in (key for key in PATHS if key not in changes):  # A backbone's own weights.
+        for key in set(keys_with(Role.WEIGHTS)) - changes.keys():  # A backbone's own weights.
             if (path := Path(flatten(settings)[key])).is_absolute():
                 logger.warning("%s is not copied. Give it with --weights.", path)
                 changes[key] = path.name

@@ -8,14 +8,13 @@ from typing import Any
 
 import filelock
 
-from medic_jax.config.checks import flatten
-from medic_jax.config.resumable import PATHS, RESUMABLE_SETTINGS
-from medic_jax.config.settings import Settings
+from medic_jax.config.checks import differences
+from medic_jax.config.settings import Role, Settings
 from medic_jax.datasets.records import Dataset, Split
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.models.spec import ModelSpec
-from medic_jax.runtime import exhaustion
+from medic_jax.runtime import exhaustion, hosts
 from medic_jax.storage.model_folder import ModelFolder
 from medic_jax.storage.saved import steps_in
 
@@ -23,7 +22,6 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 
-_MAY_CHANGE = ("train.steps", "train.checkpoint_every", *PATHS, *RESUMABLE_SETTINGS)
 _ELSEWHERE = "Start a new run with --workdir=ANOTHER_FOLDER"
 
 
@@ -47,7 +45,7 @@ class RunFolder(ModelFolder):
     @contextlib.contextmanager
     def claim(self) -> Iterator[None]:
         """Creates the folder and locks it against other writers. Only the first host does so."""
-        if not _is_first_host():
+        if not hosts.is_first():
             yield
             return
         self.path.mkdir(parents=True, exist_ok=True)
@@ -85,18 +83,14 @@ class RunFolder(ModelFolder):
             raise UserError(
                 f"{self.path} is an imported model, with no training to resume. {_ELSEWHERE}."
             )
-        stored, wanted = flatten(self.read_settings()), flatten(settings)
-        differences = [
-            f"\n  {key} was {stored[key]!r}, and is now {value!r}"
-            for key, value in wanted.items()
-            if value != stored[key] and key not in _MAY_CHANGE
-        ]
-        if differences and self.saved_steps():
+        stored, saved = self.read_settings(), self.saved_steps()
+        free = Role.INCIDENTAL, Role.DURATION, Role.PATH, Role.WEIGHTS
+        if saved and (changed := differences(stored, settings, *free)):
             raise UserError(
-                f"{self.path} holds a run with other settings:{''.join(differences)}\n"
+                f"{self.path} holds a run with other settings:{''.join(changed.values())}\n"
                 f"{_ELSEWHERE}, or use the old settings to resume."
             )
-        if settings.train.steps < (saved := self.saved_steps()):
+        if settings.train.steps < saved:
             raise UserError(
                 f"{self.path} has already trained for {saved} steps, and train.steps is "
                 f"{settings.train.steps}. {_ELSEWHERE}."
@@ -121,35 +115,41 @@ class RunFolder(ModelFolder):
             [(r.captions, r.types if multi else r.type, r.before, r.after) for r in split]
             for split in splits
         ]
-        model = {
-            "data": files.fingerprint(data),
-            **spec.to_json(),
-        }
+        model = {"data": files.fingerprint(data), **spec.to_json()}
+        contents = _contents(dataset)
+        pairs = {name: _pairs(split) for name, split in dataset.splits.items()}
         if self.saved_steps():
             stored = self._read(self.model)
-            if stored.get("ancestor") != initial_digest:
-                raise UserError(
-                    f"{self.path} started from other weights than train.start_from now gives. "
-                    f"{_ELSEWHERE}."
-                )
-            if files.fingerprint(model) != files.fingerprint({k: stored.get(k) for k in model}):
-                raise UserError(
-                    "The training data, the validation data or the extractor's weights have "
-                    f"changed since {self.path} began. {_ELSEWHERE}."
-                )
-        model["contents"] = _contents(dataset)
-        if self.saved_steps() and stored.get("contents") not in (None, model["contents"]):
-            old, new = flatten(self.read_settings()), flatten(settings)
-            if moved := [key for key in PATHS if old[key] != new[key]]:
-                raise UserError(
-                    f"{', '.join(moved)} now names other pairs, captions or types than "
-                    f"{self.path} had. {_ELSEWHERE}, or use the old files to resume."
-                )
-        model["pairs"] = {name: _pairs(split) for name, split in dataset.splits.items()}
-        for name, pairs in stored.get("pairs", {}).items() if self.saved_steps() else ():
-            if pairs != model["pairs"][name]:
-                self.drop_scores(name)
-        self._record(settings, model | ({"ancestor": initial_digest} if initial_digest else {}))
+            self._check_same_training(stored, model, initial_digest)
+            if stored.get("contents", contents) != contents:
+                self._check_not_moved(settings)
+            for name, digest in stored.get("pairs", {}).items():
+                if digest != pairs[name]:
+                    self.drop_scores(name)
+        ancestor = {"ancestor": initial_digest} if initial_digest else {}
+        self._record(settings, {**model, "contents": contents, "pairs": pairs, **ancestor})
+
+    def _check_same_training(
+        self, stored: dict[str, Any], model: dict[str, Any], initial_digest: str | None
+    ) -> None:
+        if stored.get("ancestor") != initial_digest:
+            raise UserError(
+                f"{self.path} started from other weights than train.start_from now gives. "
+                f"{_ELSEWHERE}."
+            )
+        if files.fingerprint(model) != files.fingerprint({key: stored.get(key) for key in model}):
+            raise UserError(
+                "The training data, the validation data or the extractor's weights have "
+                f"changed since {self.path} began. {_ELSEWHERE}."
+            )
+
+    def _check_not_moved(self, settings: Settings) -> None:
+        """Test pairs may be edited where they are, but files in a new place must be the same."""
+        if moved := differences(self.read_settings(), settings, Role.INCIDENTAL, Role.DURATION):
+            raise UserError(
+                f"{', '.join(moved)} now names other pairs, captions or types than "
+                f"{self.path} had. {_ELSEWHERE}, or use the old files to resume."
+            )
 
     def record_import(self, settings: Settings, spec: ModelSpec, origin: str) -> None:
         """Records a model that other code trained, and saved in the file called `origin`."""
@@ -185,7 +185,7 @@ class RunFolder(ModelFolder):
 
     def clear_scores(self) -> None:
         """Deletes the scores, report and calibration, which further training would make stale."""
-        if not _is_first_host():
+        if not hosts.is_first():
             return
         predictions = self.predictions("test").parent.glob("*.json")
         for path in (self.results, self.report, self.calibration, *predictions):
@@ -199,12 +199,6 @@ class RunFolder(ModelFolder):
                 "take it as --model. For this command, name another folder."
             )
         return stored
-
-
-def _is_first_host() -> bool:
-    from medic_jax.runtime import hosts  # `compare` reads runs without JAX.
-
-    return hosts.is_first()
 
 
 def _contents(dataset: Dataset) -> str:

@@ -11,9 +11,8 @@ import jax
 import numpy as np
 from flax import traverse_util
 
-from medic_jax.config.checks import flatten
-from medic_jax.config.resumable import PATHS
-from medic_jax.config.settings import Settings
+from medic_jax.config.checks import differences, flatten
+from medic_jax.config.settings import Role, Settings
 from medic_jax.errors import UserError
 from medic_jax.io.files import fingerprint
 from medic_jax.models.backbones import get_backbone
@@ -26,15 +25,6 @@ logger = logging.getLogger(__name__)
 
 Key = tuple[str, ...]
 
-_MAY_DIFFER = (
-    "dropout",
-    "feature_dropout",
-    "dtype",
-    "remat",
-    "medic.intra_margin",
-    "medic.inter_margin",
-    "medic.balance_classes",
-)
 _FINE_TUNE = "To train all of it further, use `extend --fine_tune` or train.freeze=nothing."
 _EXPERTS, _ROUTER = ("medic", "experts"), ("medic", "router")
 _TYPE_LOGITS = (*_ROUTER, "type", "logits")
@@ -60,14 +50,10 @@ class InitialModel:
         own_weights = get_backbone(settings.model.backbone).weights_setting
         moved = MovedFiles(weights=flatten(settings)[own_weights] if own_weights else "")
         trained = TrainedModel.load(path, moved)
-        old, new = flatten(trained.settings.model), flatten(settings.model)
-        differences = [
-            f"\n  model.{key} was {old[key]!r}, and is now {value!r}"
-            for key, value in new.items()
-            if value != old[key] and key not in _MAY_DIFFER and f"model.{key}" not in PATHS
-        ]
-        if differences:
-            raise UserError(f"{path} holds another model:{''.join(differences)}\nUse its settings.")
+        free = Role.TUNABLE, Role.INCIDENTAL, Role.WEIGHTS
+        changed = differences(trained.settings, settings, *free)
+        if lines := [line for key, line in changed.items() if key.startswith("model.")]:
+            raise UserError(f"{path} holds another model:{''.join(lines)}\nUse its settings.")
         model = settings.model
         if settings.train.freeze != "nothing" and not (model.has_experts and model.routes_by_type):
             raise UserError(

@@ -49,6 +49,8 @@ def test_it_trains_resumes_captions_and_exports(photo_networks, tmp_path):
     [
         (["--config=photos", "--config.features.extractor=resnet18"], "must be 'dinov2_small'"),
         (["--config=smoke", "--config.model.task=locate"], "data.name must be 'photos'"),
+        (["plan", "--config=photos", "--config.features.align=True"], "features.align has no"),
+        (["plan", "--config=photos", "--config.data.label_noise=0.1"], "data.label_noise has no"),
         (["plan", "--config=photos"], "does not cover"),
         (["extend", "--model=photos"], "photographs"),
     ],

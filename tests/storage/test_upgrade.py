@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from medic_jax import Captioner
+from medic_jax.config.checks import replace_settings
 from medic_jax.config.flags import load_config
 from medic_jax.datasets.loading import get_builder
 from medic_jax.experiment.resolve import resolve
@@ -16,25 +17,24 @@ from tests.support.paths import FIXTURES
 
 RUNS = FIXTURES / "custom_runs"
 MANIFEST = RUNS / "data/pairs.csv"
-each_version = pytest.mark.parametrize("version", [1, 2, 3])
 
 
 def read(path):
     return json.loads(path.read_text())
 
 
-@each_version
-def test_a_custom_run_keeps_its_reader_and_its_captions(version):
-    run = RunFolder(RUNS / str(version))
-    assert run.read_settings().data.reader_version == version
-    result = Captioner.load(run.path)(RUNS / "data/before6.png", RUNS / "data/after6.png")
+@pytest.mark.parametrize(("name", "version"), [("1", 1), ("2", 2), ("3", 3), ("export", 3)])
+def test_a_custom_model_keeps_its_reader_and_its_captions(name, version):
+    run, captioner = RunFolder(RUNS / str(version)), Captioner.load(RUNS / name)
+    assert captioner.settings.data.reader_version == version
+    result = captioner(RUNS / "data/before6.png", RUNS / "data/after6.png")
     expected = read(run.predictions("test"))[0]
     assert result.caption == expected["caption"]
     assert result.type_probabilities == pytest.approx(expected["type_probabilities"], abs=1e-3)
 
 
 @pytest.mark.slow
-@each_version
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_custom_run_resumes_on_the_same_references(version, tmp_path):
     run = RunFolder(shutil.copytree(RUNS / str(version), tmp_path / "run"))
     references = read(run.references("test"))["annotations"]
@@ -45,11 +45,12 @@ def test_a_custom_run_resumes_on_the_same_references(version, tmp_path):
     assert read(run.references("test"))["annotations"] == references
 
 
-def test_a_prepared_dataset_is_not_built_again(tmp_path, monkeypatch):
+@pytest.mark.parametrize("pairs", [6, 12], ids=["b2c0a70", "e39bc59"])
+def test_a_prepared_dataset_is_not_built_again(pairs, tmp_path, monkeypatch):
     monkeypatch.setenv("MEDIC_CACHE_DIR", str(tmp_path))
     shutil.copytree(FIXTURES / "prepared", tmp_path / "datasets")
     config = load_config("smoke")
-    config.data.synthetic.train_pairs = 6
+    config.data.synthetic.train_pairs = pairs
     builder = get_builder(resolve(config).data)
     assert builder.is_prepared()
     split = builder.prepare()["test"]
@@ -67,3 +68,9 @@ def test_only_references_without_info_are_taken_to_be_of_the_current_images():
     current = {"info": {"images": "new"}, "annotations": []}
     assert upgrade.references({"info": {}, "annotations": []}, current) == current
     assert upgrade.references({"info": {"images": "old"}, "annotations": []}, current) != current
+
+
+@pytest.mark.parametrize("change", [{"eval.meteor": True}, {"eval.baseline": True}])
+def test_a_run_resumes_with_other_extra_scores(change):
+    run = RunFolder(RUNS / "3")
+    run.check_settings(replace_settings(run.read_settings(), change))

@@ -266,6 +266,11 @@ def test_remove_is_drop_except_in_a_run_that_began_with_both(
     assert "removed" in get_builder(planned(*flags).data).taxonomy.names
 
 
+def test_a_setting_that_shapes_no_weight_may_differ(planned):
+    settings = planned("--config.model.fused_attention=True", "--config.model.dropout=0.3")
+    assert InitialModel.load(settings).spec.taxonomy == NO_ADD
+
+
 def test_the_command_refuses_mistakes(without_add, tmp_path):
     model = f"--model={without_add[0]}"
     assert "--model" in refusal("extend")

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from medic_jax.config.resumable import EXTRA_SCORES, RESUMABLE_SETTINGS
+from medic_jax.config.settings import Role, keys_with
 from medic_jax.errors import UserError
 from medic_jax.experiment.planning import disk, hours, memory, remedies, weights
 from medic_jax.experiment.planning.job import Job
@@ -122,7 +122,7 @@ def _remedy(jobs: Sequence[Job], machine: Machine) -> Remedy | None:
     peak = _peak(changed, machine)
     return Remedy(
         changes,
-        [key for key in changes if key not in (*RESUMABLE_SETTINGS, *EXTRA_SCORES)],
+        [key for key in changes if key not in keys_with(Role.INCIDENTAL)],
         sum(item.size for item in disk.distinct_items(changed, machine)) / GB,
         peak.host / GB,
         peak.device / GB,

@@ -7,23 +7,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from medic_jax.config.checks import flatten
+from medic_jax.config.checks import flatten, leaves
 from medic_jax.config.flags import load_config
-from medic_jax.config.resumable import EXTRA_SCORES, PATHS, RESUMABLE_SETTINGS
-from medic_jax.config.settings import Settings
+from medic_jax.config.settings import Role, Settings, keys_with
 from medic_jax.errors import UserError
 from medic_jax.evaluation.published import method_name
 from medic_jax.evaluation.trial import Trial
 from medic_jax.experiment.resolve import resolve
 from medic_jax.experiment.sweeps import naming
 from medic_jax.experiment.sweeps.runs import Run, as_flags
-from medic_jax.experiment.sweeps.table import Arm, Table, leaves
+from medic_jax.experiment.sweeps.table import Arm, Table
 
 logger = logging.getLogger(__name__)
 
-_METHOD = ("model.backbone", "model.use_medic")
 # Overriding these for a whole sweep does not change the runs' folder names.
-_IGNORED = (*PATHS, *RESUMABLE_SETTINGS, *EXTRA_SCORES)
+_IGNORED = keys_with(Role.PATH, Role.WEIGHTS, Role.INCIDENTAL)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -149,7 +147,7 @@ def _group(
         raise UserError('`label_leak` needs MEDIC with set.model.recipe = "released".')
 
     shared = [key for key in _IGNORED if base.given.get(key) == overrides.get(key)]
-    unnamed = (*_METHOD, *shared, *start(seeds[0]))
+    unnamed = (*keys_with(Role.METHOD), *shared, *start(seeds[0]))
     changes = {key: values[key] for key in overrides if key not in unnamed}
     origin = parents[seeds[0]].folder.parent.name if parents else ""
     folder /= naming.arm_folder(model, changes, origin)

@@ -3,10 +3,11 @@
 import dataclasses
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from medic_jax.config.checks import leaves
 from medic_jax.config.shipped import shipped, shipped_config
 from medic_jax.errors import UserError, unknown_choice
 from medic_jax.evaluation.trial import Trial
@@ -154,17 +155,8 @@ def _overrides(values: Mapping[str, Any]) -> dict[str, Any]:
             raise UserError("An arm cannot set the seed. Give the seeds with --seeds.")
         if key in overrides:
             raise UserError(f"{key} is set twice. Keep one.")
-        overrides[key] = value
+        overrides[key] = _as_tuples(value)
     return overrides
-
-
-def leaves(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yields the values of nested sections by dotted key, with lists converted to tuples."""
-    for name, value in section.items():
-        if isinstance(value, dict):
-            yield from leaves(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, _as_tuples(value)
 
 
 def _as_tuples(value: Any) -> Any:
