@@ -4,6 +4,7 @@ python -m benchmarks.fast_forms [--rounds=7]
 """
 
 import argparse
+import dataclasses
 import statistics
 import time
 from collections.abc import Callable
@@ -15,26 +16,24 @@ import jax
 from benchmarks.speed import ours, workload
 from medic_jax.decoding import generate
 from medic_jax.io.table_formats import format_table
-from medic_jax.models import ops
-from medic_jax.models.fast import FAST_FORMS
-from medic_jax.models.medic import outputs, routers
+from medic_jax.models.fast import FAST
+from medic_jax.models.kernels import PLAIN
 from medic_jax.runtime.allocator import keep_freed_memory
 from medic_jax.training.optimizer import build_optimizer
 from medic_jax.training.state import init_state
 from medic_jax.training.step import train_step
 
 SIZE = workload.SIZES["paper"]
-LEFT_OUT: dict[str, list[Any]] = {
-    "nothing": [],
-    "the factored readout": [outputs.gather_outputs],
-    "the convolutions": [routers.convolve],
-    "the thin products": [ops.project],
+WITHOUT = {
+    "nothing": FAST,
+    "the factored readout": dataclasses.replace(FAST, factored_outputs=None),
+    "the convolutions": dataclasses.replace(FAST, convolve=PLAIN.convolve),
+    "the thin products": dataclasses.replace(FAST, project=PLAIN.project),
 }
 
 
 def compile_cases(params: Any, inputs: workload.Inputs, model: Any) -> list[Callable[[], Any]]:
-    """Compiles a train step, and captioning at batch 1 and 16, with the forms now in the table."""
-    jax.clear_caches()
+    """Compiles a train step, and captioning at batch 1 and 16."""
     batch = ours.as_batch(inputs)
     optimizer = build_optimizer(ours.ADAM, workload.RUN_STEPS)
     state = init_state(optimizer, jax.tree.map(jax.numpy.array, params))
@@ -62,9 +61,8 @@ def main() -> None:
     keep_freed_memory()
     inputs, cases = workload.Inputs.draw(SIZE, 16), {}
     params = ours.seeded_params(SIZE, inputs)
-    for name, functions in LEFT_OUT.items():
-        kept = {plain: fast for plain, fast in FAST_FORMS.items() if plain not in functions}
-        with mock.patch.dict(FAST_FORMS, kept, clear=True):
+    for name, kernels in WITHOUT.items():
+        with mock.patch("medic_jax.models.captioner.FAST", kernels):
             cases[name] = compile_cases(params, inputs, ours.build(SIZE))
     cases["all of them"] = compile_cases(params, inputs, ours.build(SIZE).clone(fast=False))
 

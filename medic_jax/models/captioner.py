@@ -1,6 +1,5 @@
 """A backbone and MEDIC joined into one model."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,13 +10,13 @@ import numpy as np
 
 from medic_jax.config.settings import LossSettings, ModelSettings
 from medic_jax.models.backbones import Backbone, Decoding, Encoding, Targets, get_backbone
-from medic_jax.models.fast import WITH_FUSED_ATTENTION
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.fast import FAST, WITH_FUSED_ATTENTION
 from medic_jax.models.fast.products import transpose_kernels_once
 from medic_jax.models.hardware import compute_dtype
-from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.kernels import PLAIN
 from medic_jax.models.medic import Feature, Medic, MedicOutput, Routing
 from medic_jax.models.ops import Losses, cross_entropy
-from medic_jax.models.replaceable import replacing
 from medic_jax.text.taxonomy import Taxonomy
 from medic_jax.text.vocabulary import Tokenizer
 
@@ -51,7 +50,7 @@ class ChangeCaptioner(nn.Module):
     """Only `__call__`, the training pass, sees labels. `prefill` and `step` write captions.
 
     Attributes:
-        fast: Whether `apply` uses the forms in `models/fast/`, which give the same results.
+        fast: Whether the backbone and MEDIC get the `Kernels` of `models/fast/`, or the plain ones.
     """
 
     backbone: Backbone
@@ -59,12 +58,15 @@ class ChangeCaptioner(nn.Module):
     taxonomy: Taxonomy
     fast: bool = True
 
-    @nn.nowrap
-    def apply(self, *args: Any, **kwargs: Any) -> Any:
-        fuses = self.backbone.settings.fused_attention
-        forms = (WITH_FUSED_ATTENTION if fuses else None) if self.fast else {}
-        with contextlib.nullcontext() if forms is None else replacing(forms):
-            return super().apply(*args, **kwargs)
+    def __post_init__(self) -> None:
+        fastest = WITH_FUSED_ATTENTION if self.backbone.settings.fused_attention else FAST
+        kernels = fastest if self.fast else PLAIN
+        # Flax also comes here with bound modules, which a needless clone would unbind.
+        if self.backbone.kernels != kernels:
+            self.backbone = self.backbone.clone(kernels=kernels)
+        if self.medic and self.medic.kernels != kernels:
+            self.medic = self.medic.clone(kernels=kernels)
+        super().__post_init__()
 
     @nn.nowrap
     def step_params(self, params: Any, rows: int) -> Callable[[], Any]:

@@ -1,4 +1,4 @@
-"""Matrix products, and the reductions that the losses share, which compute in float32."""
+"""Matrix products, convolution, and the float32 reductions that the losses share."""
 
 import functools
 from typing import Any
@@ -6,13 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from medic_jax.models.replaceable import replaceable
 from medic_jax.text.vocabulary import PAD
 
 Losses = dict[str, jax.Array]
 
 
-@replaceable
 def project(x: jax.Array, matrix: jax.Array) -> jax.Array:
     """Multiplies `x` [..., C] by `matrix` [C, F], in the dtype of `x`."""
     return x @ matrix.astype(x.dtype)
@@ -33,7 +31,6 @@ def _contract_tangent(subscripts: str, inputs: Any, tangents: Any) -> tuple[jax.
     return contract(subscripts, *inputs), tangent.astype(jnp.float32)
 
 
-@replaceable
 def match_tokens(queries: jax.Array, keys: jax.Array) -> jax.Array:
     """SCORER's similarity [X, Y] of each set of `queries` [X, N, D] to each of `keys` [Y, M, D].
 
@@ -41,6 +38,12 @@ def match_tokens(queries: jax.Array, keys: jax.Array) -> jax.Array:
     """
     products = jnp.einsum("xnd,ymd->xynm", queries, keys, preferred_element_type=jnp.float32)
     return (products.max(3).mean(2) + products.max(2).mean(2)) / 2
+
+
+def convolve(grid: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A zero-padded convolution of `grid` [B, H, W, C] with `kernel` [3, 3, C, F]."""
+    layout = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(grid, kernel, (1, 1), "SAME", dimension_numbers=layout)
 
 
 def inverse_norm(squared_norm: jax.Array) -> jax.Array:

@@ -19,6 +19,7 @@ from medic_jax.models.backbones.scorer import MAX_LOG_SCALE, capped
 from medic_jax.models.backbones.shared_decoder import DecoderLayer, LayerOutput
 from medic_jax.models.backbones.smart import Comparison, Findings, Smart
 from medic_jax.models.captioner import build_model
+from medic_jax.models.kernels import PLAIN
 from medic_jax.models.medic import Feature
 from medic_jax.models.parameters import count_parameters, param_shapes
 from medic_jax.text import parts_of_speech
@@ -96,7 +97,7 @@ def test_the_published_width_keeps_the_published_initial_weights(backbone):
 
 
 def test_a_narrow_decoder_starts_by_reading_its_memory():
-    layer = DecoderLayer(dataclasses.replace(tiny.SETTINGS, width=96), jnp.float32, None)
+    layer = DecoderLayer(dataclasses.replace(tiny.SETTINGS, width=96), jnp.float32, PLAIN, None)
     text, *memories = np.random.default_rng(0).normal(size=(3, 1, 3, 96)).astype(np.float32)
 
     def read(layer):
@@ -108,7 +109,7 @@ def test_a_narrow_decoder_starts_by_reading_its_memory():
 
 
 def test_narrow_smart_starts_by_subtracting_each_cells_match():
-    comparison = Comparison(dataclasses.replace(tiny.SETTINGS, width=96), jnp.float32)
+    comparison = Comparison(dataclasses.replace(tiny.SETTINGS, width=96), jnp.float32, PLAIN)
     before, change = np.random.default_rng(0).normal(size=(2, 12, 96)).astype(np.float32)
     images = np.stack([before, (before + change)[::-1]])[None]  # Every cell also moves.
     compared, _ = jax.jit(functools.partial(comparison.init_with_output, train=False))(KEY, images)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import sys
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,12 +12,20 @@ import pytest
 
 from medic_jax.errors import UserError
 from medic_jax.models import hardware, ops
-from medic_jax.models.fast import attention, convolution, masks, matching, products
+from medic_jax.models.attention import KeyValues, attend_with_dropout
+from medic_jax.models.dropout import drop
+from medic_jax.models.fast import (
+    FAST,
+    WITH_FUSED_ATTENTION,
+    attention,
+    convolution,
+    matching,
+    products,
+)
 from medic_jax.models.fast.factored import Mixture
 from medic_jax.models.fast.memories import WideReadout
-from medic_jax.models.layers.attention import KeyValues, attend_with_dropout
-from medic_jax.models.layers.dropout import drop
-from medic_jax.models.medic import Feature, FeatureProjection, routers
+from medic_jax.models.kernels import PLAIN
+from medic_jax.models.medic import Feature, FeatureProjection
 from medic_jax.models.parameters import param_shapes
 from tests.support import tiny
 
@@ -45,7 +54,7 @@ def assert_same_function(fast, plain, inputs, tolerance=1e-5):
 def test_convolutions(form, grid):
     assert_same_function(
         lambda x, kernel: form(x)(kernel),
-        routers.convolve,
+        ops.convolve,
         normal((2, *grid, 6), (3, 3, 6, 5)),
         tolerance=5e-5,
     )
@@ -84,6 +93,23 @@ def test_a_fast_model_has_the_plain_models_losses_and_gradients(recipe, experts,
     forms = (functools.partial(losses, model.clone(fast=fast)) for fast in (True, False))
     with hardware.compiling_for(target):
         assert_same_function(*forms, [params["medic"]], tolerance=2e-4)
+
+
+@pytest.mark.parametrize("backbone", ["dirl", "scorer", "smart", "aligner"])
+def test_every_layer_gets_the_models_kernels(backbone):
+    model = tiny.model(backbone=backbone, decoder_layers=1, encoder_layers=2)
+    seen = set()
+
+    def note(method, args, kwargs, context):
+        seen.add(getattr(context.module, "kernels", None))
+        return method(*args, **kwargs)
+
+    with nn.intercept_methods(note):
+        param_shapes(model.clone(fast=False), tiny.SPEC, model.load_frozen())
+    assert seen == {None, PLAIN}
+    assert model.backbone.kernels == model.medic.kernels == FAST
+    fused = tiny.model(backbone=backbone, fused_attention=True)
+    assert fused.backbone.kernels == WITH_FUSED_ATTENTION
 
 
 @pytest.mark.parametrize("target", [None, GPU])
@@ -180,6 +206,10 @@ def test_a_jax_that_cannot_run_the_kernel_is_named(monkeypatch):
         attention.attend_with_dropout(None, None, KEY, 0.1)
 
 
-def test_a_mask_that_is_hashed_again_is_the_same_mask():
-    forms = (functools.partial(form, key=KEY, rate=0.3) for form in (masks.rehashed, drop))
+def test_a_gpu_hashes_the_same_mask_again_for_the_gradient():
+    def drop_on(target, x):
+        with hardware.compiling_for(target):
+            return drop(x, KEY, 0.3)
+
+    forms = (functools.partial(drop_on, target) for target in (GPU, None))
     assert_same_function(*forms, normal((9, 11)))

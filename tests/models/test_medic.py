@@ -7,8 +7,8 @@ import jax
 import numpy as np
 import pytest
 
+from medic_jax.models.kernels import PLAIN
 from medic_jax.models.medic import Medic
-from medic_jax.models.replaceable import replacing
 from medic_jax.text.taxonomy import CLEVR, Taxonomy
 from tests.support import tiny
 from tests.support.equations import SETTINGS, inputs, one_hot, paper, supervise
@@ -101,12 +101,9 @@ def test_a_taxonomy_leaves_out_the_parts_that_it_does_not_need(recipe, taxonomy,
 
 
 def test_the_plain_code_follows_the_equations_too():
-    medic, types = Medic(CLEVR, SETTINGS), BATCHES["some types unknown"]
+    medic, types = Medic(CLEVR, SETTINGS, kernels=PLAIN), BATCHES["some types unknown"]
     params, before, after = inputs(medic)
-    with replacing({}):
-        output, losses = jax.jit(functools.partial(medic.apply, method="supervise"))(
-            {"params": params}, before, after, one_hot(types)
-        )
+    output, losses, _ = supervise(medic, params, before, after, one_hot(types))
     features, _, expected = paper(params, before, after, types)
     np.testing.assert_allclose(output.mixture.array.reshape(features.shape), features, atol=1e-5)
     assert {name: float(x) for name, x in losses.items()} == pytest.approx(expected, abs=1e-5)

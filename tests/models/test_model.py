@@ -9,7 +9,7 @@ from medic_jax.config.settings import LossSettings
 from medic_jax.experiment.resolve import resolve
 from medic_jax.models.backbones.dirl import decorrelation_loss
 from medic_jax.models.captioner import build_model
-from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.dropout import Dropout
 from medic_jax.models.parameters import count_parameters, param_shapes
 from medic_jax.text.taxonomy import CLEVR
 from medic_jax.training.objective import Objective

@@ -18,6 +18,7 @@ from medic_jax.importing.name_maps.common import linear
 from medic_jax.models.backbones.backward_reasoning import imagine_after, resemblance
 from medic_jax.models.backbones.relative_attention import axis_buckets
 from medic_jax.models.captioner import Batch, build_model, with_coordinates
+from medic_jax.models.fast import FAST
 from medic_jax.models.layers.attention import sinusoids
 from medic_jax.models.spec import ModelSpec
 from medic_jax.text.parts_of_speech import TAG_GROUPS
@@ -245,7 +246,9 @@ def test_scorer_stages(scorer):
     def stages(variables):
         cbr, layer = variables["frozen"]["backbone"]["cbr"], scorer.model.bind(variables)
         forward, backward = layer.backbone.encoder[-1].similarities(last_inputs)
-        imagined = imagine_after(cbr, embedded[:, 0], (states * mask[..., None]).mean(1), heads=4)
+        imagined = imagine_after(
+            FAST, cbr, embedded[:, 0], (states * mask[..., None]).mean(1), heads=4
+        )
         return {
             "before_with_coords": with_coordinates(scorer.batch.before).transpose(0, 3, 1, 2),
             "embedded_before": embedded[:, 0],
@@ -253,7 +256,7 @@ def test_scorer_stages(scorer):
             "similarity_before_after": forward,
             "similarity_after_before": backward,
             "cbr_imagined_after": imagined,
-            "cbr_similarity": resemblance(cbr, imagined, embedded[:, 1]),
+            "cbr_similarity": resemblance(FAST, cbr, imagined, embedded[:, 1]),
         }
 
     for name, ours in stages(scorer.variables).items():

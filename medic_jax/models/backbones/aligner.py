@@ -15,6 +15,7 @@ from jax.typing import DTypeLike
 
 from medic_jax.models.backbones.dirl_decoder import DirlDecoder, norm
 from medic_jax.models.backbones.interface import Encoding
+from medic_jax.models.kernels import Kernels
 from medic_jax.models.layers.attention import sinusoids
 from medic_jax.models.layers.linear import FeedForward, Linear
 from medic_jax.models.medic import Feature, FeatureProjection
@@ -67,11 +68,12 @@ class Perceptron(nn.Module):
 
     features: int
     dtype: DTypeLike
+    kernels: Kernels
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        hidden = nn.relu(Linear(2 * self.features, self.dtype, name="hidden")(x))
-        return Linear(self.features, self.dtype, name="out")(hidden)
+        hidden = nn.relu(Linear(2 * self.features, self.dtype, self.kernels, name="hidden")(x))
+        return Linear(self.features, self.dtype, self.kernels, name="out")(hidden)
 
 
 class Aligner(DirlDecoder):
@@ -91,14 +93,15 @@ class Aligner(DirlDecoder):
 
     def setup(self) -> None:
         super().setup()
-        settings, dtype = self.settings, self.dtype
-        self.embedder = Perceptron(settings.width, dtype)
+        settings, dtype, kernels = self.settings, self.dtype, self.kernels
+        self.embedder = Perceptron(settings.width, dtype, kernels)
         self.unmatched = Unmatched()
-        self.comparer = Perceptron(settings.width, dtype)
+        self.comparer = Perceptron(settings.width, dtype, kernels)
         self.encoder = [
-            FeedForward(settings.dropout, dtype) for _ in range(settings.encoder_layers - 1)
+            FeedForward(settings.dropout, dtype, kernels)
+            for _ in range(settings.encoder_layers - 1)
         ]
-        self.memory_projection = FeatureProjection(settings.width, dtype)
+        self.memory_projection = FeatureProjection(settings.width, dtype, kernels)
         self.memory_norm = norm(dtype)
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from medic_jax.models.layers.attention import attention_scores, join_heads, split_heads
+from medic_jax.models.attention import attention_scores, join_heads, split_heads
+from medic_jax.models.kernels import Kernels
 from medic_jax.models.layers.linear import affine
-from medic_jax.models.ops import match_tokens
 
 SEED = 0
 
@@ -41,18 +41,22 @@ def draw_weights(width: int) -> dict[str, Any]:
 
 
 def imagine_after(
-    weights: dict[str, Any], before: jax.Array, sentence: jax.Array, heads: int
+    kernels: Kernels, weights: dict[str, Any], before: jax.Array, sentence: jax.Array, heads: int
 ) -> jax.Array:
     """Predicts the after image's tokens [B, N, D] from `before` and `sentence` [B, D]."""
     text = jnp.broadcast_to(sentence[:, None].astype(before.dtype), before.shape)
-    x = affine(jnp.concatenate([before, text], -1), **weights["join"])
-    projected = jnp.split(affine(x, **weights["attention_in"]), 3, -1)
+    x = affine(kernels, jnp.concatenate([before, text], -1), **weights["join"])
+    projected = jnp.split(affine(kernels, x, **weights["attention_in"]), 3, -1)
     queries, keys, values = (split_heads(part, heads) for part in projected)
     read = jax.nn.softmax(attention_scores(queries, keys)).astype(x.dtype) @ values
-    return affine(affine(join_heads(read), **weights["attention_out"]), **weights["imagine"])
+    read = affine(kernels, join_heads(read), **weights["attention_out"])
+    return affine(kernels, read, **weights["imagine"])
 
 
-def resemblance(weights: dict[str, Any], imagined: jax.Array, after: jax.Array) -> jax.Array:
+def resemblance(
+    kernels: Kernels, weights: dict[str, Any], imagined: jax.Array, after: jax.Array
+) -> jax.Array:
     """Returns the similarity [B, B] of each predicted after image to each real one."""
-    scores = match_tokens(affine(imagined, **weights["query"]), affine(after, **weights["key"]))
-    return jnp.exp(weights["log_scale"]) * scores
+    queries = affine(kernels, imagined, **weights["query"])
+    keys = affine(kernels, after, **weights["key"])
+    return jnp.exp(weights["log_scale"]) * kernels.match_tokens(queries, keys)

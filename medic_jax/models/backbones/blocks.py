@@ -7,8 +7,10 @@ import jax
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
-from medic_jax.models.layers.attention import KeyValues, attend_heads, split_heads
-from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.attention import KeyValues, split_heads
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.kernels import Kernels
+from medic_jax.models.layers.attention import attend_heads
 from medic_jax.models.layers.linear import affine, fan_in_uniform
 
 # `normal` is N(0, 0.02²) for a kernel and zero for a bias. `uniform` is PyTorch's default.
@@ -22,6 +24,7 @@ class Affine(nn.Module):
 
     features: int
     dtype: DTypeLike
+    kernels: Kernels
     kernel_init: Init = "normal"
     bias_init: Init | None = "normal"
 
@@ -34,7 +37,7 @@ class Affine(nn.Module):
         if self.bias_init is not None:
             init = uniform if self.bias_init == "uniform" else nn.initializers.zeros
             bias = self.param("bias", init, (self.features,))
-        return affine(x.astype(self.dtype), kernel, bias)
+        return affine(self.kernels, x.astype(self.dtype), kernel, bias)
 
 
 def layer_norm(dtype: DTypeLike, name: str | None = None) -> nn.LayerNorm:
@@ -50,12 +53,13 @@ class BareAttention(nn.Module):
 
     settings: ModelSettings
     dtype: DTypeLike
+    kernels: Kernels
     maps_init: Init = "normal"
     value_init: Init | None = None  # By default the same as `maps_init`.
 
     def setup(self) -> None:
         self.query, self.key, self.value = (
-            Affine(self.settings.width, self.dtype, init, init)
+            Affine(self.settings.width, self.dtype, self.kernels, init, init)
             for init in (self.maps_init, self.maps_init, self.value_init or self.maps_init)
         )
         self.drop = Dropout(self.settings.dropout)
@@ -72,4 +76,4 @@ class BareAttention(nn.Module):
     ) -> tuple[jax.Array, jax.Array]:
         """Takes and returns the same as `layers.attention.Attention`."""
         queries = split_heads(self.query(x), self.settings.heads)
-        return attend_heads(queries, source, mask, self.drop, train=train)
+        return attend_heads(queries, source, mask, self.drop, self.kernels, train=train)

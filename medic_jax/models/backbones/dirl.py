@@ -11,7 +11,8 @@ from jax.typing import DTypeLike
 from medic_jax.config.settings import ModelSettings
 from medic_jax.models.backbones.dirl_decoder import DirlDecoder, attention, norm
 from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
-from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.kernels import Kernels
 from medic_jax.models.layers.linear import FeedForward, Linear, xavier
 from medic_jax.models.medic import Feature, FeatureProjection
 from medic_jax.models.ops import Losses, contract, info_nce
@@ -52,6 +53,7 @@ class Embedder(nn.Module):
 
     width: int
     dtype: DTypeLike
+    kernels: Kernels
 
     @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
@@ -59,7 +61,7 @@ class Embedder(nn.Module):
         columns = self.param("columns", xavier, (width, self.width // 2))
         rows = self.param("rows", xavier, (height, self.width // 2))
         positions = jnp.concatenate(jnp.broadcast_arrays(columns[None], rows[:, None]), -1)
-        x = Linear(self.width, self.dtype, name="projection")(features)
+        x = Linear(self.width, self.dtype, self.kernels, name="projection")(features)
         return x + jnp.broadcast_to(positions.astype(self.dtype), x.shape)
 
 
@@ -68,9 +70,10 @@ class EncoderLayer(nn.Module):
 
     settings: ModelSettings
     dtype: DTypeLike
+    kernels: Kernels
 
     def setup(self) -> None:
-        self.attention = attention(self.settings, self.dtype)
+        self.attention = attention(self.settings, self.dtype, self.kernels)
         self.norm = norm(self.dtype)
         self.drop = Dropout(self.settings.dropout)
 
@@ -96,11 +99,13 @@ class Dirl(DirlDecoder):
 
     def setup(self) -> None:
         super().setup()
-        settings, dtype = self.settings, self.dtype
-        self.embedder = Embedder(settings.width, dtype)
-        self.decorrelation_head = FeedForward(settings.dropout, dtype)
-        self.encoder = [EncoderLayer(settings, dtype) for _ in range(settings.encoder_layers)]
-        self.memory_projection = FeatureProjection(settings.width, dtype)
+        settings, dtype, kernels = self.settings, self.dtype, self.kernels
+        self.embedder = Embedder(settings.width, dtype, kernels)
+        self.decorrelation_head = FeedForward(settings.dropout, dtype, kernels)
+        self.encoder = [
+            EncoderLayer(settings, dtype, kernels) for _ in range(settings.encoder_layers)
+        ]
+        self.memory_projection = FeatureProjection(settings.width, dtype, kernels)
         self.memory_norm = norm(dtype)
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:

@@ -6,10 +6,12 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
+from medic_jax.models.attention import KeyValues
 from medic_jax.models.backbones.interface import Decoding
 from medic_jax.models.backbones.word_decoder import WordDecoder
-from medic_jax.models.layers.attention import Attention, KeyValues, sinusoids
-from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.kernels import Kernels
+from medic_jax.models.layers.attention import Attention, sinusoids
 from medic_jax.models.layers.linear import FeedForward, Linear, xavier
 from medic_jax.text.vocabulary import PAD
 
@@ -18,8 +20,8 @@ def norm(dtype: DTypeLike) -> nn.LayerNorm:
     return nn.LayerNorm(epsilon=1e-5, dtype=dtype)
 
 
-def attention(settings: ModelSettings, dtype: DTypeLike) -> Attention:
-    return Attention(settings.width, settings.heads, settings.dropout, dtype)
+def attention(settings: ModelSettings, dtype: DTypeLike, kernels: Kernels) -> Attention:
+    return Attention(settings.width, settings.heads, settings.dropout, dtype, kernels)
 
 
 class DecoderLayer(nn.Module):
@@ -27,11 +29,12 @@ class DecoderLayer(nn.Module):
 
     settings: ModelSettings
     dtype: DTypeLike
+    kernels: Kernels
 
     def setup(self) -> None:
-        self.self_attention = attention(self.settings, self.dtype)
-        self.cross_attention = attention(self.settings, self.dtype)
-        self.feed_forward = FeedForward(self.settings.dropout, self.dtype)
+        self.self_attention = attention(self.settings, self.dtype, self.kernels)
+        self.cross_attention = attention(self.settings, self.dtype, self.kernels)
+        self.feed_forward = FeedForward(self.settings.dropout, self.dtype, self.kernels)
         self.self_norm = norm(self.dtype)
         self.cross_norm = norm(self.dtype)
         self.out_norm = norm(self.dtype)
@@ -57,12 +60,14 @@ class DirlDecoder(WordDecoder):
     """`Decoding.extras` holds the last layer's states before and after cross-attention."""
 
     def setup(self) -> None:
-        settings, dtype = self.settings, self.dtype
+        settings, dtype, kernels = self.settings, self.dtype, self.kernels
         self.words = self.param("words", xavier, (len(self.vocabulary), settings.word_width))
-        self.word_projection = Linear(settings.width, dtype)
+        self.word_projection = Linear(settings.width, dtype, kernels)
         self.word_norm = norm(dtype)
-        self.decoder = [DecoderLayer(settings, dtype) for _ in range(settings.decoder_layers)]
-        self.logits = Linear(len(self.vocabulary), dtype)
+        self.decoder = [
+            DecoderLayer(settings, dtype, kernels) for _ in range(settings.decoder_layers)
+        ]
+        self.logits = Linear(len(self.vocabulary), dtype, kernels)
         self.drop = Dropout(settings.dropout)
 
     def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:

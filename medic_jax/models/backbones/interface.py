@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
+from medic_jax.models.fast import FAST
+from medic_jax.models.kernels import Kernels
 from medic_jax.models.medic import Feature
 from medic_jax.models.ops import Losses, caption_loss
 from medic_jax.text.vocabulary import Tokenizer, Vocabulary
@@ -42,6 +44,7 @@ class Backbone(nn.Module):
         weights_setting: The dotted key that names its own pretrained weights, if it has any.
             `--weights` then overrides that setting, in place of `features.weights`.
         built_in_weights: Values of that setting that are not paths, whatever files exist.
+        kernels: The plain or the fast forms, to be handed on to the layers.
     """
 
     defaults: ClassVar[Mapping[str, Any]]
@@ -52,6 +55,7 @@ class Backbone(nn.Module):
     settings: ModelSettings
     vocabulary: Tokenizer
     dtype: DTypeLike = jnp.float32
+    kernels: Kernels = FAST
 
     @classmethod
     def defaults_for(cls, sized: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -11,9 +11,10 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
+from medic_jax.models.attention import attention_scores, join_heads, split_heads
 from medic_jax.models.backbones.blocks import Affine
-from medic_jax.models.layers.attention import attention_scores, join_heads, split_heads
-from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.kernels import Kernels
 from medic_jax.models.layers.linear import affine
 
 BUCKET_EDGES = (1, 2, 4)  # The distances along an axis at which a new bucket begins.
@@ -51,6 +52,7 @@ class RelativeAttention(nn.Module):
 
     settings: ModelSettings
     dtype: DTypeLike
+    kernels: Kernels
 
     @nn.compact
     def __call__(self, grid: jax.Array, *, train: bool) -> jax.Array:
@@ -58,7 +60,8 @@ class RelativeAttention(nn.Module):
         x, heads = grid.reshape(*leading, height * width, channels), self.settings.heads
         parts, table = ("query", "key", "value"), (AXIS_BUCKETS**2, channels // heads)
         queries, keys, values = (
-            split_heads(Affine(channels, self.dtype, name=part)(x), heads) for part in parts
+            split_heads(Affine(channels, self.dtype, self.kernels, name=part)(x), heads)
+            for part in parts
         )
         query_offsets, key_offsets, value_offsets = (
             self.param(f"{part}_offsets", nn.initializers.zeros, table) for part in parts
@@ -66,9 +69,11 @@ class RelativeAttention(nn.Module):
         # As published, the two position terms are not scaled by the width of a head.
         scores = (
             attention_scores(queries, keys)
-            + spread(affine(queries, query_offsets.T), height, width)
-            + spread(affine(keys, key_offsets.T), height, width).mT
+            + spread(affine(self.kernels, queries, query_offsets.T), height, width)
+            + spread(affine(self.kernels, keys, key_offsets.T), height, width).mT
         )
         weights = Dropout(self.settings.dropout)(nn.softmax(scores).astype(self.dtype), train=train)
-        read = weights @ values + affine(collect(weights, height, width), value_offsets)
+        read = weights @ values + affine(
+            self.kernels, collect(weights, height, width), value_offsets
+        )
         return join_heads(read).reshape(grid.shape)

@@ -14,8 +14,9 @@ from medic_jax.models.backbones.backward_reasoning import draw_weights, imagine_
 from medic_jax.models.backbones.blocks import Affine, BareAttention, layer_norm
 from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
 from medic_jax.models.backbones.shared_decoder import SHARED_DEFAULTS, SharedDecoder
+from medic_jax.models.kernels import Kernels
 from medic_jax.models.medic import Feature
-from medic_jax.models.ops import Losses, info_nce, match_tokens
+from medic_jax.models.ops import Losses, info_nce
 from medic_jax.text.vocabulary import PAD
 
 MAX_LOG_SCALE = math.log(100)
@@ -49,6 +50,7 @@ class Embedder(nn.Module):
 
     width: int
     dtype: DTypeLike
+    kernels: Kernels
 
     @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
@@ -56,7 +58,9 @@ class Embedder(nn.Module):
         columns = self.param("columns", nn.initializers.normal(1), (width, self.width // 2))
         rows = self.param("rows", nn.initializers.normal(1), (height, self.width // 2))
         positions = jnp.concatenate(jnp.broadcast_arrays(columns[None], rows[:, None]), -1)
-        x = Affine(self.width, self.dtype, "uniform", "uniform", name="projection")(features)
+        x = Affine(self.width, self.dtype, self.kernels, "uniform", "uniform", name="projection")(
+            features
+        )
         return x + jnp.broadcast_to(positions.astype(self.dtype), x.shape)
 
 
@@ -65,9 +69,10 @@ class EncoderLayer(nn.Module):
 
     settings: ModelSettings
     dtype: DTypeLike
+    kernels: Kernels
 
     def setup(self) -> None:
-        self.attention = BareAttention(self.settings, self.dtype, "uniform")
+        self.attention = BareAttention(self.settings, self.dtype, self.kernels, "uniform")
         self.norm = layer_norm(self.dtype)
         # Every layer has one in the authors' checkpoints, though only the last layer's is used.
         self.log_scale = self.param("log_scale", nn.initializers.ones, ())
@@ -81,9 +86,8 @@ class EncoderLayer(nn.Module):
         # XLA shares these two projections with those of `__call__`.
         queries, keys = self.attention.query(images), self.attention.key(images[:, ::-1])
         scale = jnp.exp(capped(self.log_scale))
-        return scale * match_tokens(queries[:, 0], keys[:, 0]), scale * match_tokens(
-            queries[:, 1], keys[:, 1]
-        )
+        match = self.kernels.match_tokens
+        return scale * match(queries[:, 0], keys[:, 0]), scale * match(queries[:, 1], keys[:, 1])
 
 
 class Scorer(SharedDecoder):
@@ -92,10 +96,12 @@ class Scorer(SharedDecoder):
 
     def setup(self) -> None:
         super().setup()
-        settings, dtype = self.settings, self.dtype
-        self.embedder = Embedder(settings.width, dtype)
-        self.encoder = [EncoderLayer(settings, dtype) for _ in range(settings.encoder_layers)]
-        self.memory_projection = Affine(settings.width, dtype, "uniform", "uniform")
+        settings, dtype, kernels = self.settings, self.dtype, self.kernels
+        self.embedder = Embedder(settings.width, dtype, kernels)
+        self.encoder = [
+            EncoderLayer(settings, dtype, kernels) for _ in range(settings.encoder_layers)
+        ]
+        self.memory_projection = Affine(settings.width, dtype, kernels, "uniform", "uniform")
 
     @nn.nowrap
     def load_frozen(self) -> dict[str, Any]:
@@ -127,8 +133,8 @@ class Scorer(SharedDecoder):
         states = jnp.where(targets.tokens[..., None] != PAD, decoding.extras.states, 0)
         sentence = states.mean(1, dtype=jnp.float32)
         cbr: dict[str, Any] = self.get_variable("frozen", "cbr")
-        imagined = imagine_after(cbr, embedded[:, 0], sentence, self.settings.heads)
-        scores = resemblance(cbr, imagined, embedded[:, 1])
+        imagined = imagine_after(self.kernels, cbr, embedded[:, 0], sentence, self.settings.heads)
+        scores = resemblance(self.kernels, cbr, imagined, embedded[:, 1])
         return {
             **super().losses(encoding, decoding, targets, train=train),
             "alignment": (info_nce(forward) + info_nce(backward)) / 2,

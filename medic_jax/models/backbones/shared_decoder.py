@@ -9,12 +9,14 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
+from medic_jax.models.attention import KeyValues
 from medic_jax.models.backbones.blocks import Affine, BareAttention, gelu, layer_norm
 from medic_jax.models.backbones.initializers import initializers
 from medic_jax.models.backbones.interface import Decoding
 from medic_jax.models.backbones.word_decoder import WordDecoder
-from medic_jax.models.layers.attention import KeyValues, sinusoids
-from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.kernels import Kernels
+from medic_jax.models.layers.attention import sinusoids
 
 SHARED_DEFAULTS: Mapping[str, Any] = {
     "model.width": 512,
@@ -40,17 +42,19 @@ class DecoderLayer(nn.Module):
 
     settings: ModelSettings
     dtype: DTypeLike
+    kernels: Kernels
     switch_type: type[nn.Module] | None
 
     def setup(self) -> None:
-        settings, dtype, init = self.settings, self.dtype, initializers(self.settings).decoder
-        self.self_attention = BareAttention(settings, dtype, init)
+        settings, dtype, kernels = self.settings, self.dtype, self.kernels
+        init = initializers(settings).decoder
+        self.self_attention = BareAttention(settings, dtype, kernels, init)
         self.self_norm = layer_norm(dtype)
-        self.cross_attention = BareAttention(settings, dtype, init)
-        self.switch = self.switch_type(settings, dtype) if self.switch_type else None
+        self.cross_attention = BareAttention(settings, dtype, kernels, init)
+        self.switch = self.switch_type(settings, dtype, kernels) if self.switch_type else None
         self.cross_norm = layer_norm(dtype)
-        self.hidden = Affine(settings.width, dtype, init)
-        self.out = Affine(settings.width, dtype, init)
+        self.hidden = Affine(settings.width, dtype, kernels, init)
+        self.out = Affine(settings.width, dtype, kernels, init)
         self.out_norm = layer_norm(dtype)
         self.drop = Dropout(settings.dropout)
 
@@ -81,14 +85,16 @@ class SharedDecoder(WordDecoder):
     switch_type: ClassVar[type[nn.Module] | None] = None
 
     def setup(self) -> None:
-        settings, dtype, inits = self.settings, self.dtype, initializers(self.settings)
+        settings, dtype, kernels = self.settings, self.dtype, self.kernels
+        inits = initializers(settings)
         self.words = self.param("words", inits.words, (len(self.vocabulary), settings.word_width))
-        self.word_projection = Affine(settings.width, dtype, inits.decoder)
+        self.word_projection = Affine(settings.width, dtype, kernels, inits.decoder)
         self.word_norm = layer_norm(dtype)
         self.decoder = [
-            DecoderLayer(settings, dtype, self.switch_type) for _ in range(settings.decoder_layers)
+            DecoderLayer(settings, dtype, kernels, self.switch_type)
+            for _ in range(settings.decoder_layers)
         ]
-        self.logits = Affine(len(self.vocabulary), dtype, inits.decoder)
+        self.logits = Affine(len(self.vocabulary), dtype, kernels, inits.decoder)
         self.drop = Dropout(settings.dropout)
 
     def decode(self, memory: jax.Array, tokens: jax.Array, *, train: bool) -> Decoding:

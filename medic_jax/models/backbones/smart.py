@@ -16,7 +16,8 @@ from medic_jax.models.backbones.initializers import initializers
 from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
 from medic_jax.models.backbones.relative_attention import RelativeAttention
 from medic_jax.models.backbones.shared_decoder import SHARED_DEFAULTS, SharedDecoder
-from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.kernels import Kernels
 from medic_jax.models.medic import Feature
 from medic_jax.models.ops import Losses, cross_entropy, info_nce, masked_mean
 from medic_jax.text import parts_of_speech
@@ -44,10 +45,13 @@ class EncoderLayer(nn.Module):
 
     settings: ModelSettings
     dtype: DTypeLike
+    kernels: Kernels
 
     @nn.compact
     def __call__(self, grids: jax.Array, *, train: bool) -> jax.Array:
-        read = RelativeAttention(self.settings, self.dtype, name="attention")(grids, train=train)
+        read = RelativeAttention(self.settings, self.dtype, self.kernels, name="attention")(
+            grids, train=train
+        )
         return layer_norm(self.dtype, "norm")(grids + read)
 
 
@@ -56,12 +60,18 @@ class Comparison(nn.Module):
 
     settings: ModelSettings
     dtype: DTypeLike
+    kernels: Kernels
 
     @nn.compact
     def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
         inits = initializers(self.settings)
         attention = BareAttention(
-            self.settings, self.dtype, inits.matching, inits.matched_values, name="attention"
+            self.settings,
+            self.dtype,
+            self.kernels,
+            inits.matching,
+            inits.matched_values,
+            name="attention",
         )
         norm = layer_norm(self.dtype, "norm")
 
@@ -81,27 +91,30 @@ class Locator(nn.Module):
 
     settings: ModelSettings
     dtype: DTypeLike
+    kernels: Kernels
 
     @nn.compact
     def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
-        width, dtype = self.settings.width, self.dtype
+        width, dtype, kernels = self.settings.width, self.dtype, self.kernels
         drop = functools.partial(_gate_dropout(self.settings), train=train)
         difference = images[:, 1:] - images[:, :1]
 
         def mix(name: str) -> jax.Array:
-            shared = Affine(width, dtype, bias_init=None, name=f"{name}_difference")(difference)
-            return shared + Affine(width, dtype, name=f"{name}_image")(images)
+            shared = Affine(width, dtype, kernels, bias_init=None, name=f"{name}_difference")(
+                difference
+            )
+            return shared + Affine(width, dtype, kernels, name=f"{name}_image")(images)
 
         gated = drop(nn.sigmoid(mix("gate"))) * drop(nn.tanh(mix("content")))
         x = jnp.concatenate(jnp.broadcast_arrays(images, difference, gated), -1)
 
         # A quarter of the width, in whole groups of at least two channels.
         channels = LOCATOR_GROUPS * max(width // (4 * LOCATOR_GROUPS), 2)
-        x = Affine(channels, dtype, bias_init="uniform", name="hidden")(x)
+        x = Affine(channels, dtype, kernels, bias_init="uniform", name="hidden")(x)
         norm = nn.GroupNorm(LOCATOR_GROUPS, epsilon=1e-5, dtype=dtype, name="norm")
         x = norm(x.reshape(-1, *x.shape[2:])).reshape(x.shape)
         x = nn.relu(Dropout(self.settings.dropout)(x, train=train))
-        logits = Affine(1, dtype, bias_init="uniform", name="out")(x)
+        logits = Affine(1, dtype, kernels, bias_init="uniform", name="out")(x)
         return nn.sigmoid(logits[..., 0].astype(jnp.float32))
 
 
@@ -110,16 +123,17 @@ class Switch(nn.Module):
 
     settings: ModelSettings
     dtype: DTypeLike
+    kernels: Kernels
 
     @nn.compact
     def __call__(
         self, text: jax.Array, read: jax.Array, *, train: bool
     ) -> tuple[jax.Array, jax.Array]:
         """Returns the gated `read` [..., D], and the part-of-speech logits."""
-        width, dtype = self.settings.width, self.dtype
+        width, dtype, kernels = self.settings.width, self.dtype, self.kernels
         drop = functools.partial(_gate_dropout(self.settings), train=train)
         linear = functools.partial(
-            Affine, dtype=dtype, kernel_init=initializers(self.settings).decoder
+            Affine, dtype=dtype, kernels=kernels, kernel_init=initializers(self.settings).decoder
         )
 
         hidden = drop(gelu(linear(width, name="class_hidden")(text)))
@@ -151,14 +165,16 @@ class Smart(SharedDecoder):
 
     def setup(self) -> None:
         super().setup()
-        settings, dtype = self.settings, self.dtype
-        self.projection = Affine(settings.width, dtype, initializers(settings).features)
+        settings, dtype, kernels = self.settings, self.dtype, self.kernels
+        self.projection = Affine(settings.width, dtype, kernels, initializers(settings).features)
         self.projection_norm = layer_norm(dtype)
-        self.encoder = [EncoderLayer(settings, dtype) for _ in range(settings.encoder_layers)]
-        self.comparison = Comparison(settings, dtype)
-        self.locator = Locator(settings, dtype)
-        self.contrast_head = Affine(CONTRAST_WIDTH, dtype)
-        self.memory_projection = Affine(settings.width, dtype)
+        self.encoder = [
+            EncoderLayer(settings, dtype, kernels) for _ in range(settings.encoder_layers)
+        ]
+        self.comparison = Comparison(settings, dtype, kernels)
+        self.locator = Locator(settings, dtype, kernels)
+        self.contrast_head = Affine(CONTRAST_WIDTH, dtype, kernels)
+        self.memory_projection = Affine(settings.width, dtype, kernels)
 
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
         grids = self.projection_norm(self.projection(jnp.stack([before, after], 1)))

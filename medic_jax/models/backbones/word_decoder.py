@@ -5,8 +5,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from medic_jax.models.attention import KeyValues
 from medic_jax.models.backbones.interface import Backbone
-from medic_jax.models.layers.attention import KeyValues
 from medic_jax.text.vocabulary import PAD
 
 

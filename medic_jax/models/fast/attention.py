@@ -8,14 +8,15 @@ import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 
 from medic_jax.errors import UserError
+from medic_jax.models import attention as plain
 from medic_jax.models import hardware
-from medic_jax.models.layers.attention import KeyValues, join_heads, split_heads
+from medic_jax.models.attention import KeyValues, join_heads, split_heads
 
 
 def attend(queries: jax.Array, source: KeyValues) -> jax.Array:
     # The kernel gains nothing on the single query of a decoding step.
     if queries.shape[-2] < 64 or not hardware.fuses_attention(queries.dtype, queries.shape[-1]):
-        return NotImplemented
+        return plain.attend(queries, source)
     return fused_attention(queries / queries.shape[-1] ** 0.5, source)
 
 
@@ -31,7 +32,7 @@ def attend_with_dropout(
 ) -> jax.Array:
     """Uses our own kernel, because cuDNN's takes its dropout seed as a constant, not as a key."""
     try:
-        from medic_jax.models.fast import flash  # Pallas is slow to import.
+        import medic_jax.models.fast.flash as flash  # Pallas is slow to import.
     except ImportError as error:
         raise UserError(
             f"model.fused_attention needs Pallas's Triton backend, which JAX {jax.__version__} "
@@ -40,7 +41,7 @@ def attend_with_dropout(
 
     *_, heads, _, width = queries.shape
     if width not in flash.HEAD_WIDTHS or not (hardware.is_cpu() or hardware.is_ampere_or_later()):
-        return NotImplemented
+        return plain.attend_with_dropout(queries, source, key, rate)
     parts = [join_heads(x.reshape(-1, *x.shape[-3:])) for x in (queries, *source)]
     index = jnp.arange(len(parts[0]), dtype=jnp.uint32)
     keying = jnp.stack(jnp.broadcast_arrays(key[0], key[1], index), 1)

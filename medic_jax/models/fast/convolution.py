@@ -5,7 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 
-from medic_jax.models import hardware
+from medic_jax.models import hardware, ops
 from medic_jax.models.fast.products import project
 from medic_jax.vision.winograd import Convolver, winograd
 
@@ -16,7 +16,7 @@ _WINOGRAD_MIN_CELLS, _MIN_CHANNELS = 1024, 512
 def convolve(grid: jax.Array, kernel: jax.Array) -> jax.Array:
     is_wide = min(kernel.shape[-2:]) >= _MIN_CHANNELS
     if not (is_wide and hardware.is_cpu() and grid.dtype == jnp.float32):
-        return NotImplemented
+        return ops.convolve(grid, kernel)
     form = winograd if math.prod(grid.shape[:-1]) >= _WINOGRAD_MIN_CELLS else unfolded
     return form(grid)(kernel)
 

@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from medic_jax.models.ops import inverse_norm, project
+from medic_jax.models.fast.products import project
+from medic_jax.models.ops import inverse_norm
 
 
 class Mixture(NamedTuple):
@@ -64,10 +65,3 @@ class Readout(NamedTuple):
             * inverse_norm(jnp.sum(theirs * other.addresses, -1))
         )
         return cosines.mean(-1).T
-
-
-def gather_factors(
-    tokens: jax.Array, addresses: jax.Array | None = None, values: jax.Array | None = None
-) -> Readout:
-    """Leaves `tokens` unused, so that the compiler drops the product that made them."""
-    return NotImplemented if addresses is None or values is None else Readout(addresses, values)

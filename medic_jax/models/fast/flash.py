@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton
 
-from medic_jax.models.layers.dropout import is_kept
+from medic_jax.models.dropout import is_kept
 
 HEAD_WIDTHS = (16, 32, 64, 128)  # Triton's blocks have sides that are powers of two.
 _OWN, _STEP = 64, 32  # A program owns this many rows, and loops over the other side in such steps.

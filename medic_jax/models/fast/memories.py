@@ -14,21 +14,21 @@ from jax.typing import DTypeLike
 
 from medic_jax.models import hardware
 from medic_jax.models.fast.factored import Mixture, Readout
-from medic_jax.models.medic.experts import MemoryExpert
 from medic_jax.models.ops import contract, inverse_norm, unit
 
 _MOST_SLOTS = 2048  # In all experts together. The work of `cosine` grows with its square.
 
 
-def run_experts(expert: nn.Module, count: int, tokens: jax.Array) -> Readout:
-    if hardware.is_cpu() or type(expert) is not MemoryExpert:
-        return NotImplemented
-    if expert.is_mutable_collection("params") or count * expert.settings.slots > _MOST_SLOTS:
-        return NotImplemented
-    keys, values = (expert.variables["params"][name] for name in ("keys", "values"))
+def read_memories(
+    tokens: jax.Array, keys: jax.Array, values: jax.Array, temperature: float
+) -> Readout | None:
+    """Computes S.4 to S.6 for `tokens` [B, N, C], and `keys` and `values` [T, S, C]."""
+    count, slots, _ = keys.shape
+    if hardware.is_cpu() or count * slots > _MOST_SLOTS:
+        return None
     rows, keys = (unit(x).astype(tokens.dtype).reshape(-1, x.shape[-1]) for x in (tokens, keys))
     similarity = contract("rc,zc->rz", rows, keys).reshape(len(rows), count, -1)
-    addresses = _softmax(similarity / expert.settings.temperature, tokens.dtype)
+    addresses = _softmax(similarity / temperature, tokens.dtype)
     return WideReadout(addresses.swapaxes(0, 1).reshape(count, *tokens.shape[:2], -1), values)
 
 

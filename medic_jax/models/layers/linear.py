@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from medic_jax.models.layers.dropout import Dropout
-from medic_jax.models.ops import project
+from medic_jax.models.dropout import Dropout
+from medic_jax.models.fast import FAST
+from medic_jax.models.kernels import Kernels
 
 xavier = nn.initializers.xavier_uniform()
 
@@ -23,9 +24,11 @@ def fan_in_uniform(fan_in: int) -> nn.initializers.Initializer:
     return init
 
 
-def affine(x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None) -> jax.Array:
+def affine(
+    kernels: Kernels, x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None
+) -> jax.Array:
     """Computes `x @ kernel + bias` in the dtype of `x`."""
-    y = project(x, kernel)
+    y = kernels.project(x, kernel)
     return y if bias is None else y + jnp.broadcast_to(bias.astype(x.dtype), y.shape)
 
 
@@ -34,6 +37,7 @@ class Linear(nn.Module):
 
     features: int
     dtype: DTypeLike = jnp.float32
+    kernels: Kernels = FAST
     kernel_init: nn.initializers.Initializer = xavier
     bias_init: nn.initializers.Initializer | None = None
 
@@ -42,17 +46,18 @@ class Linear(nn.Module):
         inputs = x.shape[-1]
         kernel = self.param("kernel", self.kernel_init, (inputs, self.features))
         bias = self.param("bias", self.bias_init or fan_in_uniform(inputs), (self.features,))
-        return affine(x.astype(self.dtype), kernel, bias)
+        return affine(self.kernels, x.astype(self.dtype), kernel, bias)
 
 
 class FeedForward(nn.Module):
     """Widens fourfold, applies ReLU and dropout, and narrows again."""
 
     dropout: float
-    dtype: DTypeLike = jnp.float32
+    dtype: DTypeLike
+    kernels: Kernels
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
-        hidden = nn.relu(Linear(4 * x.shape[-1], self.dtype, name="widen")(x))
+        hidden = nn.relu(Linear(4 * x.shape[-1], self.dtype, self.kernels, name="widen")(x))
         hidden = Dropout(self.dropout)(hidden, train=train)
-        return Linear(x.shape[-1], self.dtype, name="narrow")(hidden)
+        return Linear(x.shape[-1], self.dtype, self.kernels, name="narrow")(hidden)

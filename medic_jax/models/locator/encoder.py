@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from medic_jax.models.backbones.aligner import Unmatched
-from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.dropout import Dropout
 from medic_jax.models.layers.linear import Linear
 from medic_jax.models.ops import unit
 

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 
 from medic_jax.config.settings import MedicSettings
 from medic_jax.errors import UserError, unknown_choice
+from medic_jax.models.kernels import Kernels
 from medic_jax.models.layers.linear import fan_in_uniform, xavier
-from medic_jax.models.medic.outputs import ExpertOutputs, gather_outputs
+from medic_jax.models.medic.outputs import ExpertOutputs
 from medic_jax.models.ops import unit
-from medic_jax.models.replaceable import replaceable
 
 
 class FactoredExpert(nn.Module):
@@ -72,9 +72,15 @@ def get_expert(name: str) -> Callable[[MedicSettings], nn.Module] | None:
     return EXPERTS.get(name)
 
 
-@replaceable
-def run_experts(expert: nn.Module, count: int, tokens: jax.Array) -> ExpertOutputs:
+def run_experts(
+    expert: nn.Module, count: int, tokens: jax.Array, kernels: Kernels
+) -> ExpertOutputs:
     """Runs `count` copies of `expert` on the same tokens. Their parameters stack on axis 0."""
+    is_initialised = not expert.is_mutable_collection("params")
+    if kernels.read_memories and type(expert) is MemoryExpert and is_initialised:
+        keys, values = (expert.variables["params"][name] for name in ("keys", "values"))
+        if readout := kernels.read_memories(tokens, keys, values, expert.settings.temperature):
+            return readout
 
     def run(expert: nn.Module) -> tuple[jax.Array, ...]:
         output = expert(tokens)
@@ -90,4 +96,7 @@ def run_experts(expert: nn.Module, count: int, tokens: jax.Array) -> ExpertOutpu
     stacked = nn.vmap(
         run, in_axes=None, axis_size=count, variable_axes={"params": 0}, split_rngs={"params": True}
     )
-    return gather_outputs(*stacked(expert))
+    outputs, *factors = stacked(expert)
+    if factors and kernels.factored_outputs:
+        return kernels.factored_outputs(*factors)  # The compiler drops the unused `outputs`.
+    return ExpertOutputs(outputs, *factors)

@@ -9,6 +9,8 @@ from jax.typing import DTypeLike
 
 from medic_jax.config.settings import MedicSettings, Recipe, RoutingKind
 from medic_jax.errors import unknown_choice
+from medic_jax.models.fast import FAST
+from medic_jax.models.kernels import Kernels
 from medic_jax.models.medic.experts import get_expert, run_experts
 from medic_jax.models.medic.losses import LossInputs, all_losses, truly_changed
 from medic_jax.models.medic.outputs import ExpertOutputs, Feature
@@ -50,6 +52,7 @@ class Medic(nn.Module):
     dtype: DTypeLike = jnp.float32
     router_noise: float = 0.0
     per_cell: bool = False
+    kernels: Kernels = FAST
 
     @property
     def typed(self) -> bool:
@@ -65,7 +68,7 @@ class Medic(nn.Module):
         super().__post_init__()
 
     def setup(self) -> None:
-        self.router = Routers(self.taxonomy, self.settings, self.dtype, self.per_cell)
+        self.router = Routers(self.taxonomy, self.settings, self.dtype, self.kernels, self.per_cell)
         expert = get_expert(self.settings.experts)
         self.experts = expert(self.settings) if expert else None
 
@@ -111,7 +114,8 @@ class Medic(nn.Module):
             return None
         paired = self._routed_grids(jnp.concatenate([first, second], -1).astype(self.dtype))
         count = len(self.taxonomy.names) if self.typed else self.settings.agnostic_experts
-        return run_experts(self.experts, count, paired.reshape(len(paired), -1, paired.shape[-1]))
+        tokens = paired.reshape(len(paired), -1, paired.shape[-1])
+        return run_experts(self.experts, count, tokens, self.kernels)
 
     def _mix(self, readout: ExpertOutputs, weights: jax.Array, grid: jax.Array) -> Feature:
         height, width = self._routed_grids(grid).shape[1:3]

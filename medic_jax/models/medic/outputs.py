@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from medic_jax.models.fast import FAST
+from medic_jax.models.kernels import Kernels
 from medic_jax.models.layers.linear import affine, fan_in_uniform, xavier
 from medic_jax.models.ops import project, unit
-from medic_jax.models.replaceable import replaceable
 
 
 class Feature(NamedTuple):
-    """The MEDIC feature. In fast mode, a backbone gets a `fast.factored.Mixture` in its place."""
+    """The MEDIC feature. The fast kernels give a `fast.factored.Mixture` in its place."""
 
     array: jax.Array
 
@@ -56,18 +57,12 @@ class ExpertOutputs(NamedTuple):
         return jnp.sum(unit(self.tokens) * unit(other.tokens), -1).mean(-1).T
 
 
-@replaceable
-def gather_outputs(
-    tokens: jax.Array, addresses: jax.Array | None = None, values: jax.Array | None = None
-) -> ExpertOutputs:
-    return ExpertOutputs(tokens, addresses, values)
-
-
 class FeatureProjection(nn.Module):
     """A `Linear` layer on `x` and the MEDIC feature, if there is one, concatenated."""
 
     features: int
     dtype: DTypeLike = jnp.float32
+    kernels: Kernels = FAST
 
     @nn.compact
     def __call__(self, x: jax.Array, feature: Feature | None) -> jax.Array:
@@ -75,5 +70,5 @@ class FeatureProjection(nn.Module):
         inputs = own + (feature.dense().shape[-1] if feature else 0)
         kernel = self.param("kernel", xavier, (inputs, self.features))
         bias = self.param("bias", fan_in_uniform(inputs), (self.features,))
-        y = affine(x.astype(self.dtype), kernel[:own], bias)
+        y = affine(self.kernels, x.astype(self.dtype), kernel[:own], bias)
         return y + feature.project(kernel[own:]) if feature else y

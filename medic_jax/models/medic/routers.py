@@ -6,17 +6,10 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import MedicSettings
+from medic_jax.models.kernels import Kernels
 from medic_jax.models.layers.linear import fan_in_uniform, xavier
 from medic_jax.models.medic.routing import OneStageRouting, Routing
-from medic_jax.models.replaceable import replaceable
 from medic_jax.text.taxonomy import Taxonomy
-
-
-@replaceable
-def convolve(grid: jax.Array, kernel: jax.Array) -> jax.Array:
-    """A zero-padded convolution of `grid` [B, H, W, C] with `kernel` [3, 3, C, F]."""
-    layout = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(grid, kernel, (1, 1), "SAME", dimension_numbers=layout)
 
 
 class Convolution(nn.Module):
@@ -25,12 +18,14 @@ class Convolution(nn.Module):
     channels: int
     features: int
     dtype: DTypeLike
+    kernels: Kernels
 
     @nn.compact
     def __call__(self, grid: jax.Array) -> jax.Array:
         kernel = self.param("kernel", xavier, (3, 3, self.channels, self.features))
         bias = self.param("bias", fan_in_uniform(9 * self.channels), (self.features,))
-        return convolve(grid, kernel.astype(self.dtype)) + bias.astype(self.dtype)[None, None, None]
+        convolved = self.kernels.convolve(grid, kernel.astype(self.dtype))
+        return convolved + bias.astype(self.dtype)[None, None, None]
 
 
 class Router(nn.Module):
@@ -42,13 +37,17 @@ class Router(nn.Module):
     channels: int
     width: int
     classes: int
-    dtype: DTypeLike = jnp.float32
-    per_cell: bool = False
+    dtype: DTypeLike
+    kernels: Kernels
+    per_cell: bool
 
     @nn.compact
     def __call__(self, grid: jax.Array) -> jax.Array:
-        hidden = nn.relu(Convolution(self.channels, self.width, self.dtype, name="hidden")(grid))
-        logits = Convolution(self.width, self.classes, self.dtype, name="logits")(hidden)
+        dtype, kernels = self.dtype, self.kernels
+        hidden = nn.relu(
+            Convolution(self.channels, self.width, dtype, kernels, name="hidden")(grid)
+        )
+        logits = Convolution(self.width, self.classes, dtype, kernels, name="logits")(hidden)
         if self.per_cell:
             return logits.reshape(-1, self.classes).astype(jnp.float32)
         return logits.mean((1, 2), dtype=jnp.float32)
@@ -59,8 +58,9 @@ class Routers(nn.Module):
 
     taxonomy: Taxonomy
     settings: MedicSettings
-    dtype: DTypeLike = jnp.float32
-    per_cell: bool = False
+    dtype: DTypeLike
+    kernels: Kernels
+    per_cell: bool
 
     @nn.compact
     def __call__(self, paired: jax.Array) -> Routing:
@@ -68,7 +68,7 @@ class Routers(nn.Module):
             if classes == 1:
                 return jnp.zeros((paired[..., 0].size if self.per_cell else len(paired), 1))
             sizes = paired.shape[-1], self.settings.router_width, classes
-            router = Router(*sizes, self.dtype, self.per_cell, name=name)
+            router = Router(*sizes, self.dtype, self.kernels, self.per_cell, name=name)
             return router(paired.astype(self.dtype))
 
         taxonomy, types = self.taxonomy, len(self.taxonomy.changes)

@@ -10,10 +10,10 @@ import numpy as np
 
 from medic_jax.config.settings import ModelSettings
 from medic_jax.errors import UserError
+from medic_jax.models.attention import KeyValues
 from medic_jax.models.backbones.blip2.architecture import RANDOM_IMAGE_SIZE, Architecture
 from medic_jax.models.backbones.blip2.network import Blip2, frozen_shapes
 from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
-from medic_jax.models.layers.attention import KeyValues
 from medic_jax.models.medic import Feature
 from medic_jax.models.ops import Losses, cross_entropy
 from medic_jax.pretrained.layers import Tuning

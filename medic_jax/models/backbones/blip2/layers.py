@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax
 
-from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.dropout import Dropout
 from medic_jax.models.layers.linear import fan_in_uniform
 from medic_jax.pretrained.layers import Frozen, add, project
 

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 
 from medic_jax.errors import UserError
+from medic_jax.models.attention import KeyValues
 from medic_jax.models.backbones.blip2.architecture import Architecture
 from medic_jax.models.backbones.blip2.opt import Opt
 from medic_jax.models.backbones.blip2.qformer import QFormer
 from medic_jax.models.backbones.blip2.vit import Vit
-from medic_jax.models.layers.attention import KeyValues
 from medic_jax.pretrained.layers import Frozen, Linear, Tuning
 
 _POSITION_AXIS = 4  # The position axis of the KV cache [B, K, layers, A, N, E].

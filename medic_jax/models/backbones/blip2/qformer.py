@@ -6,10 +6,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from medic_jax.models.attention import KeyValues
 from medic_jax.models.backbones.blip2.architecture import Stack
 from medic_jax.models.backbones.blip2.layers import LoraLinear
-from medic_jax.models.layers.attention import KeyValues
-from medic_jax.models.layers.dropout import Dropout
+from medic_jax.models.dropout import Dropout
 from medic_jax.pretrained.layers import Frozen, LayerNorm, Linear, attend, gelu, split_heads
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from medic_jax.models.replaceable import replaceable
+from medic_jax.models import hardware
 
 
 class Dropout(nn.Module):
@@ -29,10 +29,24 @@ class Dropout(nn.Module):
         return jax.random.key_data(self.make_rng("dropout"))
 
 
-@replaceable
 def drop(x: jax.Array, key: jax.Array, rate: float) -> jax.Array:
+    return _mask(x, key, rate) if hardware.is_cpu() else _mask_without_storing(x, key, rate)
+
+
+def _mask(x: jax.Array, key: jax.Array, rate: float) -> jax.Array:
     index = jax.lax.iota(jnp.uint32, math.prod(x.shape)).reshape(x.shape)
     return jnp.where(is_kept(index, key, rate), x / (1 - rate), 0)
+
+
+_mask_without_storing = jax.custom_jvp(_mask, nondiff_argnums=(2,))
+
+
+@_mask_without_storing.defjvp
+def _tangent(rate: float, inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """The backward pass hashes the mask again, which costs a GPU less than storing it."""
+    x, key = inputs
+    # The barrier hides from the compiler that the two masks are equal, or it would share them.
+    return _mask(x, key, rate), _mask(tangents[0], jax.lax.optimization_barrier(key), rate)
 
 
 def is_kept(index: jax.Array, key: Any, rate: float) -> jax.Array:
