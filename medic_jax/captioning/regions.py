@@ -1,12 +1,13 @@
 """Bounding boxes of changes, and how to derive them from heat maps."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+
+from medic_jax.text.taxonomy import meaning_of
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of an image's width and height."""
@@ -14,7 +15,6 @@ Box = tuple[float, float, float, float]
 WHOLE_PAGES = {"page": "whole page", "frame": "whole frame"}
 """The `object` of a region that is an added or removed page."""
 
-_REMOVAL = re.compile(r"drop(ped)?|remov(e|ed|al)|disappear(ed)?|delet(e|ed|ion)")
 _UPSAMPLING = 8
 
 
@@ -85,7 +85,7 @@ def from_maps(
     regions, free = [], np.ones(after.shape, bool)
     for kind in types:
         # A removed object shows only in the before image.
-        heat = before if kind and _REMOVAL.fullmatch(kind) else after
+        heat = before if kind and meaning_of(kind).type == "drop" else after
         heat = (heat if kind else np.maximum(before, after)) * free
         _, labels = cv2.connectedComponents((heat >= heat.max() / 2).astype(np.uint8))
         blob = labels == labels.flat[heat.argmax()]

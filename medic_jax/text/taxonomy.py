@@ -1,8 +1,9 @@
-"""Taxonomies: the change types of each dataset."""
+"""Taxonomies: the change types of each dataset, and the usual words for them."""
 
 import dataclasses
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from medic_jax.errors import unknown_choice
 
@@ -78,6 +79,37 @@ def _key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.casefold())
 
 
+# The usual words for each type. A pattern matches the forms of one word.
+_WORDS = {
+    "add": r"add(ed|ition)? appear(s|ed)? insert(ed|ion)? new",
+    "drop": r"drop(ped)? remov(e|ed|al) delet(e|ed|ion) disappear(s|ed|ance)? missing gone",
+    "move": r"mov(e|ed|ement) relocat(e|ed|ion) displace(d|ment)? position location",
+    "color": r"(re)?colou?r(ed)?",
+    "texture": r"texture material",
+    "replace": r"replace(d|ment)? substitut(e|ed|ion)",
+    "illumination": r"illumination lighting",
+    "resize": r"(re)?sized?",
+    "change": r"change[ds]?",
+    NO_CHANGE: r"no(difference)? same identical distractor",
+}
+_FILLERS = {"object", "change", "changed", "changes"}  # As in `object_removed` or `color_change`.
+
+
+class Meaning(NamedTuple):
+    type: str  # Such as `drop`, for both `removed` and `missing`.
+    word: str  # It is the same for the forms of one word, such as `remove` and `removed`.
+
+
+def meaning_of(name: str) -> Meaning:
+    """Looks up a user's name for a type. A name that is not a usual word means only itself."""
+    key = "".join(part for part in name.split("_") if part not in _FILLERS) or name
+    for kind, words in _WORDS.items():
+        for word in words.split():
+            if re.fullmatch(word, key):
+                return Meaning(kind, word)
+    return Meaning(key, key)
+
+
 UNTYPED = Taxonomy(("change",), has_no_change=False)
 CLEVR = Taxonomy(changes=("color", "texture", "add", "drop", "move"), asymmetric=("add", "drop"))
 SPOT_THE_DIFF = Taxonomy(changes=("add", "drop", "move"), asymmetric=("add", "drop"))
@@ -90,7 +122,7 @@ LEVIR_CC = Taxonomy(changes=("change",))
 PHOTOS = Taxonomy(changes=(*CLEVR.changes, "replace"), asymmetric=CLEVR.asymmetric)
 # The types of that model's results. Writing that was replaced has the type `text`.
 PHOTO_TYPES = (*PHOTOS.changes, "text", NO_CHANGE)
-# What a type of `PHOTOS` becomes with the images swapped.
+# What a type becomes with the images swapped.
 REVERSED = {"add": "drop", "drop": "add"}
 SWAPPED_TYPES = [PHOTOS.changes.index(REVERSED.get(name, name)) for name in PHOTOS.changes]
 

@@ -49,10 +49,11 @@ def test_the_bundled_models_region_is_on_the_object_in_the_upright_image(resnet1
     assert right >= 9  # Of ten changed pairs.
 
 
-def test_each_type_takes_its_own_peak_from_the_image_that_shows_it():
+@pytest.mark.parametrize("removal", ["drop", "removed", "missing", "object_gone"])
+def test_each_type_takes_its_own_peak_from_the_image_that_shows_it(removal):
     maps = np.zeros((2, 4, 6))
     maps[0, 3, 0], maps[1, 0, 5], maps[1, 2, 3] = 0.6, 1, 0.8
-    regions = from_maps(maps, ["add", "removed", "color"], (60, 40))
+    regions = from_maps(maps, ["add", removal, "color"], (60, 40))
     centres = [np.reshape(region.box, (2, 2)).mean(0) for region in regions]
     np.testing.assert_allclose(centres, [(55, 5), (5, 35), (35, 25)], atol=1.5)
 

@@ -8,23 +8,7 @@ from collections.abc import Iterable
 from medic_jax.config.settings import CustomSettings, DataSettings
 from medic_jax.datasets.custom.pairs import read_collection
 from medic_jax.datasets.custom.type_names import unify_spellings
-from medic_jax.text.taxonomy import NO_CHANGE
-
-# Each row lists the usual words for one type. A pattern matches the forms of one word.
-_SYNONYMS = (
-    r"add(ed|ition)? appear(s|ed)? insert(ed|ion)? new",
-    r"drop(ped)? remov(e|ed|al) delet(e|ed|ion) disappear(s|ed|ance)? missing gone",
-    r"mov(e|ed|ement) relocat(e|ed|ion) displace(d|ment)? position location",
-    r"(re)?colou?r(ed)?",
-    r"texture material",
-    r"replace(d|ment)? substitut(e|ed|ion)",
-    r"illumination lighting",
-    r"(re)?sized?",
-    r"change[ds]?",
-    r"no(difference)? same identical distractor",
-)
-_WORDS = [(row, word) for row in _SYNONYMS for word in row.split()]
-_FILLERS = {"object", "change", "changed", "changes"}  # As in `object_removed` or `color_change`.
+from medic_jax.text.taxonomy import NO_CHANGE, meaning_of
 
 
 def stated_types(settings: DataSettings) -> set[str]:
@@ -51,10 +35,9 @@ def match_names(stated: Iterable[str], known: Iterable[str]) -> str:
 
 
 def _by_meaning(names: Iterable[str]) -> dict[str, dict[str, str]]:
-    """Groups names by their row of `_SYNONYMS`, and gives each the pattern that it matches."""
+    """Groups names by the type that they mean, and gives each the word that it is a form of."""
     groups = collections.defaultdict[str, dict[str, str]](dict)
     for name in sorted(names):
-        key = "".join(part for part in name.split("_") if part not in _FILLERS) or name
-        meaning, word = next((x for x in _WORDS if re.fullmatch(x[1], key)), (key, key))
+        meaning, word = meaning_of(name)
         groups[meaning][name] = word
     return groups

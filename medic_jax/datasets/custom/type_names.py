@@ -10,14 +10,18 @@ from medic_jax.config.settings import DataSettings
 from medic_jax.errors import UserError, abridge
 from medic_jax.labeling import rules
 from medic_jax.labeling.type_map import read_type_map
-from medic_jax.text.taxonomy import NO_CHANGE, NO_CHANGE_KEYS, UNTYPED, Taxonomy
+from medic_jax.text.taxonomy import (
+    NO_CHANGE,
+    NO_CHANGE_KEYS,
+    REVERSED,
+    UNTYPED,
+    Taxonomy,
+    meaning_of,
+)
 
 MAX_TYPES = 64
 MIN_AGREEMENT = 0.9
 
-_ASYMMETRIC = re.compile(
-    r"add(ed|ition)?|drop(ped)?|remov(e|ed|al)|(dis)?appear(ed)?|delet(e|ed|ion)"
-)
 _SENTENCES = {
     NO_CHANGE: "nothing has changed",
     "change": "something has changed",
@@ -126,9 +130,8 @@ def _infer(stated: Sequence[str], chosen: str, training: Sequence[tuple[str, str
         return Typing(taxonomy, chosen, f"Types, by the {chosen} rules")
     if len(stated) > 1:
         changes = tuple(name for name in stated if name != NO_CHANGE)
-        taxonomy = Taxonomy(
-            changes, tuple(filter(_ASYMMETRIC.fullmatch, changes)), NO_CHANGE in stated
-        )
+        asymmetric = tuple(name for name in changes if meaning_of(name).type in REVERSED)
+        taxonomy = Taxonomy(changes, asymmetric, NO_CHANGE in stated)
         fitting = (name for name in rules.NAMES if _rules_agree(name, taxonomy, training))
         return Typing(taxonomy, next(fitting, ""), "Types")
     cause = f"Every typed pair is {stated[0]}" if stated else "The pairs have no types"
