@@ -2,8 +2,9 @@
 
 import re
 
-# Apostrophes before a formula get one more, so that the escape can be undone.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# Apostrophes before a formula get one more, so that the escape can be undone. Spaces before one
+# do not make it safe, since a spreadsheet may trim them.
+_FORMULA = re.compile(r"['\s]*[=+\-@\t\r]")
 
 
 def escape_formula(text: str) -> str:

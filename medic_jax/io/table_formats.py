@@ -46,10 +46,16 @@ class Latex(str):
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Formats a plain-text table, with the first column left-aligned and the rest right-aligned."""
-    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells
+    from tabulate import tabulate  # It is slow to import, and captioning prints no table.
+
+    return tabulate(
+        [[_cell(value) for value in row] for row in rows],
+        header,
+        tablefmt="plain",
+        colglobalalign="right",
+        colalign=["left"],
+        disable_numparse=True,
+        preserve_whitespace=True,
     )
 
 
@@ -103,12 +109,9 @@ def format_csv(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 def format_csv_row(row: Sequence[object]) -> str:
     """Formats one row. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     output = io.StringIO()
-    csv.writer(output, lineterminator="\n").writerow(map(_csv_cell, row))
-    return output.getvalue().removesuffix("\n")
-
-
-def _csv_cell(value: object) -> object:
-    return escape_formula(_one_line(value, indent="")) if isinstance(value, str) else value
+    cells = (escape_formula(value) if isinstance(value, str) else value for value in row)
+    csv.writer(output).writerow(cells)
+    return output.getvalue().removesuffix("\r\n")
 
 
 def _one_line(text: str, indent: str) -> str:

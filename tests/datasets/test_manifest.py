@@ -154,8 +154,8 @@ def test_the_formula_escape_is_undone(tmp_path_factory, text):
     for saved in (table([{key: escape_formula(cell) for key, cell in row.items()}]), ours):
         path.write_bytes(saved.encode("utf-8-sig"))
         (entry,) = read_manifest(path, needs_captions=True)
-        cells = entry.id, entry.names[0], *entry.captions
-        assert [cell.split() for cell in cells] == [text.split()] * 3
+        assert entry.id == entry.names[0] == text.strip()
+        assert entry.captions[0].split() == text.split()
 
 
 def test_other_apostrophes_stay(tmp_path):
@@ -301,6 +301,12 @@ def test_the_taxonomy_comes_from_the_types(folder):
     assert collect(folder, asymmetric="").typing.taxonomy.asymmetric == ()
     with pytest.raises(UserError, match="Did you mean 'opened'"):
         collect(folder, asymmetric="open")
+
+
+@pytest.mark.parametrize("name", ["missing", "gone", "new", "inserted", "object_removed"])
+def test_any_word_for_adding_or_removing_is_asymmetric(folder, name):
+    rows = changed(type=lambda i, _: name if i % 2 else "moved")
+    assert collect(folder, rows).typing.taxonomy.asymmetric == (name,)
 
 
 def test_types_are_inferred_only_by_rules_that_fit(folder):
