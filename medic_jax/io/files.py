@@ -17,15 +17,6 @@ from medic_jax.errors import UserError
 
 MAX_TEXT_BYTES = 2**30
 
-_UNICODE = (
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    *(f"utf-{n}{x}" for n in (16, 32) for x in ("", "-le", "-be")),
-)
-# The code pages in which Windows saves text. Words in the second group have no ASCII letters.
-_CODE_PAGES = ("cp1252", "cp1250", "cp1254", "cp1257", "cp932", "cp949", "gb18030", "big5")
-_OTHER_ALPHABETS = ("cp1251", "cp1253", "cp1255", "cp1256", "cp874")
 # A JSON escape of a backslash or of a whole surrogate pair, or else the lone half of one.
 _JSON_ESCAPE = re.compile(r"(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|udc[89a-f].|(ud[89a-f]..))")
 
@@ -58,9 +49,20 @@ def read_text(path: Path, encoding: str = "") -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     if looks_like_html(data):
         raise UserError(f"{path} is a web page, not data. Its download failed; fetch it again.")
-    found = _detect(data)
-    is_guess = found not in _UNICODE and not encoding
-    encoding = found if found in _UNICODE else encoding or found
+    import chardet  # The GPU check saves checkpoints on machines that lack it.
+
+    detected = chardet.detect(
+        data,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,  # No DOS, Mac or mainframe code pages.
+        exclude_encodings=["cp1258"],  # Mostly English files were taken for Vietnamese.
+        max_bytes=MAX_TEXT_BYTES,
+        prefer_superset=False,  # It would report ASCII as Windows-1252.
+        compat_names=False,
+    )
+    found = detected["encoding"] or ""
+    is_unicode = found.startswith(("ascii", "utf"))
+    is_guess = not (is_unicode or encoding)
+    encoding = found if is_unicode else encoding or found
     remedy = "Save it as UTF-8, or name its encoding with --encoding or data.encoding."
     if not encoding:
         raise UserError(f"{path} is not a text table or JSON in a known encoding. {remedy}")
@@ -75,31 +77,6 @@ def read_text(path: Path, encoding: str = "") -> str:
         message = "%s is not Unicode. It was read as %s, which gives %r. Is that wrong? %s"
         logging.getLogger(__name__).warning(message, path, encoding, sample[0], remedy)
     return text
-
-
-def _detect(data: bytes) -> str:
-    """Asks chardet for the encoding, with a prior for Western European text.
-
-    chardet weighs only the first 16 KB, so it gets only the lines that are not ASCII. With no
-    prior, it took about a tenth of short Western European files for Slovene, Greek or Macedonian.
-    """
-    if b"\0" not in data:  # UTF-16 and UTF-32 cannot be split at bytes.
-        data = b"".join(line + b"\n" for line in data.splitlines() if not line.isascii())
-    if not data:
-        return "ascii"
-    import chardet
-
-    others = _OTHER_ALPHABETS if re.search(rb"[\xc0-\xff][\x80-\xff]{2}", data) else ()
-    ranking = chardet.detect_all(
-        data,
-        ignore_threshold=True,
-        max_bytes=len(data),
-        compat_names=False,
-        include_encodings=(*_UNICODE, *_CODE_PAGES, *others),
-    )
-    western = [x for x in ranking if x["encoding"] == "cp1252"]
-    is_close = western and 1.5 * western[0]["confidence"] + 0.005 >= ranking[0]["confidence"]
-    return "cp1252" if is_close else ranking[0]["encoding"] or ""
 
 
 def read_json(path: Path, encoding: str = "") -> Any:

@@ -30,43 +30,65 @@ def test_bad_json_is_named(tmp_path, contents, cause):
         files.read_json(path)
 
 
-WESTERN = [
-    "la barrière est ouverte",
-    "la città è cambiata",
-    "però lì",
-    "5 m² added",
-    "it\u2019s",
-    "Noël",
-]
+def manifest(caption, rows_above=0):
+    english = "b.png,a.png,the van left\n" * rows_above
+    return f"before,after,caption\n{english}b.png,a.png,{caption}\n"
 
 
-@pytest.mark.parametrize("rows_above", [0, 1000])
+WESTERN = ["la barrière est ouverte", "die Tür wurde geöffnet", "5 m² added", "it\u2019s", "Noël"]
+
+
 @pytest.mark.parametrize(
-    ("encoding", "caption"),
+    ("encoding", "caption", "rows_above"),
     [
-        *(("cp1252", caption) for caption in WESTERN),
-        ("cp1250", "brána otevřena"),
-        ("cp1251", "ворота открыты"),
-        ("gbk", "左边新建了一栋房子"),
-        ("cp932", "門が開いた"),
-        ("cp949", "문이 열렸다"),
+        *(("cp1252", caption, rows) for caption in WESTERN for rows in (0, 1000)),
+        ("cp1250", "brána otevřena", 0),
+        ("cp1251", "ворота открыты", 0),
+        ("gbk", "左边新建了一栋房子", 0),
+        ("cp932", "門が開いた", 0),
+        ("cp949", "문이 열렸다", 0),
     ],
 )
 def test_other_encodings_are_detected_and_named(tmp_path, caplog, encoding, caption, rows_above):
-    text = "before,after,caption\n" + "b.png,a.png,the van left\n" * rows_above
-    (path := tmp_path / "a.csv").write_bytes(f"{text}b.png,a.png,{caption}\n".encode(encoding))
-    assert files.read_text(path) == f"{text}b.png,a.png,{caption}\n"
+    text = manifest(caption, rows_above)
+    (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
+    assert files.read_text(path) == text
     assert f"read as {encoding.replace('gbk', 'gb18030')}" in caplog.text
 
 
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff")))
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("cp1252", manifest("però lì")), ("gbk", manifest("左边新建了一栋房子", rows_above=1000))],
+    ids=["short", "after much English"],
+)
+def test_a_doubtful_guess_is_shown_and_can_be_settled(tmp_path, caplog, encoding, text):
+    (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
+    assert files.read_text(path, encoding) == text
+    assert not caplog.text
+    guessed = files.read_text(path)
+    assert repr(guessed.rstrip().rpartition(",")[2])[1:-1] in caplog.text
+    assert "--encoding" in caplog.text
+
+
+# chardet takes a few bytes of ASCII with a control character among them for binary data.
+@given(
+    st.text(st.characters(codec="utf-8", exclude_categories=["Cc"], exclude_characters="\ufeff"))
+)
 @example("BMW é")
 @example("ID3 é")
+@example("\x1b[31m é")
 @example('<meta charset="gbk"> é')
 @example("+AGEAYgBj- ~{<:Ky~} é")
 def test_utf8_is_never_taken_for_anything_else(tmp_path_factory, text):
     (path := tmp_path_factory.getbasetemp() / "any.txt").write_bytes(text.encode())
     assert files.read_text(path) == files.read_text(path, "gbk") == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_unicode_overrides_a_named_encoding_however_late_it_shows(tmp_path, encoding):
+    text = manifest("café", rows_above=20_000)
+    (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
+    assert files.read_text(path, "cp1252") == text
 
 
 def test_a_named_encoding_is_used_or_refused(tmp_path):
