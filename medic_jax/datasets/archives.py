@@ -113,15 +113,13 @@ def _extract_tar(archive: Path, stream: IO[bytes], folder: Path, progress: Calla
     packed, size, skipped = archive.stat().st_size, 0, []
     files.require_space(folder, packed, f"Unpacking {archive}")
     with tarfile.open(fileobj=stream) as opened:
-        # Before Python 3.11.4 there is no filter. Checked names and no links keep that safe too.
-        opened.extraction_filter = getattr(tarfile, "data_filter", None)
         for count, entry in enumerate(opened, 1):
             chunks: Any = entry.sparse or ()  # tarfile writes them all, whatever `size` says.
             size += max(entry.size, sum(abs(length) for _, length in chunks))
             _check_limits(archive, packed, count, size)
             entry.name = _relative_name(archive, entry.name)
             if entry.isfile():
-                opened.extract(entry, folder, set_attrs=False)
+                opened.extract(entry, folder, set_attrs=False, filter="data")
             elif not entry.isdir():
                 skipped.append(entry.name)
             progress()

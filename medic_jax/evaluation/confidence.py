@@ -10,10 +10,9 @@ CALIBRATION_BINS = 10
 
 def confidence_measures(confidences: Sequence[float], right: Sequence[bool]) -> dict[str, Any]:
     """Returns `reliability` and the `auc`, which is None unless some are right and some wrong."""
-    values, mask = np.array(confidences), np.array(right, bool)
-    wrong = np.sort(values[~mask])
-    below = sum(np.searchsorted(wrong, values[mask], side).sum() for side in ("left", "right")) / 2
-    auc = float(100 * below / (mask.sum() * len(wrong))) if 0 < len(wrong) < len(values) else None
+    from sklearn.metrics import roc_auc_score  # It is slow to import.
+
+    auc = 100 * float(roc_auc_score(right, confidences)) if len(set(right)) > 1 else None
     return {"auc": auc, **reliability(list(zip(confidences, right, strict=True)))}
 
 

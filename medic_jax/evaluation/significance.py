@@ -1,10 +1,11 @@
 """Significance tests of the difference between two systems. Each has one tally per run."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
+from scipy import stats
 
 from medic_jax.evaluation.tally import Tally
 
@@ -37,11 +38,11 @@ def difference(
     """Compares runs on the same pairs. With `same_seeds`, the test over runs is paired too."""
     ours, theirs = (np.array([run.score() for run in runs]) for runs in (system, baseline))
     gap = float(ours.mean() - theirs.mean())
-    p_seeds = _paired_test(ours - theirs) if same_seeds else _welch_test(ours, theirs)
+    p_seeds = _t_test(ours, theirs, paired=same_seeds)
     if len(system[0].rows) < 2:
         return Difference(gap, None, None, None, p_seeds)
     low, high = np.percentile(_bootstrap_gaps(system, baseline), [2.5, 97.5]).tolist()
-    p_pairs = _paired_test(_pseudo_values(system) - _pseudo_values(baseline))
+    p_pairs = _t_test(_pseudo_values(system), _pseudo_values(baseline), paired=True)
     return Difference(gap, low, high, p_pairs, p_seeds)
 
 
@@ -69,22 +70,13 @@ def _bootstrap_gaps(system: Sequence[Tally], baseline: Sequence[Tally]) -> np.nd
     return np.concatenate(gaps)
 
 
-def _paired_test(gaps: np.ndarray) -> float | None:
-    if len(gaps) < 2:
+def _t_test(ours: np.ndarray, theirs: np.ndarray, *, paired: bool) -> float | None:
+    """Returns the p-value of a two-sided t-test. An unpaired one is Welch's."""
+    if min(len(ours), len(theirs)) < 2:
         return None
-    return _p_value(gaps.mean(), gaps.var(ddof=1) / len(gaps), len(gaps) - 1)
-
-
-def _welch_test(ours: np.ndarray, theirs: np.ndarray) -> float | None:
-    sizes = np.array([len(ours), len(theirs)])
-    if sizes.min() < 2:
-        return None
-    parts = np.array([ours.var(ddof=1), theirs.var(ddof=1)]) / sizes
-    freedom = parts.sum() ** 2 / (parts**2 / (sizes - 1)).sum() if parts.any() else 1
-    return _p_value(ours.mean() - theirs.mean(), parts.sum(), freedom)
-
-
-def _p_value(mean: float, variance: float, freedom: float) -> float:
-    if abs(mean) < _ROUNDING_ERROR:
+    if abs(ours.mean() - theirs.mean()) < _ROUNDING_ERROR:  # With no variance, SciPy gives NaN.
         return 1.0
-    return float(2 * special.stdtr(freedom, -abs(mean) / np.sqrt(variance))) if variance else 0.0
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # For equal values.
+        if paired:
+            return float(stats.ttest_rel(ours, theirs).pvalue)
+        return float(stats.ttest_ind(ours, theirs, equal_var=False).pvalue)

@@ -80,6 +80,13 @@ def test_pairing_finds_a_small_steady_lead():
     assert result.p_pairs < 1e-6
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("same_seeds", [True, False])
+def test_a_lead_that_never_varies_is_certain(same_seeds):
+    ours, theirs = Tally.mean_of([1, 1]), Tally.mean_of([0, 0])
+    assert difference([ours] * 2, [theirs] * 2, same_seeds) == Difference(100, 100, 100, 0, 0)
+
+
 def test_equal_systems_and_single_pairs():
     two, one = Tally.mean_of([0.2, 0.7]), Tally.mean_of([0.5])
     assert difference([two, two], [two, two]) == Difference(0, 0, 0, 1, 1)
