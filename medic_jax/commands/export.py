@@ -5,6 +5,7 @@ import json
 import shlex
 import shutil
 from pathlib import Path
+from typing import Any
 
 from medic_jax.commands import arguments
 from medic_jax.io import files
@@ -13,15 +14,14 @@ from medic_jax.storage.drafts import new_folder
 from medic_jax.storage.export_folder import ExportFolder
 from medic_jax.storage.locating import locate_model
 from medic_jax.storage.model_card import model_card
-from medic_jax.storage.trained_model import MovedFiles, TrainedLocator, TrainedModel
+from medic_jax.storage.trained_model import MovedFiles, StoredModel
 
 
 def run(args: argparse.Namespace) -> int:
     files.check_vacant(args.output, "--output")
 
     source = locate_model(args.model)
-    kind = TrainedLocator if source.read_settings().model.locates else TrainedModel
-    trained = kind.read(source, MovedFiles(weights=args.weights))
+    trained = StoredModel[Any, Any].read(source, MovedFiles(weights=args.weights))
     if args.weights or Path(trained.settings.features.weights).is_absolute():
         trained.load_extractor()  # Fails if these are not the weights it was trained with.
     results = source.read_results(trained.step)

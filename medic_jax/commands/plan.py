@@ -13,6 +13,7 @@ from medic_jax.config.flags import load_config
 from medic_jax.datasets.custom.sizing import size_to_count
 from medic_jax.errors import UserError
 from medic_jax.experiment.planning import data
+from medic_jax.experiment.planning.hours import in_words
 from medic_jax.experiment.planning.job import Job
 from medic_jax.experiment.planning.machine import Machine
 from medic_jax.experiment.planning.needs import GB, Needs, estimate
@@ -21,7 +22,6 @@ from medic_jax.experiment.sweeps.runs import as_flags
 from medic_jax.io.files import format_size
 from medic_jax.io.table_formats import format_table
 from medic_jax.storage.run_folder import RunFolder
-from medic_jax.training.forecast import in_words
 
 
 def run(args: argparse.Namespace) -> int:

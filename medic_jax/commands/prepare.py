@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     settings = read_settings(args)
 
     builder = get_builder(settings.data)
-    open_stored(builder.sample_feature_file(), settings)
+    open_stored(builder.sample_feature_file(), settings.features, settings.model)
     dataset = load_dataset(builder, settings.seed)
 
     skipped = collections.Counter(pair.split for pair in builder.skipped)

@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from medic_jax.config.settings import DataSettings
+from medic_jax.datasets.judge import Judge
 from medic_jax.datasets.records import SPLITS, Record, Split
 from medic_jax.errors import abridge
 from medic_jax.io import files
@@ -108,6 +109,10 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     def cross_check(self, records: Sequence[Record]) -> str:
         """Returns a table to log, of the types against those the dataset is known to have."""
         return ""
+
+    def judge(self, split: str, records: Sequence[Record]) -> Judge | None:
+        """Returns a judge of captions of `records`, or None if only references can tell."""
+        return None
 
     def swap_distractors(self, records: Sequence[Record]) -> tuple[Record, ...]:
         """Returns the pairs with each scene's two unchanged images exchanged, if there are two."""

@@ -3,12 +3,11 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
+from medic_jax.datasets.judge import Judge
 from medic_jax.datasets.records import Record
-from medic_jax.datasets.synthetic.changes import Changes
-from medic_jax.datasets.synthetic.facts import is_right
 from medic_jax.decoding.predictions import Prediction, predict
 from medic_jax.evaluation.change_aware import accuracies, score_with_types
 from medic_jax.evaluation.confidence import confidence_measures
@@ -28,13 +27,13 @@ _SIMILAR = 50  # The ROUGE-L of a caption that counts as saying what a reference
 
 @dataclasses.dataclass(frozen=True)
 class CaptionedSplit:
-    """A split's pairs with a model's predictions. Synthetic pairs also have their `scenes`."""
+    """A split's pairs with a model's predictions. A dataset may supply a `judge` of them."""
 
     spec: ModelSpec
     records: Sequence[Record]
     predictions: Sequence[Prediction]
     uses_labels: bool = False  # Only the audit in `leak.py` sets it.
-    scenes: Mapping[str, Changes] | None = None
+    judge: Judge | None = None
 
     @property
     def pairs(self) -> list[tuple[Record, Prediction]]:
@@ -42,27 +41,22 @@ class CaptionedSplit:
 
     @functools.cached_property
     def sentence_right(self) -> dict[str, bool]:
-        """Whether each caption is true of its scene, by id. It is empty without scenes."""
-        if (scenes := self.scenes) is None:
+        """Whether each caption is true of its pair, by id. It is empty without a judge."""
+        if self.judge is None:
             return {}
-        return {
-            r.id: is_right(p.caption, scenes[r.id]) if r.id in scenes else p.caption in r.captions
-            for r, p in self.pairs
-        }
+        return {r.id: self.judge.is_right(r, p.caption) for r, p in self.pairs}
 
     @functools.cached_property
     def verdicts(self) -> tuple[str, list[bool]]:
         """The best test of a right caption that this data allows, by name, and who passes it."""
-        if self.sentence_right:
-            return "scene_facts", list(self.sentence_right.values())
+        if self.judge:
+            return self.judge.criterion, list(self.sentence_right.values())
         corpus, said = self._corpus, self.spec.change_said
         if few_and_alike(corpus):
             criterion, passed = "exact_match", exact_matches(corpus)
         else:
-            criterion, passed = (
-                "similar_to_reference",
-                (rouge_l(corpus).per_pair() >= _SIMILAR).tolist(),
-            )
+            criterion = "similar_to_reference"
+            passed = (rouge_l(corpus).per_pair() >= _SIMILAR).tolist()
         for row, (record, prediction) in enumerate(self.pairs):
             changed, truths = said(prediction.caption), set(map(said, record.captions))
             if changed is False or truths == {False}:  # All wordings of no change mean the same.
@@ -140,9 +134,8 @@ class CaptionedSplit:
         }
 
     def _confidence_measures(self) -> dict[str, Any] | None:
-        if not (
-            confidences := [p.confidence for p in self.predictions if p.confidence is not None]
-        ):
+        confidences = [p.confidence for p in self.predictions if p.confidence is not None]
+        if not confidences:
             return None
         criterion, right = self.verdicts
         return {"criterion": criterion, **confidence_measures(confidences, right)}

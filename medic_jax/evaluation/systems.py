@@ -53,7 +53,7 @@ class System:
     uses_labels: bool = False
 
     def sentence_right(self, ids: Collection[str]) -> list[list[bool]] | None:
-        """Each run's stored verdicts on `ids`, or None unless all are runs on synthetic scenes."""
+        """Each run's stored verdicts on `ids`, or None unless a dataset's judge gave them all."""
         verdicts = []
         for source in self.sources:
             # A lone file's captions may have been edited since they were judged.

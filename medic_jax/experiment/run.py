@@ -1,33 +1,33 @@
-"""A whole run: prepare, extract, train, validate, test and report."""
+"""A whole run: prepare, extract, train, validate, test and report.
+
+`run_experiment` names the stages, and their functions follow it in the same order.
+"""
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from medic_jax.captioning.familiarity import Familiar
 from medic_jax.config.checks import flatten
 from medic_jax.config.settings import ModelSettings, Role, Settings, TrainSettings, keys_with
-from medic_jax.datasets.loading import get_builder, load_dataset, with_swapped_pairs
-from medic_jax.datasets.records import SWAPPED, Dataset, Record
+from medic_jax.datasets.loading import get_builder
+from medic_jax.datasets.records import SWAPPED, Dataset
 from medic_jax.errors import UserError
 from medic_jax.evaluation.splits import caption_split
 from medic_jax.evaluation.trial import Trial
-from medic_jax.experiment.calibrate import BestValidation
 from medic_jax.experiment.evaluate import assess, calibrate
-from medic_jax.inputs.aligned import align_dataset
+from medic_jax.experiment.planning import hours
+from medic_jax.experiment.run_data import RunData, open_data
 from medic_jax.inputs.batches import training_batches, training_order
 from medic_jax.inputs.device_features import DeviceFeatures
-from medic_jax.inputs.feature_cache import FeatureCache, FeatureSource
+from medic_jax.inputs.feature_cache import FeatureCache
 from medic_jax.inputs.placement import keep_on_device
-from medic_jax.inputs.scaled import choose_scaling, scale_dataset
 from medic_jax.inputs.sources import open_image_reader, open_stored
 from medic_jax.io.files import fingerprint
-from medic_jax.io.scaling import Scaling
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import Batch
 from medic_jax.models.spec import ModelSpec
@@ -38,7 +38,6 @@ from medic_jax.storage.run_folder import RunFolder
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.storage.trained_pairs import record_trained_pairs
 from medic_jax.text.vocabulary import Vocabulary
-from medic_jax.training import forecast
 from medic_jax.training.initial_model import InitialModel
 from medic_jax.training.learner import Learner
 from medic_jax.training.loop import train_loop
@@ -64,75 +63,43 @@ def run_experiment(
     # Check and open whatever can fail quickly.
     run = RunFolder(workdir)
     check_settings(run, settings)
-    wanted = Scaling().override(settings.features.bands, settings.features.value_range)
     builder = get_builder(settings.data)
     if not builder.count("test"):
         raise UserError(f"{settings.data.source} has no complete test pair to score a run on.")
-    extractor = open_stored(builder.sample_feature_file(), settings) or open_image_reader(settings)
+    stored = open_stored(builder.sample_feature_file(), settings.features, settings.model)
+    extractor = stored or open_image_reader(settings)
     initial = InitialModel.load(settings) if settings.train.start_from else None
 
     with run.claim():
         # Prepare the data.
-        dataset = with_swapped_pairs(load_dataset(builder, settings.seed), builder)
-        if builder.unreadable and not dataset.splits["test"].records:
-            raise UserError("No test pair is left to score a run on. Replace the images above.")
         resumed = run.read_spec(settings.model) if run.saved_steps() else None
-        scaling = _scaling(dataset, wanted, resumed, initial)
-        dataset = align_dataset(scale_dataset(dataset, scaling), settings.features)
-        features = FeatureCache(extractor)
+        ancestor = initial.spec if initial else None
+        data = open_data(builder, extractor, settings.features, settings.seed, resumed, ancestor)
+        if builder.unreadable and not data.records("test"):
+            raise UserError("No test pair is left to score a run on. Replace the images above.")
         if settings.data.discovers_types:
             from medic_jax.training.discovered_types import discover_types  # scikit-learn is slow.
 
-            dataset = discover_types(run, dataset, features, settings.features.batch_size)
+            relabelled = discover_types(run, data.dataset, data.features, data.batch_size)
+            data = dataclasses.replace(data, dataset=relabelled)
 
-        # Build the model.
-        spec = _model_spec(dataset, extractor, settings.model, settings.data.max_length)
-        spec = dataclasses.replace(spec, scaling=scaling.to_json())
-        spec = _with_stored_vocabulary(initial.grow(spec) if initial else spec, resumed)
-        _record_run(run, settings, spec, dataset, initial)
-        learner = Learner.build(settings, spec, initial)
-
-        # Extract the features.
-        features.require_space(split.images for split in dataset.splits.values())
-        trained_steps = hosts.from_first(run.saved_steps())
-        if not trained_steps and settings.train.steps >= FORECAST_FROM_STEPS:
-            extraction = _extraction_seconds(
-                dataset, extractor, features, settings.features.batch_size
-            )
-            forecast.announce(learner, settings.train, extraction)
-        _extract_features(run, dataset, features, spec, settings.features.batch_size)
-
-        # Train, and validate at each checkpoint.
-        source: FeatureCache | DeviceFeatures = features
-        if trained_steps < settings.train.steps:
-            source = _place_features(learner, dataset, features, settings.train)
-        best = BestValidation()
-        train_loop(
-            learner,
-            settings.train,
-            build_schedule(settings.optimizer, settings.train.steps),
-            run,
-            _batches(dataset, source, spec, settings.train.batch_size, settings.seed),
-            _validator(learner, dataset, features, settings.eval.batch_size, best),
-            callback,
-            _critic(learner, dataset, settings),
-        )
-        del learner, source  # Frozen weights and features may fill most of the device's memory.
+        # Fit the model's vocabulary and types to the data, and train it.
+        spec = _model_spec(data, settings.model, settings.data.max_length, initial, resumed)
+        _record_run(run, settings, spec, data.dataset, initial)
+        _train(run, settings, spec, data, initial, callback)
 
         # Calibrate and test the best checkpoint, and write the report.
-        trained = calibrate(TrainedModel.load(workdir), dataset, features, best)
-        scored = assess(run, trained, dataset, features, Trial())
+        trained = calibrate(TrainedModel.read(run), data)
+        scored = assess(run, trained, data, Trial())
         if hosts.is_first():
             write_report(scored)
         return scored
 
 
 def check_settings(run: RunFolder, settings: Settings) -> None:
-    shared = {
-        key: value
-        for key, value in flatten(settings).items()
-        if key not in keys_with(Role.PATH, Role.WEIGHTS)
-    }
+    """Refuses settings that differ between hosts, or that the folder or the devices cannot take."""
+    paths = keys_with(Role.PATH, Role.WEIGHTS)
+    shared = {key: value for key, value in flatten(settings).items() if key not in paths}
     hosts.require_same(shared, "Run the same command on every host.")
     if hosts.is_first():
         run.check_settings(settings)
@@ -140,41 +107,35 @@ def check_settings(run: RunFolder, settings: Settings) -> None:
     devices.check_batch_size(settings.train.batch_size)
 
 
-def _scaling(
-    dataset: Dataset, wanted: Scaling, resumed: ModelSpec | None, initial: InitialModel | None
-) -> Scaling:
-    """Chooses how scientific images become 8-bit ones. A resumed run keeps its choice."""
-    if resumed:
-        return Scaling.from_json(resumed.scaling)
-    return choose_scaling(
-        dataset, wanted, Scaling.from_json(initial.spec.scaling if initial else {})
-    )
-
-
 def _model_spec(
-    dataset: Dataset, extractor: FeatureSource, model: ModelSettings, max_length: int
+    data: RunData,
+    model: ModelSettings,
+    max_length: int,
+    initial: InitialModel | None,
+    resumed: ModelSpec | None,
 ) -> ModelSpec:
-    captions = [text for record in dataset.splits["train"].records for text in record.captions]
+    """Returns all that the data decides about the model."""
+    captions = [text for record in data.records("train") for text in record.captions]
     vocabulary = get_backbone(model.backbone).new_tokenizer(
-        model, captions, sentences=dataset.taxonomy.multi_change
+        model, captions, sentences=data.dataset.taxonomy.multi_change
     )
     if truncated := sum(vocabulary.length(caption) > max_length for caption in captions):
         message = (
             "%d of %d training captions are cut to %d tokens. Raise data.max_length to keep them."
         )
         logger.warning(message, truncated, len(captions), max_length - 2)
-    return ModelSpec(
+    spec = ModelSpec(
         vocabulary=vocabulary,
-        taxonomy=dataset.taxonomy,
-        labeller=dataset.labeller,
+        taxonomy=data.dataset.taxonomy,
+        labeller=data.dataset.labeller,
         max_length=max_length,
-        feature_shape=extractor.feature_shape,
-        extractor=extractor.identity,
+        feature_shape=data.features.feature_shape,
+        extractor=data.features.extractor.identity,
+        scaling=data.scaling.to_json(),
     )
-
-
-def _with_stored_vocabulary(spec: ModelSpec, resumed: ModelSpec | None) -> ModelSpec:
-    """A resumed run splits captions as it always has, even if a new run would clean them."""
+    if initial:
+        spec = initial.grow(spec)
+    # A resumed run splits captions as it always has, even if a new run would clean them.
     if resumed and isinstance(spec.vocabulary, Vocabulary) and spec.vocabulary.cleans:
         return dataclasses.replace(spec, vocabulary=resumed.vocabulary)
     return spec
@@ -203,100 +164,68 @@ def _record_run(
     hosts.require_shared(run.config)
 
 
-def _extraction_seconds(
-    dataset: Dataset, extractor: FeatureSource, features: FeatureCache, batch_size: int
-) -> float:
-    missing = len(features.missing(x for split in dataset.splits.values() for x in split.images))
-    if not missing:
-        return 0.0
-    sample = next(iter(dataset.splits["train"].images.values()))
-    seconds = forecast.seconds_per_call(
-        lambda: extractor(np.stack([extractor.load(sample) for _ in range(batch_size)]))
-    )
-    return missing / batch_size * seconds
-
-
-def _extract_features(
-    run: RunFolder, dataset: Dataset, features: FeatureCache, spec: ModelSpec, batch_size: int
+def _train(
+    run: RunFolder,
+    settings: Settings,
+    spec: ModelSpec,
+    data: RunData,
+    initial: InitialModel | None,
+    callback: Callback | None,
 ) -> None:
-    for name, split in dataset.splits.items():
-        features.add(split.images, batch_size, name)
+    """Extracts the features and trains. Returning frees the device's memory for testing."""
+    train, learner = settings.train, Learner.build(settings, spec, initial)
+    trained_steps = hosts.from_first(run.saved_steps())
+    if not trained_steps and train.steps >= FORECAST_FROM_STEPS:
+        hours.announce(learner, train, data)
+
+    data.extract(list(data.dataset.splits))
     # A backbone that reads pixels has no features to measure familiarity on.
     if hosts.is_first() and "pixels" not in spec.extractor:
-        Familiar.measure(_training_pairs(dataset), features.read).write(run.familiar)
+        Familiar.measure(data.training_pairs(), data.features.read).write(run.familiar)
     hosts.meet()  # With a cache on each host, one may finish extracting long after another.
+    source = _place_features(learner, data, train) if trained_steps < train.steps else data.features
+
+    def batches(steps: range) -> Iterator[Batch]:
+        return training_batches(
+            data.records("train"),
+            source,
+            spec,
+            steps=steps,
+            batch_size=train.batch_size,
+            seed=settings.seed,
+            sharding=devices.by_batch(),
+            swapped=data.records(SWAPPED),
+        )
+
+    def validate(params: Any) -> dict[str, float]:
+        if not (records := data.records("validation")):
+            return {}
+        variables, size = {**learner.frozen, "params": params}, settings.eval.batch_size
+        return caption_split(
+            learner.model, variables, spec, records, data.features, batch_size=size
+        ).quick_scores()
+
+    if not data.records("validation"):
+        logger.warning("There are no validation pairs, so the last checkpoint will be tested.")
+    critic = None
+    if train.self_critical_steps:
+        order = training_order(data.records("train"), train.batch_size, settings.seed)
+        critic = Critic(learner, data.records("train"), order)
+    schedule = build_schedule(settings.optimizer, train.steps)
+    train_loop(learner, train, schedule, run, batches, validate, callback, critic)
 
 
 def _place_features(
-    learner: Learner, dataset: Dataset, features: FeatureCache, settings: TrainSettings
+    learner: Learner, data: RunData, settings: TrainSettings
 ) -> FeatureCache | DeviceFeatures:
     """Copies the training features to the device, if they fit there beside a train step."""
-    images, size = _training_images(dataset), settings.batch_size
+    images = list(dict.fromkeys(digest for pair in data.training_pairs() for digest in pair))
     fits = keep_on_device(
         settings.features_on_device,
-        len(images) * features.row_bytes,
+        len(images) * data.features.row_bytes,
         lambda: (
-            learner.step_bytes(size, self_critical=settings.self_critical_steps > 0)
-            or forecast.trial_step(learner, size)()
+            learner.step_bytes(settings.batch_size, self_critical=settings.self_critical_steps > 0)
+            or learner.trial_step(settings.batch_size)()
         ),
     )
-    return DeviceFeatures(features, images) if fits else features
-
-
-def _training_pairs(dataset: Dataset) -> list[tuple[str, str]]:
-    return [(x.before, x.after) for x in (*dataset.splits["train"].records, *_swapped(dataset))]
-
-
-def _training_images(dataset: Dataset) -> list[str]:
-    return list(dict.fromkeys(digest for pair in _training_pairs(dataset) for digest in pair))
-
-
-def _swapped(dataset: Dataset) -> tuple[Record, ...]:
-    return dataset.splits[SWAPPED].records if SWAPPED in dataset.splits else ()
-
-
-def _batches(
-    dataset: Dataset, source: FeatureCache | DeviceFeatures, spec: ModelSpec, size: int, seed: int
-) -> Callable[[range], Iterator[Batch]]:
-    records, sharding = dataset.splits["train"].records, devices.by_batch()
-    return lambda steps: training_batches(
-        records,
-        source,
-        spec,
-        steps=steps,
-        batch_size=size,
-        seed=seed,
-        sharding=sharding,
-        swapped=_swapped(dataset),
-    )
-
-
-def _critic(learner: Learner, dataset: Dataset, settings: Settings) -> Critic | None:
-    if not settings.train.self_critical_steps:
-        return None
-    records = dataset.splits["train"].records
-    order = training_order(records, settings.train.batch_size, settings.seed)
-    return Critic(learner, records, order)
-
-
-def _validator(
-    learner: Learner,
-    dataset: Dataset,
-    features: FeatureCache,
-    batch_size: int,
-    best: BestValidation,
-) -> Callable[[Any], dict[str, float]]:
-    if not (records := dataset.splits["validation"].records):
-        logger.warning("There are no validation pairs, so the last checkpoint will be tested.")
-        return lambda params: {}
-
-    def validate(params: Any) -> dict[str, float]:
-        variables = {**learner.frozen, "params": params}
-        captioned = caption_split(
-            learner.model, variables, learner.spec, records, features, batch_size=batch_size
-        )
-        scores = captioned.quick_scores()
-        best.offer(params, captioned, scores["CIDEr"])
-        return scores
-
-    return validate
+    return DeviceFeatures(data.features, images) if fits else data.features

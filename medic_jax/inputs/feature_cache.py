@@ -50,7 +50,7 @@ class FeatureCache:
     """
 
     def __init__(self, extractor: FeatureSource) -> None:
-        self._extractor = extractor
+        self.extractor = extractor
         self._description = {
             "format_version": FORMAT_VERSION,
             "extractor": extractor.identity,
@@ -168,12 +168,12 @@ class FeatureCache:
         self, images: Mapping[str, bytes], digests: Sequence[str], batch_size: int
     ) -> Iterator[tuple[Sequence[str], np.ndarray]]:
         def load(chunk: Sequence[str]) -> tuple[Sequence[str], np.ndarray]:
-            loaded = [self._extractor.load(images[digest]) for digest in chunk]
+            loaded = [self.extractor.load(images[digest]) for digest in chunk]
             padding = [np.zeros_like(loaded[0])] * (batch_size - len(loaded))
             return chunk, np.stack(loaded + padding)
 
         for chunk, batch in prefetch(load, _chunks(digests, batch_size), ahead=8):
-            yield chunk, np.ascontiguousarray(self._extractor(batch)[: len(chunk)])
+            yield chunk, np.ascontiguousarray(self.extractor(batch)[: len(chunk)])
 
     def _store(
         self, images: Mapping[str, bytes], digests: Sequence[str], batch_size: int, description: str

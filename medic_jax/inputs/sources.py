@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from medic_jax.config.settings import Settings
+from medic_jax.config.settings import FeatureSettings, ModelSettings, Settings
 from medic_jax.errors import UserError
 from medic_jax.inputs.stored_features import StoredFeatures
 from medic_jax.models.backbones import get_backbone
@@ -13,30 +13,32 @@ ImageReader = Extractor | Pixels
 
 
 def open_image_reader(settings: Settings) -> ImageReader:
-    if size := _pixels(settings):
+    if size := _pixels(settings.model):
         return Pixels(size)
     wanted = settings.features
     return Extractor(wanted.extractor, wanted.weights, wanted.image_size, wanted.resize)
 
 
-def open_stored(sample: Path | None, settings: Settings) -> StoredFeatures | None:
+def open_stored(
+    sample: Path | None, features: FeatureSettings, model: ModelSettings
+) -> StoredFeatures | None:
     """Opens a dataset's `.npy` features, if any. It reads `sample`, so a bad file fails early."""
     if sample is None:
         return None
-    if _pixels(settings):
+    if _pixels(model):
         raise UserError(
-            f"{settings.model.backbone} reads images, and {settings.data.source} holds .npy "
-            "features. Give the images with --config.data.source."
+            f"{model.backbone} reads images, and {sample.parent} holds .npy features. Give the "
+            "images with --config.data.source."
         )
-    if settings.features.align:
+    if features.align:
         raise UserError(
-            f"features.align needs images, and {settings.data.source} holds .npy features. Turn "
-            "it off, or give the images with --config.data.source."
+            f"features.align needs images, and {sample.parent} holds .npy features. Turn it off, "
+            "or give the images with --config.data.source."
         )
-    stored = StoredFeatures(settings.features, sample)
+    stored = StoredFeatures(features, sample)
     stored.read(sample)
     return stored
 
 
-def _pixels(settings: Settings) -> tuple[int, int] | None:
-    return get_backbone(settings.model.backbone).pixels(settings.model)
+def _pixels(model: ModelSettings) -> tuple[int, int] | None:
+    return get_backbone(model.backbone).pixels(model)

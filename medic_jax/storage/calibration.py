@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from medic_jax.datasets.synthetic.probe import probe_signals
 from medic_jax.decoding.predictions import Prediction
-from medic_jax.decoding.probe import probe_signals
 from medic_jax.decoding.signals import Signals
 from medic_jax.errors import UserError
 from medic_jax.io import files
@@ -32,7 +32,7 @@ class Calibration:
         criterion: The name of the test that a right caption passes.
         pairs, right: How many captions were judged, and how many of them passed.
         step: The training step of the weights that wrote those captions.
-        probe: The weights of `decoding/probe.py`, for a model of synthetic scenes.
+        probe: The weights of the probe that the dataset's `Judge` fitted, if it did.
     """
 
     bias: float

@@ -5,7 +5,7 @@ from typing import Any
 from medic_jax import __version__
 from medic_jax.io.table_formats import escape_markdown, format_markdown
 from medic_jax.models.parameters import count_parameters
-from medic_jax.storage.trained_model import TrainedLocator, TrainedModel
+from medic_jax.storage.trained_model import StoredModel
 
 _TEMPLATE = """\
 ---
@@ -33,7 +33,7 @@ print(Captioner.load("FOLDER_OR_REPOSITORY")("before.png", "after.png").caption)
 """
 
 
-def model_card(trained: TrainedModel | TrainedLocator, results: dict[str, Any]) -> str:
+def model_card(trained: StoredModel[Any, Any], results: dict[str, Any]) -> str:
     settings, spec = trained.settings, trained.spec
     height, width = spec.extractor.get("pixels") or settings.features.image_size
     reader = "pixels" if "pixels" in spec.extractor else settings.features.extractor

@@ -25,7 +25,6 @@ class Saved:
     cider: float | None = None
     interim: bool = False
     window: Window = ()
-    sealed: bool = True  # Every checkpoint has checksums.
 
     @property
     def rank(self) -> tuple[bool, float, int]:

@@ -5,10 +5,10 @@ import logging
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, Self, TypeVar, cast
 
 from medic_jax.config.checks import replace_settings
-from medic_jax.config.settings import Settings
+from medic_jax.config.settings import LossSettings, ModelSettings, Settings
 from medic_jax.errors import UserError
 from medic_jax.inputs.sources import ImageReader, open_image_reader
 from medic_jax.io.files import fingerprint, user_path
@@ -26,6 +26,9 @@ from medic_jax.storage.run_folder import RunFolder
 from medic_jax.vision.extractor import Extractor
 
 logger = logging.getLogger(__name__)
+
+Network = TypeVar("Network")
+Reader = TypeVar("Reader", bound=ImageReader)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,26 +61,13 @@ def read_captioning_settings(folder: ModelFolder) -> Settings:
     return settings
 
 
-def read_params(folder: ModelFolder, shapes: Callable[[], Any]) -> tuple[int, Any, bool]:
-    """Returns the step and the weights of an export or of a run's best checkpoint.
-
-    The third result says whether a checkpoint that may have been better is damaged.
-    """
-    if isinstance(folder, ExportFolder):
-        step, params = folder.read_weights()
-        return step, devices.replicate(params), False
-    if not (run := RunFolder(folder.path)).saved_steps():
-        raise UserError(f"{folder.path} has no checkpoint yet. Wait for it, or train again.")
-    from medic_jax.storage.checkpoints import restore_best  # Orbax is slow to import.
-
-    return restore_best(run.checkpoints, shapes())
-
-
 @dataclasses.dataclass(frozen=True)
-class TrainedModel:
+class StoredModel(Generic[Network, Reader]):
+    """A run or an export, whether it writes captions or is a model for photographs."""
+
     settings: Settings
     spec: ModelSpec
-    model: ChangeCaptioner
+    model: Network
     params: Any
     step: int
     frozen: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -89,19 +79,16 @@ class TrainedModel:
         return {**self.frozen, "params": self.params}
 
     @classmethod
-    def load(
-        cls, source: str | os.PathLike[str], moved: MovedFiles = MovedFiles()
-    ) -> "TrainedModel":
+    def load(cls, source: str | os.PathLike[str], moved: MovedFiles = MovedFiles()) -> Self:
         return cls.read(locate_model(source), moved)
 
     @classmethod
-    def read(cls, folder: ModelFolder, moved: MovedFiles = MovedFiles()) -> "TrainedModel":
+    def read(cls, folder: ModelFolder, moved: MovedFiles = MovedFiles()) -> Self:
         """Loads an export's weights, or the run's checkpoint that scored best on validation."""
-        settings = moved.apply(read_captioning_settings(folder))
+        settings = moved.apply(folder.read_settings())
         spec = folder.read_spec(settings.model)
-        model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
-        frozen = devices.replicate(model.load_frozen())
-        step, params, is_fallback = read_params(folder, lambda: param_shapes(model, spec, frozen))
+        model, frozen = build_network(settings.model, settings.loss, spec)
+        step, params, is_fallback = _read_params(folder, lambda: param_shapes(model, spec, frozen))
         calibration = Calibration.read(folder.calibration, step)
         return cls(settings, spec, model, params, step, frozen, is_fallback, calibration)
 
@@ -113,7 +100,7 @@ class TrainedModel:
                 "features of its own."
             )
 
-    def load_extractor(self) -> ImageReader:
+    def load_extractor(self) -> Reader:
         """Opens the extractor that the model was trained on, and refuses any other."""
         features = self.settings.features
         if Path(features.weights).is_absolute() and not Path(features.weights).exists():
@@ -128,40 +115,47 @@ class TrainedModel:
                 "if %s gives the same features.",
                 features.weights or features.extractor,
             )
-        elif fingerprint(extractor.identity) != fingerprint(self.spec.extractor):
+            self.check_features(extractor.feature_shape)
+        # A model for photographs also stores the version of what it adds to the features.
+        elif fingerprint(extractor.identity) != fingerprint(
+            {key: value for key, value in self.spec.extractor.items() if key != "cues"}
+        ):
             raise UserError(
                 f"The weights of {features.weights or features.extractor} are not those that this "
                 f"model was trained on. Give those with --weights: {self.spec.extractor}."
             )
-        self.check_features(extractor.feature_shape)
-        return extractor
+        return cast(Reader, extractor)
 
 
-@dataclasses.dataclass(frozen=True)
-class TrainedLocator:
-    """A run or an export whose `model.task` is `locate`."""
-
-    settings: Settings
-    spec: ModelSpec
-    model: Locator
-    params: Any
-    step: int
-    calibration: Calibration | None = None
+class TrainedModel(StoredModel[ChangeCaptioner, ImageReader]):
+    """A model with a caption decoder."""
 
     @classmethod
-    def read(cls, folder: ModelFolder, moved: MovedFiles = MovedFiles()) -> "TrainedLocator":
-        settings = moved.apply(folder.read_settings())
-        spec, model = folder.read_spec(settings.model), Locator.build(settings.model, settings.loss)
-        step, params, _ = read_params(folder, lambda: param_shapes(model, spec, {}))
-        return cls(settings, spec, model, params, step, Calibration.read(folder.calibration, step))
+    def read(cls, folder: ModelFolder, moved: MovedFiles = MovedFiles()) -> Self:
+        read_captioning_settings(folder)
+        return super().read(folder, moved)
 
-    def load_extractor(self) -> Extractor:
-        """Opens the extractor that the model was trained on, and refuses any other."""
-        wanted = self.settings.features
-        extractor = Extractor(wanted.extractor, wanted.weights, wanted.image_size)
-        if extractor.identity["weights_sha256"] != self.spec.extractor["weights_sha256"]:
-            raise UserError(
-                f"The weights of {wanted.weights or wanted.extractor} are not those that this "
-                "model was trained on. Give those with --weights."
-            )
-        return extractor
+
+TrainedLocator = StoredModel[Locator, Extractor]
+
+
+def build_network(
+    settings: ModelSettings, loss: LossSettings, spec: ModelSpec
+) -> tuple[Any, Mapping[str, Any]]:
+    """Returns a `ChangeCaptioner` or a `Locator`, and its frozen weights on the devices."""
+    if settings.locates:
+        return Locator.build(settings, loss), {}
+    model = build_model(settings, loss, spec.taxonomy, spec.vocabulary)
+    return model, devices.replicate(model.load_frozen())
+
+
+def _read_params(folder: ModelFolder, shapes: Callable[[], Any]) -> tuple[int, Any, bool]:
+    """Returns the step and the weights, and whether a checkpoint that may be better is damaged."""
+    if isinstance(folder, ExportFolder):
+        step, params = folder.read_weights()
+        return step, devices.replicate(params), False
+    if not (run := RunFolder(folder.path)).saved_steps():
+        raise UserError(f"{folder.path} has no checkpoint yet. Wait for it, or train again.")
+    from medic_jax.storage.checkpoints import restore_best  # Orbax is slow to import.
+
+    return restore_best(run.checkpoints, shapes())

@@ -12,7 +12,7 @@ import numpy as np
 from flax import traverse_util
 
 from medic_jax.config.checks import differences, flatten
-from medic_jax.config.settings import Role, Settings
+from medic_jax.config.settings import ModelSettings, Role, Settings, TrainSettings
 from medic_jax.errors import UserError
 from medic_jax.io.files import fingerprint
 from medic_jax.models.backbones import get_backbone
@@ -32,13 +32,14 @@ _TYPE_LOGITS = (*_ROUTER, "type", "logits")
 
 @dataclasses.dataclass(frozen=True)
 class InitialModel:
-    """A trained model, and the `settings` of the run that starts from it (appendix 0.K).
+    """A trained model, and the settings of the run that starts from it (appendix 0.K).
 
     Attributes:
         same_data: Whether that run has the `data` settings that the model was trained with.
     """
 
-    settings: Settings
+    train: TrainSettings
+    model: ModelSettings
     spec: ModelSpec
     params: Any
     same_data: bool = False
@@ -60,7 +61,7 @@ class InitialModel:
                 f"{path} has no expert for each type, so none can be added. {_FINE_TUNE}"
             )
         same_data = trained.settings.data == settings.data
-        return cls(settings, trained.spec, jax.device_get(trained.params), same_data)
+        return cls(settings.train, model, trained.spec, jax.device_get(trained.params), same_data)
 
     def digest(self) -> str:
         leaves = jax.tree.leaves(self.params)
@@ -68,7 +69,7 @@ class InitialModel:
 
     def grow(self, data: ModelSpec) -> ModelSpec:
         """Adds every type and word that this model knows to the spec of the new `data`."""
-        old, name = self.spec, self.settings.train.start_from
+        old, name = self.spec, self.train.start_from
         comparable = not old.extractor.get("stored")  # Features from .npy files name no extractor.
         if old.feature_shape != data.feature_shape or (
             comparable and fingerprint(old.extractor) != fingerprint(data.extractor)
@@ -86,14 +87,14 @@ class InitialModel:
             message = "The data has no pairs of %s, so the router will forget them."
             if absent[0] == "type_0":
                 message += " Experts get their names from `medic import --types`."
-            elif added and self.settings.data.name == "custom":
-                message += " If your pairs have other names for them, set data.custom.rename."
+            elif added:
+                message += " If your manifest has other names for them, set data.custom.rename."
             logger.warning(message, ", ".join(absent))
         vocabulary = _join_words(old.vocabulary, data.vocabulary)
         words = len(vocabulary) - len(old.vocabulary)
         types = ", ".join(added) or "none"
         logger.info("Starting from %s. New types: %s. New words: %d.", name, types, words)
-        if self.settings.train.freeze == "old":
+        if self.train.freeze == "old":
             logger.info(
                 "The decoder is frozen, and may never learn to describe a new type. To train it "
                 "too, set train.freeze=old_experts."
@@ -102,7 +103,7 @@ class InitialModel:
 
     def _check_without_new_types(self) -> None:
         """Refuses a run that would learn nothing, because of its data or of what is frozen."""
-        train = self.settings.train
+        train = self.train
         cause = (
             f"The data has no type that is new to {train.start_from}, which knows "
             f"{', '.join(self.spec.taxonomy.names)}."
@@ -114,14 +115,14 @@ class InitialModel:
 
     def _without_labels(self, data: ModelSpec) -> ModelSpec:
         """Keeps this model's taxonomy for data whose pairs have no types, or all the same one."""
-        train = self.settings.train
+        train = self.train
         if train.freeze != "nothing":
             raise UserError(
                 "A router cannot learn a new type from pairs of one type, or of none. Add typed "
                 f"pairs of those that {train.start_from} knows: "
                 f"{', '.join(self.spec.taxonomy.names)}. {_FINE_TUNE}"
             )
-        if self.settings.model.use_medic:
+        if self.model.use_medic:
             logger.warning(
                 "%s keeps its MEDIC, but without types its routers are not trained, so do not "
                 "trust their predictions.",
@@ -138,7 +139,7 @@ class InitialModel:
 
     def trainable(self, shapes: Any, taxonomy: Taxonomy) -> Any:
         """Returns a mask for each of the grown model's `shapes`, true where it may be trained."""
-        old, freeze = traverse_util.flatten_dict(self.params), self.settings.train.freeze
+        old, freeze = traverse_util.flatten_dict(self.params), self.train.freeze
 
         def mask(key: tuple[Any, ...], leaf: Any) -> np.ndarray:
             kept = key[:2] == _EXPERTS if freeze == "old_experts" else key[:2] != _ROUTER
@@ -156,7 +157,7 @@ class InitialModel:
         """Returns an old array's indices in the grown one, for each axis. New words come last."""
         places: list[Sequence[int]] = [range(size) for size in shape]
         by_type = [taxonomy.names.index(name) for name in self.spec.taxonomy.names]
-        if key[:2] == _EXPERTS and self.settings.model.routes_by_type:
+        if key[:2] == _EXPERTS and self.model.routes_by_type:
             places[0] = by_type
         if key[:4] == _TYPE_LOGITS:
             places[-1] = by_type[: shape[-1]]

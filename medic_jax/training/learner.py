@@ -12,11 +12,12 @@ import optax
 
 from medic_jax.config.settings import Settings
 from medic_jax.inputs.placement import program_bytes
-from medic_jax.models.captioner import Batch, build_model
-from medic_jax.models.locator import LOSS_WEIGHTS, Locator
-from medic_jax.models.parameters import Model, init_params, param_shapes
+from medic_jax.models.captioner import Batch
+from medic_jax.models.locator import LOSS_WEIGHTS
+from medic_jax.models.parameters import init_params, param_shapes
 from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
+from medic_jax.storage.trained_model import build_network
 from medic_jax.training.averaging import with_averaging
 from medic_jax.training.initial_model import InitialModel
 from medic_jax.training.objective import Objective
@@ -43,14 +44,10 @@ class Learner:
     def build(
         cls, settings: Settings, spec: ModelSpec, initial: InitialModel | None = None
     ) -> "Learner":
-        model: Model
         objective = Objective.build(settings.model.backbone, settings.loss)
         if settings.model.locates:
-            model, frozen = Locator.build(settings.model, settings.loss), {}
             objective = Objective((*objective.weights, *LOSS_WEIGHTS.items()))
-        else:
-            model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary)
-            frozen = devices.replicate(model.load_frozen())
+        model, frozen = build_network(settings.model, settings.loss, spec)
         optimizer = build_optimizer(settings.optimizer, settings.train.steps)
         if initial and settings.train.freeze != "nothing":
             trainable = initial.trainable(param_shapes(model, spec, frozen), spec.taxonomy)
@@ -97,17 +94,28 @@ class Learner:
         def state_like(leaf: Any) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=devices.replicated())
 
-        def rows(dtype: type, *shape: int) -> Any:
-            return jax.ShapeDtypeStruct((batch_size, *shape), dtype, sharding=devices.by_batch())
-
-        spec, state = self.spec, jax.tree.map(state_like, self.state_shapes)
-        features, tokens = rows(np.float16, *spec.feature_shape), rows(np.int32, spec.max_length)
-        batch = Batch(features, features, tokens, rows(bool, len(spec.taxonomy.names)))
-        drawn = Samples(rows(np.int32, SAMPLES, spec.max_length), rows(np.float32, SAMPLES))
+        state = jax.tree.map(state_like, self.state_shapes)
+        batch, drawn = input_shapes(self.spec, batch_size, devices.by_batch())
         lowered = self._call(train_step.lower, state, batch, drawn if self_critical else None)
         total = program_bytes(lowered.compile())
         frozen = sum(leaf.nbytes for leaf in jax.tree.leaves(self.frozen))
         return total - frozen if total else None
+
+    def trial_step(self, batch_size: int) -> Callable[[], None]:
+        """Returns a step on pairs of zeros. Training then reuses what this compiles."""
+        shapes = self.state_shapes, input_shapes(self.spec, batch_size)[0]
+        zeros, arrays = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+        state = devices.replicate(zeros)
+        batch = devices.assemble(
+            batch_size, lambda rows: Batch(*(x[rows] for x in arrays)), devices.by_batch()
+        )
+
+        def step() -> None:
+            nonlocal state
+            state, metrics = self.step(state, batch)
+            jax.block_until_ready(metrics)
+
+        return step
 
     def _call(
         self,
@@ -130,3 +138,16 @@ class Learner:
 
     def _init(self, frozen: Mapping[str, Any], key: jax.Array) -> TrainState:
         return init_state(self.optimizer, init_params(self.model, self.spec, frozen, key))
+
+
+def input_shapes(
+    spec: ModelSpec, batch_size: int, sharding: jax.sharding.Sharding | None = None
+) -> tuple[Batch, Samples]:
+    """Returns the shapes of a train step's batch, and of a self-critical step's samples."""
+
+    def rows(dtype: type, *shape: int) -> Any:
+        return jax.ShapeDtypeStruct((batch_size, *shape), dtype, sharding=sharding)
+
+    features, tokens = rows(np.float16, *spec.feature_shape), rows(np.int32, spec.max_length)
+    batch = Batch(features, features, tokens, rows(bool, len(spec.taxonomy.names)))
+    return batch, Samples(rows(np.int32, SAMPLES, spec.max_length), rows(np.float32, SAMPLES))

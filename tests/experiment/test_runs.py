@@ -257,7 +257,7 @@ def test_caption_gives_what_the_run_predicted(released, tmp_path):
     before, after = (source / side / "7999.png" for side in ("bef", "aft"))
     record = medic("caption", before, after, f"--model={run}", "--json").json
     fields = ["before", "after", *list(expected)[1:], "unfamiliar", "model", "regions"]
-    assert list(record) == [*fields, "conditions"]
+    assert list(record) == [*fields, "conditions", "pages"]
     assert record["caption"] == expected["caption"]
     assert record["change_type"] == expected["change_type"]
     assert 0 < record["confidence"] <= expected["confidence"] + 1e-3

@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import json
 
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,11 +11,10 @@ from hypothesis import strategies as st
 
 from medic_jax.datasets.synthetic.facts import ATTRIBUTES
 from medic_jax.datasets.synthetic.pairs import sample_pairs
+from medic_jax.datasets.synthetic.probe import fit_probe, probe_examples, probe_signals
 from medic_jax.decoding import signals
-from medic_jax.decoding.probe import fit_probe, probe_examples, probe_signals
 from medic_jax.errors import UserError
 from medic_jax.evaluation.confidence import confidence_measures
-from medic_jax.experiment.calibrate import BestValidation
 from medic_jax.storage.calibration import Calibration
 from medic_jax.text.vocabulary import Vocabulary
 from tests.support import tiny
@@ -62,13 +60,6 @@ def test_the_file_holds_for_one_step_and_damage_is_named(tmp_path):
         path.write_text(json.dumps(stored | edit))
         with pytest.raises(UserError, match="Upgrade" if "format_version" in edit else "damaged"):
             Calibration.read(path, 7)
-
-
-def test_validation_captions_are_reused_only_for_the_weights_that_wrote_them():
-    best, weights = BestValidation(), [{"w": jnp.full(2, x)} for x in range(3)]
-    for params, captions, cider in zip(weights, "abc", (5, 5, 4), strict=True):
-        best.offer(params, captions, cider)
-    assert list(map(best.captions_of, weights)) == [None, "b", None]
 
 
 def test_router_signals_follow_the_caption_and_not_the_routers_choice():

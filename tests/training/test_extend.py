@@ -49,9 +49,14 @@ def random_params(settings, spec, seed):
     return tiny.random_like(param_shapes(model, spec, model.load_frozen()), seed, scale=0.1)
 
 
+def initial(freeze, old=OLD, same_data=False):
+    settings = smoke_settings("train.start_from=old", f"train.freeze={freeze}")
+    return InitialModel(settings.train, settings.model, old, {}, same_data)
+
+
 def grown(freeze, *overrides, old=OLD):
     settings = smoke_settings("train.start_from=old", f"train.freeze={freeze}", *overrides)
-    ancestor = InitialModel(settings, old, random_params(settings, old, 0))
+    ancestor = InitialModel(settings.train, settings.model, old, random_params(settings, old, 0))
     spec = ancestor.grow(tiny.SPEC)
     return ancestor, spec, ancestor.graft(random_params(settings, spec, 1), spec.taxonomy)
 
@@ -102,8 +107,7 @@ def test_what_moves_under_weight_decay(freeze):
 @pytest.mark.parametrize("freeze", ["old", "old_experts", "nothing"])
 def test_a_frozen_decoder_is_pointed_out(freeze, caplog):
     caplog.set_level("INFO", "medic_jax")
-    settings = smoke_settings("train.start_from=old", f"train.freeze={freeze}")
-    InitialModel(settings, OLD, {}).grow(tiny.SPEC)
+    initial(freeze).grow(tiny.SPEC)
     assert ("set train.freeze=old_experts" in caplog.text) == (freeze == "old")
 
 
@@ -115,7 +119,7 @@ def test_an_expert_is_a_fifth_of_a_million_parameters():
 
 
 def test_data_with_nothing_new_or_other_features_is_refused():
-    ancestor = InitialModel(smoke_settings("train.start_from=old", "train.freeze=old"), OLD, {})
+    ancestor = initial("old")
     with pytest.raises(UserError, match="no type that is new"):
         ancestor.grow(OLD)
     with pytest.raises(UserError, match="other features"):
@@ -123,10 +127,9 @@ def test_data_with_nothing_new_or_other_features_is_refused():
 
 
 def test_old_experts_needs_no_new_type_but_other_data():
-    settings = smoke_settings("train.start_from=old", "train.freeze=old_experts")
-    assert InitialModel(settings, OLD, {}).grow(OLD).taxonomy == NO_ADD
+    assert initial("old_experts").grow(OLD).taxonomy == NO_ADD
     with pytest.raises(UserError, match=r"no type that is new.*--fine_tune"):
-        InitialModel(settings, OLD, {}, same_data=True).grow(OLD)
+        initial("old_experts", same_data=True).grow(OLD)
 
 
 @pytest.mark.parametrize("backbone", ["scorer", "smart"])
@@ -141,8 +144,7 @@ def test_other_backbones_grow_by_the_new_words_and_type_alone(backbone):
 
 def test_untyped_pairs_and_single_changes_never_alter_the_taxonomy():
     def grow(freeze, old, taxonomy):
-        settings = smoke_settings("train.start_from=old", f"train.freeze={freeze}")
-        return InitialModel(settings, old, {}).grow(dataclasses.replace(OLD, taxonomy=taxonomy))
+        return initial(freeze, old).grow(dataclasses.replace(OLD, taxonomy=taxonomy))
 
     assert grow("nothing", OLD, UNTYPED).taxonomy == NO_ADD
     with pytest.raises(UserError, match="pairs of one type, or of none"):

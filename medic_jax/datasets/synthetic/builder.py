@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,10 +13,13 @@ from medic_jax.config.settings import SyntheticSettings
 from medic_jax.datasets.builder import Example, PairBuilder
 from medic_jax.datasets.records import Record
 from medic_jax.datasets.synthetic.changes import Changes
+from medic_jax.datasets.synthetic.judge import SceneJudge
 from medic_jax.datasets.synthetic.pairs import MAX_PAIRS_PER_SCENE, generate, sample_pairs
 from medic_jax.errors import UserError
 from medic_jax.io.images import encode_png
 from medic_jax.text.taxonomy import CLEVR
+
+logger = logging.getLogger(__name__)
 
 
 class Synthetic(PairBuilder):
@@ -51,6 +55,17 @@ class Synthetic(PairBuilder):
         for pair in pairs:
             before, after = encode(pair.before.tobytes()), encode(pair.after.tobytes())
             yield Example(pair.id, before, after, pair.captions, pair.types)
+
+    def judge(self, split: str, records: Sequence[Record]) -> SceneJudge:
+        scenes = recover_changes(self.settings.synthetic, split, records)
+        if lost := len(records) - len(scenes):
+            logger.warning(
+                "%d %s scenes come out differently here than where they were rendered, so only a "
+                "reference counts as a right caption of them.",
+                lost,
+                split,
+            )
+        return SceneJudge(scenes)
 
 
 def recover_changes(

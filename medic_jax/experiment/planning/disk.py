@@ -125,7 +125,8 @@ def _extracted(job: Job) -> int:
         return 0
     if job.extractor and hub.is_name(job.extractor[1]) and not weights.is_local(job.extractor[1]):
         return 0
-    reader = open_stored(job.data.feature_file, job.settings) or open_image_reader(job.settings)
+    stored = open_stored(job.data.feature_file, job.settings.features, model)
+    reader = stored or open_image_reader(job.settings)
     if not (index := FeatureCache(reader).folder / "digests.txt").is_file():
         return 0
     # A key starts with the image's digest. An aligned image's goes on to name the other image.

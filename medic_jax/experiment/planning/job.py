@@ -58,9 +58,9 @@ class Job:
     def feature_shape(self) -> tuple[int, int, int]:
         if self.pixels:
             return *self.pixels, 3
-        if stored := open_stored(self.data.feature_file, self.settings):
-            return stored.feature_shape
         wanted = self.settings.features
+        if stored := open_stored(self.data.feature_file, wanted, self.settings.model):
+            return stored.feature_shape
         return get_encoder(wanted.extractor).feature_shape(wanted.image_size)
 
     @property

@@ -1,8 +1,7 @@
-"""The machine that a run must fit, and the measured speed of this one."""
+"""The machine that a run must fit."""
 
 import contextlib
 import dataclasses
-import functools
 import os
 import shutil
 from pathlib import Path
@@ -10,13 +9,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from medic_jax.errors import UserError
-from medic_jax.experiment.planning.operations import Cost
 from medic_jax.models import hardware
 from medic_jax.runtime import devices
-from medic_jax.training import forecast
 
 _MEMORY_FRACTION = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -68,27 +64,6 @@ class Machine:
         existing = [each for each in (path, *path.parents) if os.path.exists(each)]  # noqa: PTH110
         mount = next(filter(os.path.ismount, existing))
         return f"the disk at {mount}", shutil.disk_usage(existing[0]).free
-
-
-def seconds(cost: Cost, dtype: str) -> float:
-    """Scales this machine's times for a matrix product and for a pass over memory to `cost`."""
-    return cost.flops / _flops_per_second(dtype) + cost.traffic / _bytes_per_second()
-
-
-@functools.cache
-def _flops_per_second(dtype: str) -> float:
-    side = 512 if hardware.is_cpu() else 4096
-    rows, kernel = (jax.device_put(np.ones((n, side), jnp.dtype(dtype))) for n in (8 * side, side))
-    call = jax.jit(jnp.matmul)
-    flops = 2 * rows.size * side
-    return flops / forecast.seconds_per_call(lambda: call(rows, kernel).block_until_ready())
-
-
-@functools.cache
-def _bytes_per_second() -> float:
-    values = jax.device_put(np.ones(2**24 if hardware.is_cpu() else 2**26, np.float32))
-    call = jax.jit(jnp.tanh)
-    return 2 * values.nbytes / forecast.seconds_per_call(lambda: call(values).block_until_ready())
 
 
 def _memory_fraction() -> float:

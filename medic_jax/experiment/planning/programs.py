@@ -16,17 +16,18 @@ from medic_jax.experiment.planning.operations import Cost, count
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.backbones.blip2 import Blip2Idc
 from medic_jax.models.backbones.blip2.architecture import Architecture
-from medic_jax.models.captioner import Batch, ChangeCaptioner, build_model
+from medic_jax.models.captioner import ChangeCaptioner, build_model
 from medic_jax.models.hardware import Target, compiling_for
 from medic_jax.models.medic import LOSSES
 from medic_jax.models.parameters import param_shapes
 from medic_jax.models.spec import ModelSpec
 from medic_jax.text.taxonomy import Taxonomy
 from medic_jax.text.vocabulary import Vocabulary
+from medic_jax.training.learner import input_shapes
 from medic_jax.training.objective import Objective
 from medic_jax.training.optimizer import build_optimizer
 from medic_jax.training.state import TrainState, init_state
-from medic_jax.training.step import SAMPLES, Samples, train_step
+from medic_jax.training.step import train_step
 from medic_jax.vision.encoders import RANDOM, get_encoder
 
 
@@ -72,30 +73,23 @@ def _float32_variables(model: Model) -> tuple[TrainState, dict[str, Any]]:
             frozen = {"frozen": {"backbone": backbone.frozen_shapes()}}
         else:
             frozen = jax.eval_shape(network.load_frozen)
-        spec = ModelSpec(
-            backbone.vocabulary, model.taxonomy, "", model.max_length, model.feature_shape, {}
-        )
-        params = param_shapes(network, spec, frozen)
+        params = param_shapes(network, _spec(model), frozen)
         return jax.eval_shape(functools.partial(init_state, _optimizer(model)), params), frozen
 
 
 @functools.cache
 def step_cost(model: Model, size: int, self_critical: bool = False) -> Cost:
     """The cost of a train step on `size` pairs. Every loss term is counted, whatever its weight."""
-    features = _features(model, size)
-    tokens: Any = jax.ShapeDtypeStruct((size, model.max_length), np.int32)
-    labels: Any = jax.ShapeDtypeStruct((size, len(model.taxonomy.names)), bool)
-    drawn: Any = jax.ShapeDtypeStruct((size, SAMPLES, model.max_length), np.int32)
-    rewards: Any = jax.ShapeDtypeStruct((size, SAMPLES), np.float32)
+    batch, samples = input_shapes(_spec(model), size)
     backbone = model.settings.backbone
     added = LOSSES.keys() - {field.name for field in dataclasses.fields(LossSettings)}
     loss = LossSettings(extra=tuple((name, 1.0) for name in sorted(added)))
     with compiling_for(model.target):
         traced = train_step.trace(
             *variables(model),
-            Batch(features, features, tokens, labels),
+            batch,
             jax.eval_shape(jax.random.key, 0),
-            Samples(drawn, rewards) if self_critical else None,
+            samples if self_critical else None,
             model=_network(model),
             objective=Objective.build(backbone, loss),
             optimizer=_optimizer(model),
@@ -106,8 +100,9 @@ def step_cost(model: Model, size: int, self_critical: bool = False) -> Cost:
 @functools.cache
 def search_cost(model: Model, size: int, beams: int) -> Cost:
     """The cost of writing `size` captions of the greatest length."""
-    (state, frozen), features, length = variables(model), _features(model, size), model.max_length
-    arguments = {**frozen, "params": state.params}, features, features
+    (state, frozen), length = variables(model), model.max_length
+    batch, _ = input_shapes(_spec(model), size)
+    arguments = {**frozen, "params": state.params}, batch.before, batch.after
     with compiling_for(model.target):
         traced = generate.trace(_network(model), *arguments, length=length, beam_size=beams)
     return count(traced.jaxpr.jaxpr, trips=length - 1)
@@ -149,5 +144,6 @@ def _optimizer(model: Model) -> Any:
     return build_optimizer(settings, 1)
 
 
-def _features(model: Model, size: int) -> Any:
-    return jax.ShapeDtypeStruct((size, *model.feature_shape), np.float16)
+def _spec(model: Model) -> ModelSpec:
+    vocabulary = _network(model).backbone.vocabulary
+    return ModelSpec(vocabulary, model.taxonomy, "", model.max_length, model.feature_shape, {})

@@ -13,7 +13,6 @@ import numpy as np
 from medic_jax.datasets.synthetic.changes import Shot
 from medic_jax.datasets.synthetic.facts import ATTRIBUTES, MEANINGS, attributes_in, read_statements
 from medic_jax.datasets.synthetic.views import ASPECT
-from medic_jax.decoding.signals import Signals
 from medic_jax.labeling.no_change import states_change
 
 # Positions are (row, column), in cells of the feature grid. A point is read with its surroundings.
@@ -64,8 +63,8 @@ def fit_probe(examples: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     return np.hstack(heads).astype(np.float32) / _TEMPERATURE
 
 
-def probe_signals(probe: np.ndarray, features: np.ndarray, caption: str) -> Signals:
-    """Looks for each object of `caption` in a pair's features [2, H, W, C]."""
+def probe_signals(probe: np.ndarray, features: np.ndarray, caption: str) -> dict[str, float]:
+    """Looks for each object of `caption` in a pair's features [2, H, W, C], for a `Calibration`."""
     if not (statements := read_statements(caption)):
         return {"unreadable": float(states_change(caption) is not False)}
     grid = _half_cells(*features.shape[1:3])
