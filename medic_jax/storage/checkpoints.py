@@ -23,7 +23,7 @@ from orbax.checkpoint import checkpoint_managers as policies
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.runtime import devices, exhaustion, hosts
-from medic_jax.storage import checksums
+from medic_jax.storage import checksums, upgrade
 from medic_jax.storage.checksums import DamageError
 from medic_jax.storage.saved import Saved, Window, read_saved, steps_in
 
@@ -127,9 +127,20 @@ class Checkpoints:
 
     def restore_state(self, saved: Saved, shapes: Any) -> Any:
         """Restores the `TrainState` that has these `shapes`."""
-        restored = _restore(self._folder, saved, params=shapes.params, optimizer=shapes.optimizer)
-        step = jax.device_put(jnp.array(saved.step, jnp.int32), devices.replicated())
-        return shapes._replace(step=step, **restored)
+        path = self._manager.directory / str(saved.step)
+
+        def restore(item: str, tree: Any) -> Any:
+            return _restore(self._folder, saved, **{item: tree})[item]
+
+        with _explaining_misfit(path):
+            stored = ocp.StandardCheckpointHandler().metadata(path / "optimizer").tree
+        return shapes._replace(
+            step=jax.device_put(jnp.array(saved.step, jnp.int32), devices.replicated()),
+            params=restore("params", shapes.params),
+            optimizer=upgrade.optimizer(
+                shapes.optimizer, stored, lambda x: restore("optimizer", x)
+            ),
+        )
 
     def best_step(self) -> int:
         return self._manager.best_step() or self._manager.latest_step()
@@ -278,9 +289,14 @@ def _restore(folder: Path, saved: Saved, **shapes: Any) -> Any:
         lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), shapes
     )
     items = {name: ocp.args.StandardRestore(target) for name, target in targets.items()}
+    with _explaining_misfit(path), ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as orbax:
+        return orbax.restore(path, args=ocp.args.Composite(**items))
+
+
+@contextlib.contextmanager
+def _explaining_misfit(path: Path) -> Iterator[None]:
     try:
-        with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as orbax:
-            return orbax.restore(path, args=ocp.args.Composite(**items))
+        yield
     except Exception as error:  # Orbax passes on whatever its storage layers raise.
         if exhaustion.out_of_memory(error):
             raise

@@ -35,17 +35,35 @@ def build_optimizer(settings: OptimizerSettings, steps: int) -> optax.GradientTr
     """Builds the optimiser. Weight decay is decoupled, as in AdamW, and skips biases and norms."""
     schedule, decay = build_schedule(settings, steps), settings.weight_decay
     if settings.method == "muon":
-        descent = optax.contrib.muon(schedule, weight_decay=decay, consistent_rms=ADAM_STEP_SIZE)
-    else:
-        descent = optax.adamw(
+        descent = optax.contrib.muon(
             schedule,
             weight_decay=decay,
-            mask=lambda params: jax.tree.map(lambda array: array.ndim > 1, params),
+            muon_weight_dimension_numbers=_muon_matrices,
+            consistent_rms=ADAM_STEP_SIZE,
         )
+    else:
+        decays = functools.partial(jax.tree.map_with_path, lambda *leaf: not _is_vector(*leaf))
+        descent = optax.adamw(schedule, weight_decay=decay, mask=decays)
     return optax.chain(
         optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else optax.identity(),
         descent,
     )
+
+
+def _is_vector(path: jax.tree_util.KeyPath, array: jax.Array) -> bool:
+    """Whether a parameter is a bias, a norm's scale or the like. The experts' are stacked."""
+    is_stacked = jax.tree_util.keystr(path[:2], simple=True, separator="/") == "medic/experts"
+    return array.ndim <= (2 if is_stacked else 1)
+
+
+def _muon_matrices(params: Any) -> Any:
+    """Marks the matrices, which Muon updates. Optax leaves whatever is None to Adam."""
+
+    def mark(path: jax.tree_util.KeyPath, array: jax.Array) -> Any:
+        is_matrix = array.ndim == 2 and not _is_vector(path, array)
+        return optax.contrib.MuonDimensionNumbers() if is_matrix else None
+
+    return jax.tree.map_with_path(mark, params)
 
 
 def only_where(

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import json
 import os
 import subprocess
@@ -7,11 +8,13 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from medic_jax.config.settings import LossSettings, OptimizerSettings
 from medic_jax.runtime import devices
 from medic_jax.storage.checkpoints import Checkpoints
+from medic_jax.training.averaging import with_averaging
 from medic_jax.training.objective import Objective
 from medic_jax.training.optimizer import build_optimizer, build_schedule
 from medic_jax.training.state import TrainState
@@ -47,6 +50,54 @@ def test_weight_decay_spares_biases(method):
     assert first_update(0.0, method=method, weight_decay=0.25) == (-0.25, 0)
 
 
+def mlp_params():
+    model = tiny.model(medic=dataclasses.replace(tiny.SETTINGS.medic, experts="mlp"))
+    params = tiny.params(model)
+    return {
+        "backbone": {"logits": params["backbone"]["logits"]},
+        "medic": {"experts": params["medic"]["experts"]},
+    }
+
+
+@pytest.mark.parametrize(
+    ("method", "decayed"), [("adam", {"kernel", "keys", "values"}), ("muon", {"kernel"})]
+)
+def test_the_experts_stacked_biases_are_no_matrices(method, decayed):
+    settings = dataclasses.replace(RELEASE, method=method, learning_rate=1.0, weight_decay=0.25)
+    optimizer, params = build_optimizer(settings, 10), mlp_params()
+    update = jax.jit(lambda gradients: optimizer.update(gradients, optimizer.init(params), params))
+    decay, _ = update(optax.tree.zeros_like(params))
+    assert {path[-1].key for path, x in jax.tree.leaves_with_path(decay) if x.any()} == decayed
+    steps = abs(update(params)[0]["medic"]["experts"]["key_bias"])
+    np.testing.assert_allclose(steps, steps[0, 0], rtol=1e-3)  # Adam's first steps are all alike.
+
+
+def saved_and_restored(folder, state, shapes):
+    with Checkpoints(folder) as checkpoints:
+        checkpoints.save(state, 0.0)
+    with Checkpoints(folder) as checkpoints:
+        return checkpoints.restore_state(checkpoints.recover(shapes), shapes)
+
+
+def test_a_run_in_which_muon_moved_the_stacked_biases_resumes(tmp_path):
+    settings = dataclasses.replace(RELEASE, method="muon", schedule="constant", learning_rate=1.0)
+    muon = optax.contrib.muon(build_schedule(settings, 10), consistent_rms=0.2)
+    earlier = with_averaging(optax.chain(optax.identity(), muon), 0.9)
+    present, params = with_averaging(build_optimizer(settings, 10), 0.9), mlp_params()
+    _, moments = jax.jit(earlier.update)(params, earlier.init(params), params)
+    shapes = jax.eval_shape(lambda: TrainState(np.int32(0), params, present.init(params)))
+    restored = saved_and_restored(tmp_path, TrainState(np.int32(1), params, moments), shapes)
+
+    resumed = jax.jit(present.update)(params, restored.optimizer, params)[1].weights
+    straight = jax.jit(earlier.update)(params, moments, params)[1].weights
+    for name in ("key_bias", "value_bias"):
+        del straight["medic"]["experts"][name]
+        step = resumed["medic"]["experts"].pop(name) - moments.weights["medic"]["experts"][name]
+        assert 0 < abs(step).mean() < 1  # The learning rate.
+        np.testing.assert_array_equal(np.sign(step), -np.sign(params["medic"]["experts"][name]))
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), resumed, straight)
+
+
 def test_muon_evens_out_a_gradients_directions_and_resumes(tmp_path):
     optimizer = build_optimizer(dataclasses.replace(RELEASE, method="muon", learning_rate=1.0), 10)
     rng, update = np.random.default_rng(0), jax.jit(optimizer.update)
@@ -58,10 +109,7 @@ def test_muon_evens_out_a_gradients_directions_and_resumes(tmp_path):
     assert updates["kernel"].std() == pytest.approx(0.2, rel=0.3)
 
     state = TrainState(np.int32(1), params, moments)
-    with Checkpoints(tmp_path) as checkpoints:
-        checkpoints.save(state, 0.0)
-    with Checkpoints(tmp_path) as checkpoints:
-        restored = checkpoints.restore_state(checkpoints.recover(state), state)
+    restored = saved_and_restored(tmp_path, state, state)
     resumed, straight = (update(params, s.optimizer, params) for s in (restored, state))
     jax.tree.map(np.testing.assert_array_equal, resumed, straight)
 
