@@ -10,6 +10,7 @@ import numpy as np
 from medic_jax.datasets.records import Record
 from medic_jax.decoding.generate import sample
 from medic_jax.evaluation.overlap import Corpus, Idf, cider_d, count_idf
+from medic_jax.labeling.rules import get_taxonomy
 from medic_jax.models.captioner import Batch
 from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
@@ -66,10 +67,20 @@ def rewards(
     truths = [x for x in map(_references, records) for _ in captions[0]]
     scores = cider_d(Corpus(guesses, truths, idf)).per_pair().reshape(len(records), -1) / 100
     allowed = [
-        [not record.types or set(spec.types_said(x)) <= set(record.types) for x in own]
-        for own, record in zip(captions, records, strict=True)
+        [not true or set(spec.types_said(caption)) <= true for caption in own]
+        for own, true in zip(captions, (_true_types(x, spec) for x in records), strict=True)
     ]
     return np.where(allowed, scores, 0).astype(np.float32)
+
+
+def _true_types(record: Record, spec: ModelSpec) -> set[str]:
+    """A pair's types in the taxonomy of the rules that read the samples. Empty if unknown.
+
+    The pair's own labels may be in another taxonomy, as discovered types are.
+    """
+    known = get_taxonomy(spec.labeller).names if spec.labeller else ()
+    said = {name for caption in record.captions for name in spec.types_said(caption)}
+    return said | set(record.types).intersection(known)
 
 
 def _references(record: Record) -> list[str]:

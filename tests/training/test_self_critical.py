@@ -74,7 +74,16 @@ def test_a_caption_of_the_wrong_type_earns_nothing():
     captions = "the red cube is gone", "the red cube has been added"
     right, wrong = reward(record("the red cube is missing", type="drop"), *captions)
     assert wrong == 0 < right
-    assert reward(record("the red cube is missing"), *captions).all()
+    assert reward(record("the red cube", type="drop"), *captions).astype(bool).tolist() == [1, 0]
+    assert reward(record("the red cube"), *captions).all()  # Nothing says what its type is.
+
+
+def test_a_discovered_type_does_not_make_a_true_caption_wrong():
+    pair = record("the cube has disappeared", type="disappeared_longer_there")
+    true, unreadable, wrong = reward(pair, *pair.captions, "the cube has", "the cube has appeared")
+    assert true > unreadable > wrong == 0
+    unread = record("the cube", type="disappeared_longer_there")
+    assert reward(unread, "the cube has disappeared").all()
 
 
 def test_only_a_difference_in_reward_gives_a_gradient():
