@@ -7,6 +7,7 @@ from pathlib import Path
 from medic_jax.errors import UserError
 from medic_jax.io.caption_files import read_captions
 from medic_jax.io.csv_reader import read_table
+from medic_jax.io.files import read_text
 from medic_jax.io.table_formats import format_table
 from medic_jax.labeling.rules import get_labeller, get_taxonomy
 
@@ -16,8 +17,8 @@ NONE = "none"
 def compare(dataset: str, annotations: list[Path]) -> list[tuple[str, str]]:
     """For each sampled caption, its label and the first type that the rules give."""
     captions, labeller = read_captions(*annotations), get_labeller(dataset)
-    outcomes = []
-    for row in read_table(Path(__file__).with_name(f"{dataset}.csv"), ("id", "position", "type")):
+    sample, outcomes = Path(__file__).with_name(f"{dataset}.csv"), []
+    for row in read_table(sample, read_text(sample), ("id", "position", "type")):
         pair, position = row.cells["id"], int(row.cells["position"])
         if position >= len(captions.get(pair, ())):
             raise UserError(f"Caption {position} of id {pair} is absent. Give all three splits.")

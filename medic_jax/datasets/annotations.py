@@ -98,11 +98,9 @@ def read_split_files(
     return splits, captions
 
 
-def read_fields(path: Path, names: Sequence[str], under: str = "") -> list[list[str]]:
-    """Reads the fields `names` of each record as text. `under` is the list's key, if it has one."""
+def read_fields(path: Path, names: Sequence[str]) -> list[list[str]]:
+    """Reads the fields `names` of each record as text."""
     records = read_json(path)
-    if isinstance(records, dict):
-        records = records.get(under)
     if not isinstance(records, list):
         raise UserError(f"{path} holds no list of records. Check that it is the right file.")
     for number, record in enumerate(records, start=1):

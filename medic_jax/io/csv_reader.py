@@ -12,7 +12,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from medic_jax.errors import UserError, abridge
-from medic_jax.io.files import read_text
 from medic_jax.io.formulas import unescape_formula
 
 logger = logging.getLogger(__name__)
@@ -111,20 +110,14 @@ class Table:
 
 
 def read_table(
-    path: Path,
-    required: Sequence[str],
-    optional: Sequence[str] = (),
-    aliases: Mapping[str, str] | None = None,
-    encoding: str = "",
+    path: Path, text: str, columns: Sequence[str], aliases: Mapping[str, str] | None = None
 ) -> Iterator[Row]:
-    """Yields some columns of the rows below the first row to name every required column.
+    """Yields `columns` of the rows below the first row of `text` to name them all.
 
     Args:
-        required: Columns that the header must have. Case, spacing and punctuation are ignored.
-        optional: Columns to read if they are there.
+        columns: Case, spacing and punctuation are ignored in their headings.
         aliases: Other headings for these columns, as in `{"image_id": "id"}`. One counts only
             where the column does not appear under its own name.
-        encoding: As for `read_text`.
     """
 
     def headings(header: Sequence[str], column: str) -> list[str]:
@@ -132,15 +125,14 @@ def read_table(
         own = [heading for heading in header if heading_key(heading) == heading_key(column)]
         return own or [heading for heading in header if heading_key(heading) in others]
 
-    text = read_text(path, encoding)
-    table = find_table(path, text, lambda cells: all(headings(cells, x) for x in required))
+    table = find_table(path, text, lambda cells: all(headings(cells, x) for x in columns))
     if table is None:
-        raise no_header_error(path, text, required)
-    found = {column: headings(table.header, column) for column in (*required, *optional)}
+        raise no_header_error(path, text, columns)
+    found = {column: headings(table.header, column) for column in columns}
     for column, names in found.items():
         table.check_single(names, column)
     for row in table.rows():
-        yield Row(row.number, {key: row.cells[x[0]] if x else "" for key, x in found.items()})
+        yield Row(row.number, {key: row.cells[names[0]] for key, names in found.items()})
 
 
 def find_table(path: Path, text: str, is_header: Callable[[list[str]], bool]) -> Table | None:

@@ -79,8 +79,8 @@ def read_text(path: Path, encoding: str = "") -> str:
     return text
 
 
-def read_json(path: Path, encoding: str = "") -> Any:
-    return parse_json(read_text(path, encoding), str(path))
+def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), str(path))
 
 
 def parse_json(text: str, place: str) -> Any:

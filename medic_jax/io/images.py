@@ -142,17 +142,13 @@ def has_profile(data: bytes) -> bool:
 
 
 def load_pixels(
-    source: ImageSource,
-    size: tuple[int, int],
-    *,
-    name: str | None = None,
-    resize: Resize = "pillow",
+    source: ImageSource, size: tuple[int, int], *, resize: Resize = "pillow"
 ) -> np.ndarray:
     """Loads an image as uint8 (H, W, 3), resized bicubically to `size`, which is (H, W).
 
     Pillow's filter widens as it shrinks an image, which anti-aliases it. OpenCV's does not.
     """
-    image, (height, width) = load_image(source, name=name), size
+    image, (height, width) = load_image(source), size
     if resize == "pillow":
         return np.array(image.resize((width, height), Image.Resampling.BICUBIC))
     import cv2  # It is slow to import.

@@ -63,7 +63,7 @@ def _entries(
 ) -> Iterator[_Entry]:
     text = read_text(path, encoding)
     if path.suffix.lower() != ".json" and not text.lstrip().startswith("{"):
-        return _table_entries(path, encoding)
+        return _table_entries(path, text)
     check_surrogates(path, text)
     return _json_entries(path, parse_json(text, str(path)), keys_are_types)
 
@@ -103,10 +103,8 @@ def _check_extra_type(
         raise UserError(f"id {spelling!r} is both {known[0]} and {name}. Keep one of them.")
 
 
-def _table_entries(path: Path, encoding: str) -> Iterator[_Entry]:
-    for row in read_table(
-        path, required=("id", "type"), aliases=_COLUMN_ALIASES, encoding=encoding
-    ):
+def _table_entries(path: Path, text: str) -> Iterator[_Entry]:
+    for row in read_table(path, text, ("id", "type"), _COLUMN_ALIASES):
         for name in re.split("[,;|]", row.cells["type"]):
             if name.strip():
                 yield _Entry(f"row {row.number}", row.cells["id"], name.strip())

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from medic_jax.errors import UserError
 from medic_jax.io.csv_reader import Row, read_table
+from medic_jax.io.files import read_text
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +16,7 @@ def read(tmp_path_factory):
 
     def write_and_read(text, encoding="utf-8", **options):
         path.write_bytes(text.encode(encoding))
-        return list(read_table(path, ("id", "caption"), **options))
+        return list(read_table(path, read_text(path), ("id", "caption"), **options))
 
     return write_and_read
 
@@ -40,10 +41,10 @@ def test_tables_as_people_save_them(read, text, encoding):
 
 
 def test_rows_are_numbered_as_in_a_spreadsheet(read):
-    rows = read('Title\nid,caption\n1,"two\nlines"\n\n2\n', optional=["split"])
+    rows = read('Title\nid,caption\n1,"two\nlines"\n\n2\n')
     assert rows == [
-        Row(3, {"id": "1", "caption": "two\nlines", "split": ""}),
-        Row(5, {"id": "2", "caption": "", "split": ""}),
+        Row(3, {"id": "1", "caption": "two\nlines"}),
+        Row(5, {"id": "2", "caption": ""}),
     ]
 
 

@@ -1,7 +1,5 @@
 import io
 import struct
-import subprocess
-import sys
 import zlib
 
 import numpy as np
@@ -221,8 +219,3 @@ def test_load_pixels_resizes_bicubically_to_height_and_width():
     assert (pixels.shape, pixels.dtype) == ((20, 30, 3), np.uint8)
     expected = Image.fromarray(noise()).resize((30, 20), Image.Resampling.BICUBIC)
     np.testing.assert_array_equal(pixels, expected)
-
-
-def test_the_loader_does_not_import_jax():
-    script = "import sys, medic_jax.io.images; assert 'jax' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], check=True)

@@ -68,6 +68,12 @@ def test_json_is_recognised_under_another_name(read):
     assert read({"1": "add"}, "types.txt") == {"1": ("add",)}
 
 
+def test_a_guessed_encoding_is_shown_once(tmp_path, caplog):
+    (path := tmp_path / "types.csv").write_bytes("id,type\ndie Tür,add\n".encode("cp1252"))
+    assert read_type_map(path, CLEVR) == {"die Tür": ("add",)}
+    assert len(caplog.messages) == 1
+
+
 def test_an_id_may_be_named_like_a_type(read):
     assert read({"add": ["move"], "b": ["drop"]}) == {"add": ("move",), "b": ("drop",)}
 
