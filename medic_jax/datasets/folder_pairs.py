@@ -4,14 +4,13 @@ import collections
 import logging
 import os
 import re
-import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from medic_jax.datasets.image_folders import fold_case, name_key
 from medic_jax.datasets.layout import IMAGE_SUFFIXES, MAX_DEPTH
 from medic_jax.errors import UserError, abridge
-from medic_jax.io.ids import id_key
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +67,7 @@ def match_folders(before: Path, after: Path, ignore: Collection[Path] = ()) -> l
     for paths, what in ((left_over, "they have no partner"), (others, "they are not image files")):
         if paths:
             logger.warning("Left over, because %s: %s.", what, abridge(paths, MAX_LISTED))
-    return sorted(pairs, key=lambda pair: (_fold_case(pair.id), pair.id))
+    return sorted(pairs, key=lambda pair: (fold_case(pair.id), pair.id))
 
 
 def _match_names(befores: Sequence[Path], afters: Sequence[Path]) -> dict[Path, Path]:
@@ -115,11 +114,7 @@ def _by_key(names: Sequence[Path]) -> dict[str, list[Path]]:
 
 
 def _key(name: Path) -> str:
-    return f"{_fold_case(name.parent.as_posix())}/{id_key(_fold_case(name.stem))}"
-
-
-def _fold_case(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return f"{fold_case(name.parent.as_posix())}/{name_key(name.stem)}"
 
 
 def _is_image(path: Path) -> bool:

@@ -31,22 +31,13 @@ def _digest(path: Path) -> bytes:
 
 def connect(ties: Mapping[str, Sequence[Hashable]]) -> list[list[str]]:
     """Returns the connected components of ids, where ids that share a key in `ties` are linked."""
-    ids_by_key = collections.defaultdict(list)
+    from scipy.cluster.hierarchy import DisjointSet  # It is slow to import.
+
+    linked, first_with = DisjointSet(sorted(ties)), dict[Hashable, str]()
     for pair, keys in ties.items():
         for key in keys:
-            ids_by_key[key].append(pair)
-    groups, seen = [], set()
-    for first in sorted(ties):
-        if first in seen:
-            continue
-        seen.add(first)
-        groups.append(group := [first])
-        for pair in group:  # The group grows as it is walked.
-            for other in (other for key in ties[pair] for other in ids_by_key.pop(key, ())):
-                if other not in seen:
-                    seen.add(other)
-                    group.append(other)
-    return groups
+            linked.merge(first_with.setdefault(key, pair), pair)
+    return sorted(map(sorted, linked.subsets()))
 
 
 def hold_out(groups: Sequence[Sequence[str]], splits: Sequence[str], seed: int) -> dict[str, str]:

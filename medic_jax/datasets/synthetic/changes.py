@@ -19,7 +19,7 @@ from medic_jax.datasets.synthetic.scene import (
     sample_object,
     sample_scene,
 )
-from medic_jax.text.taxonomy import CLEVR, NO_CHANGE
+from medic_jax.text.taxonomy import CLEVR, NO_CHANGE, REVERSED
 
 # The least visible share of a silhouette: for an object that a caption names, and for any.
 CLEARLY_VISIBLE = 0.75
@@ -85,7 +85,7 @@ Changes = tuple[Change, ...]
 
 def opposite(change_type: str) -> str:
     """Returns the type of the change that undoes `change_type`."""
-    return {"add": "drop", "drop": "add"}.get(change_type, change_type)
+    return REVERSED.get(change_type, change_type)
 
 
 def reverse(changes: Changes) -> Changes:
