@@ -25,7 +25,6 @@ _NO_RULES = "No rules read these types from the references. Choose rules with --
 
 
 def run(args: argparse.Namespace) -> int:
-
     if bool(args.clip) != bool(args.pairs):
         raise UserError("CLIPScore needs both --clip=MODEL and --pairs=FILE. Add the other.")
     metrics = chosen_metrics(args.metrics, default=METRICS)

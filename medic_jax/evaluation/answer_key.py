@@ -17,6 +17,7 @@ from medic_jax.io.columns import DEFAULT_READING, Reading
 from medic_jax.io.ids import id_key
 from medic_jax.io.records import RecordFile
 from medic_jax.labeling import rules
+from medic_jax.labeling.pairs import label_pairs
 from medic_jax.labeling.sentences import merge_types
 from medic_jax.labeling.type_map import read_free_type_map
 from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy, Types
@@ -128,11 +129,8 @@ def read_both_sides(
     if taxonomy is None:
         taxonomy = _best_rules(references, types)
     elif not types:
-        labeller = rules.get_labeller(taxonomy)
-        for key, texts in references.items():
-            stated = [name for text in texts for name in labeller(text)]
-            if main := rules.pair_type([stated]):
-                types[key] = merge_types(stated) if multi_change else (main,)
+        labels = label_pairs(references, rules.get_labeller(taxonomy), multi_change)
+        types = {key: stated for key, stated in labels.items() if stated}
     if taxonomy:
         types = _canonical(types, rules.get_taxonomy(taxonomy))
     return ours, AnswerKey(references, types, taxonomy, multi_change, names, had_blanks)

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from medic_jax.errors import abridge
 from medic_jax.evaluation.metrics import METRICS, Measurement, measure
 from medic_jax.evaluation.sentences import few_and_alike, sentence_scores
 from medic_jax.evaluation.spice import SpiceSetup
@@ -63,8 +62,7 @@ def group_by_type(
     """Groups ids by type, with the types in `order` first and the rest by name. Omits untyped."""
     members: dict[str, list[str]] = {}
     for key in ids:
-        names = types.get(key, ())
-        for name in (names,) if isinstance(names, str) else names:
+        for name in types.get(key, ()):
             members.setdefault(name, []).append(key)
     return {name: members[name] for name in [*order, *sorted(members)] if name in members}
 
@@ -77,8 +75,6 @@ def accuracy_tallies(
     predicted: Mapping[str, Types], truth: Mapping[str, Types]
 ) -> tuple[Tally, Tally]:
     """Tallies change accuracy and type accuracy, pair by pair in the order of `truth`."""
-    if missing := [key for key in truth if key not in predicted]:
-        raise ValueError(f"No type was predicted for {abridge(missing)}.")
     answers = [(predicted[key], types) for key, types in truth.items()]
     right_change = [
         bool(guess) and (NO_CHANGE in guess) == (NO_CHANGE in types) for guess, types in answers

@@ -123,8 +123,7 @@ class _Index:
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    """Splits a path. The CSV of `medic caption` adds an apostrophe before a formula's sign."""
+    """Splits a path. Runs of spaces count as one, as earlier releases wrote them in CSV."""
     name = " ".join(unicodedata.normalize("NFC", name).split())
-    name = name[1:] if name.startswith(("'=", "'+", "'-", "'@")) else name
     *folders, last = name.replace("\\", "/").split("/")[-32:]
     return (*(folder for folder in folders if folder not in ("", ".", "..")), id_key(last))

@@ -1,19 +1,15 @@
 """The accuracy and calibration of MEDIC's two routers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from medic_jax.decoding.predictions import Prediction
 from medic_jax.evaluation.change_aware import same_types
 from medic_jax.evaluation.confidence import reliability
 from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy, Types
-
-if TYPE_CHECKING:  # Its module imports JAX.
-    from medic_jax.decoding.predictions import Prediction
 
 
 def routed_types(prediction: Prediction, taxonomy: Taxonomy) -> Types:

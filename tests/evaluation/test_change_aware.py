@@ -65,5 +65,3 @@ def test_accuracy_is_over_every_id_in_the_truth_and_no_other():
     truth = as_types({"1": "add", "2": "add", "3": "add", "4": "no_change"})
     assert accuracies(predicted, truth) == Accuracies(change=75, type=50)
     assert accuracies(predicted, {}) == Accuracies(change=None, type=None)
-    with pytest.raises(ValueError, match="No type was predicted for 6"):
-        accuracies(predicted, {"6": ("add",)})

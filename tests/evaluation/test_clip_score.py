@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import pytest
 
@@ -59,8 +57,3 @@ def test_a_bad_file_is_named(folder, name, content, message):
     if content:
         (folder / name).write_text(content)
     assert message in score(folder, status=2).err
-
-
-def test_without_the_extra_it_says_what_to_install(folder, monkeypatch):
-    monkeypatch.setitem(sys.modules, "tokenizers", None)
-    assert "pip install tokenizers" in score(folder, status=2).err

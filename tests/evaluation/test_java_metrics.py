@@ -12,7 +12,7 @@ from medic_jax.io.caption_files import read_captions
 
 CAPTIONS = {"a": "The red cube moved.", "b": "a ball\r\nis ||| gone\u2028"}
 REFERENCES = {"a": ["the red cube moved"], "b": ["the ball is\vgone", "it left"]}
-TYPES = {"a": "move", "b": "drop"}
+TYPES = {"a": ("move",), "b": ("drop",)}
 
 # The jar's answer for four content words that all match in one chunk.
 PERFECT = " ".join(map(str, map(float, [4, 4, 0, 0, 4, 4, *[0] * 14, 1, 4, 4])))

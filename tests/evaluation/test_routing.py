@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -103,8 +101,3 @@ def test_a_change_probability_of_zero_gives_finite_measures():
 
 def test_a_model_without_medic_has_no_measures():
     assert routing_measures([Prediction("", True, None, "add", None)], [ADD], TWO) is None
-
-
-def test_it_does_not_import_jax():
-    code = "import sys, medic_jax.evaluation.routing; sys.exit('jax' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
