@@ -113,14 +113,8 @@ def captioner_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_beam_size(parser: argparse.ArgumentParser) -> None:
-    def beam_size(text: str) -> int:
-        if text.isdecimal() and 1 <= int(text) <= MAX_BEAM_SIZE:
-            return int(text)
-        raise argparse.ArgumentTypeError(f"must be from 1 to {MAX_BEAM_SIZE}, not {text}")
-
-    parser.add_argument(
-        "--beam_size", type=beam_size, metavar="N", help="1 is greedy (default: as in the run)"
-    )
+    about = "1 is greedy (default: as in the run)"
+    parser.add_argument("--beam_size", type=bounded(int, 1, MAX_BEAM_SIZE), metavar="N", help=about)
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -177,32 +171,21 @@ def add_spice(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--spice_java", default="java", metavar="PATH", help="Java 8 or 11")
 
 
-def noise_deviation(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 <= float(text) <= 1e6:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"must be a number from 0 to 1e6, not {text}")
+def bounded(kind: type, low: float, high: float = 2**31 - 1) -> Callable[[str], Any]:
+    """Returns a parser of an `int` or a `float` from `low` to `high`."""
 
-
-def bounded(kind: type, low: float, high: float) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if low <= kind(text) <= high:
-            return kind(text)
-        raise argparse.ArgumentTypeError(f"must be from {low} to {high}, not {text}")
+    def number(text: str) -> Any:
+        with contextlib.suppress(ValueError):
+            if low <= kind(text) <= high:
+                return kind(text)
+        what = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"must be {what} from {low} to {high}, not {text!r}")
 
     return number
 
 
-def whole_number(text: str, least: int) -> int:
-    if text.isdecimal() and least <= int(text) < 2**31:
-        return int(text)
-    raise argparse.ArgumentTypeError(f"needs a whole number from {least} to 2**31 - 1: {text!r}")
-
-
 def seeds(text: str) -> tuple[int, ...]:
-    return tuple(
-        sorted({whole_number(seed, 0) for seed in text.replace(",", " ").split() or [text]})
-    )
+    return tuple(sorted(set(map(bounded(int, 0), text.replace(",", " ").split() or [text]))))
 
 
 def sbatch_option(text: str) -> tuple[str, str | bool]:

@@ -13,7 +13,6 @@ from medic_jax.storage.trained_model import MovedFiles
 
 
 def run(args: argparse.Namespace) -> int:
-
     trial = Trial(args.split, args.beam_size or 0, args.router_noise, args.label_leak)
     if RunFolder(args.workdir).read_settings().model.locates:
         if trial != Trial(args.split):

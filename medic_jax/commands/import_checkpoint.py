@@ -11,7 +11,6 @@ from medic_jax.models.parameters import count_parameters
 
 
 def run(args: argparse.Namespace) -> int:
-
     files.check_vacant(args.workdir, "--workdir")
     snapshot = Snapshot.read(args.checkpoint)
     if args.config:

@@ -4,12 +4,11 @@ Each function is named after the module that runs its command, and its docstring
 """
 
 import argparse
-import functools
 from pathlib import Path
 
 from medic_jax.commands import arguments, caption_formats, host_arguments
-from medic_jax.commands.arguments import path
-from medic_jax.config.settings import DISCOVER
+from medic_jax.commands.arguments import bounded, path
+from medic_jax.config.settings import DISCOVER, MAX_ROUTER_NOISE
 from medic_jax.evaluation.published import PUBLISHED
 from medic_jax.labeling import llm, rules
 
@@ -48,7 +47,7 @@ def plan(parser: argparse.ArgumentParser) -> None:
     add("--workdir", type=path, metavar="DIR", help="a run to resume (default: a new one)")
     add(
         "--pairs",
-        type=functools.partial(arguments.whole_number, least=3),
+        type=bounded(int, 3),
         metavar="N",
         help=f"the size of --config=custom's data, with no manifest (default: {ASSUMED_PAIRS})",
     )
@@ -56,9 +55,9 @@ def plan(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_machine(parser: argparse.ArgumentParser, title: str) -> None:
-    add, size = parser.add_argument_group(title).add_argument, arguments.bounded(float, 0.001, 1e9)
+    add, size = parser.add_argument_group(title).add_argument, bounded(float, 0.001, 1e9)
     add("--device_memory_gb", type=size, metavar="GB", help="the memory of a GPU, such as 24")
-    count = functools.partial(arguments.whole_number, least=1)
+    count = bounded(int, 1)
     add("--devices", type=count, metavar="N", help="how many such GPUs share a run (default: 1)")
     add("--host_memory_gb", type=size, metavar="GB", help="the host's memory")
     add("--disk_gb", type=size, metavar="GB", help="the free space on a disk with no cache yet")
@@ -76,7 +75,7 @@ def evaluate(parser: argparse.ArgumentParser) -> None:
     arguments.add_beam_size(parser)
     add(
         "--router_noise",
-        type=arguments.noise_deviation,
+        type=bounded(float, 0, MAX_ROUTER_NOISE),
         default=0.0,
         metavar="SIGMA",
         help="add Gaussian noise to the routers' logits",
@@ -157,9 +156,7 @@ def label(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--model", metavar="NAME", help="the model's name at that endpoint")
     for name, (kind, low, high, about) in ENDPOINT_FLAGS.items():
         about = f"{about} (default: {getattr(llm.Endpoint, name):g})"
-        group.add_argument(
-            f"--{name}", type=arguments.bounded(kind, low, high), metavar="N", help=about
-        )
+        group.add_argument(f"--{name}", type=bounded(kind, low, high), metavar="N", help=about)
 
 
 def score(parser: argparse.ArgumentParser) -> None:
@@ -241,7 +238,7 @@ def sweep(parser: argparse.ArgumentParser) -> None:
     ):
         group.add_argument(
             f"--slurm_{name}",
-            type=functools.partial(arguments.whole_number, least=least),
+            type=bounded(int, least),
             metavar="N",
             help=f"{about} (default: {SLURM_DEFAULTS[name]})",
         )

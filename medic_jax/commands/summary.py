@@ -23,7 +23,6 @@ def print_located(results: Mapping[str, Any], split: str, *, as_json: bool) -> N
 
 
 def print_outcome(outcome: ScoredRun, *, as_json: bool) -> None:
-
     if as_json:
         print(json.dumps(outcome.results))
         return

@@ -130,7 +130,6 @@ def _compare_runs(
     plan: Plan, failures: Failures, chosen: Sequence[str], args: argparse.Namespace
 ) -> dict[str, Any]:
     """Compares one config's runs, writes and prints their table, and returns its JSON."""
-
     wanted = {"METEOR": plan.groups[0].runs[0].settings.eval.meteor, "SPICE": args.spice_jars}
     metrics = chosen or [name for name in COLUMNS if wanted.get(name, True)]
     comparison = compare_arms(plan, failures, metrics, SpiceSetup(args.spice_jars, args.spice_java))

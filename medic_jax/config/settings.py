@@ -49,6 +49,7 @@ def _between(low: int, high: int) -> Rule:
 
 
 MAX_BEAM_SIZE = 64
+MAX_ROUTER_NOISE = 1_000_000
 DISCOVER = "discover"
 
 Count = Annotated[int, Rule(lambda n: 1 <= n < 2**31, "at least 1 and below 2**31")]

@@ -120,9 +120,8 @@ def _score(
     records = [{"image_id": f"{split}_{n}", **x.to_json()} for n, x in enumerate(results)]
     files.write_json(run.predictions(split), records)
     facts = {"parameters": count_parameters(trained.params), "step": trained.step}
-    files.write_json(
-        run.results, stored := {**run.read_results(trained.step), **facts, split: scores}
-    )
+    stored = {**run.read_results(trained.step), **facts, split: scores}
+    files.write_json(run.results, stored)
     return stored
 
 

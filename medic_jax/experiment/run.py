@@ -104,7 +104,7 @@ def check_settings(run: RunFolder, settings: Settings) -> None:
     if hosts.is_first():
         run.check_settings(settings)
     devices.warn_if_gpu_is_idle()
-    devices.check_batch_size(settings.train.batch_size)
+    devices.check_batch_size(settings.train.batch_size, jax.device_count())
 
 
 def _model_spec(

@@ -85,12 +85,12 @@ def round_up_to_devices(batch_size: int) -> int:
     return batch_size + -batch_size % jax.device_count()
 
 
-def check_batch_size(batch_size: int) -> None:
-    if batch_size % jax.device_count():
+def check_batch_size(batch_size: int, count: int) -> None:
+    """Refuses a training batch that `count` devices cannot share equally."""
+    if missing := -batch_size % count:
         raise UserError(
-            f"train.batch_size ({batch_size}) must be a multiple of the {jax.device_count()} "
-            f"devices. Use {round_up_to_devices(batch_size)}, or hide some with "
-            "CUDA_VISIBLE_DEVICES."
+            f"train.batch_size ({batch_size}) must be a multiple of the {count} devices. "
+            f"Use {batch_size + missing}, or hide some with CUDA_VISIBLE_DEVICES."
         )
 
 

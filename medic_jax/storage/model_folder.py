@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.metadata
 import platform
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,7 +12,7 @@ from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.models.spec import ModelSpec
 from medic_jax.storage import upgrade
-from medic_jax.text.vocabulary import Vocabulary
+from medic_jax.text.vocabulary import Tokenizer, Vocabulary
 
 _PACKAGES = ("medic-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -34,17 +35,17 @@ class ModelFolder:
     def read_spec(self, settings: ModelSettings) -> ModelSpec:
         from medic_jax.models.backbones import get_backbone  # `compare` reads runs without JAX.
 
-        stored, backbone = self._read(self.model), get_backbone(settings.backbone)
-        try:
-            vocabulary = backbone.stored_tokenizer(settings, stored["vocabulary"])
-            return ModelSpec.from_json(stored, vocabulary)
-        except (KeyError, TypeError, ValueError) as error:
-            raise UserError(f"{self.model} is damaged ({error!r}). Restore it.") from error
+        backbone = get_backbone(settings.backbone)
+        return self._spec(lambda stored: backbone.stored_tokenizer(settings, stored))
 
     def read_type_names(self) -> tuple[str, ...]:
         """Unlike `read_spec`, this needs no pretrained tokeniser."""
+        return self._spec(lambda _: Vocabulary(())).taxonomy.names
+
+    def _spec(self, tokenizer: Callable[[Any], Tokenizer]) -> ModelSpec:
+        stored = self._read(self.model)
         try:
-            return ModelSpec.from_json(self._read(self.model), Vocabulary(())).taxonomy.names
+            return ModelSpec.from_json(stored, tokenizer(stored["vocabulary"]))
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{self.model} is damaged ({error!r}). Restore it.") from error
 

@@ -1,11 +1,13 @@
 import dataclasses
 import json
+import re
 
 import pytest
 
 from medic_jax.commands.prepare import read_settings
 from medic_jax.config.checks import flatten, freeze
 from medic_jax.config.flags import load_config
+from medic_jax.config.settings import Role, keys_with
 from medic_jax.errors import UserError
 from medic_jax.experiment.resolve import resolve
 from medic_jax.main import parse
@@ -135,3 +137,28 @@ def test_every_setting_is_documented():
 def test_the_last_of_a_repeated_override_wins():
     sizes = [f"--config.features.image_size=({size}, {size})" for size in (32, 48)]
     assert load_config(str(CONFIGS / "smoke.py"), sizes).features.image_size == (48, 48)
+
+
+def test_the_manual_lists_the_settings_that_may_change_on_resume():
+    page = (ROOT / "docs" / "runs.md").read_text()
+    table = page.split("### What may change")[1].split("\n## ")[0]
+    listed = set(re.findall(r"`(\w+\.[\w.]+)`", table))
+    assert listed == set(keys_with(Role.INCIDENTAL, Role.DURATION, Role.PATH, Role.WEIGHTS))
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"train": {"stesp": 3}}, "Did you mean 'train.steps'"),
+        ({"train": 3}, "train must be a section"),
+        ({"seed": True}, "seed must be a whole number, not True"),
+        ({"seed": "1"}, "seed must be a whole number, not '1'"),
+        ({"features": {"image_size": [32, 32, 32]}}, "image_size needs 2 values"),
+        ({"model": {"heads": None}}, "model.heads is not set"),
+    ],
+)
+def test_a_mistake_in_stored_settings_is_named(values, message):
+    stored = dataclasses.asdict(settings())
+    stored |= {k: stored[k] | x if isinstance(x, dict) else x for k, x in values.items()}
+    with pytest.raises(UserError, match=message):
+        freeze(stored, {})

@@ -25,11 +25,10 @@ def test_an_idle_gpu_is_reported(tmp_path, monkeypatch, caplog, listing, variabl
     assert advice in caplog.text if advice else not caplog.text
 
 
-def test_a_batch_must_divide_among_the_devices(monkeypatch):
-    monkeypatch.setattr(jax, "device_count", lambda: 4)
-    devices.check_batch_size(8)
+def test_a_batch_must_divide_among_the_devices():
+    devices.check_batch_size(8, 4)
     with pytest.raises(UserError, match=r"multiple of the 4 devices\. Use 12"):
-        devices.check_batch_size(10)
+        devices.check_batch_size(10, 4)
 
 
 @pytest.mark.parametrize(

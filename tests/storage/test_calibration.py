@@ -9,9 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from medic_jax.datasets.records import Record
 from medic_jax.datasets.synthetic.facts import ATTRIBUTES
+from medic_jax.datasets.synthetic.judge import SceneJudge
 from medic_jax.datasets.synthetic.pairs import sample_pairs
-from medic_jax.datasets.synthetic.probe import fit_probe, probe_examples, probe_signals
+from medic_jax.datasets.synthetic.probe import probe_signals
 from medic_jax.decoding import signals
 from medic_jax.errors import UserError
 from medic_jax.evaluation.confidence import confidence_measures
@@ -83,7 +85,7 @@ def test_attributes_count_with_their_synonyms_and_landmarks_do_not_count():
     assert found == {"log_attributes": pytest.approx(np.log(2 / 3 * 1 / 2))}
 
 
-def test_the_probe_sees_whether_a_captions_objects_are_there():
+def test_the_judges_probe_sees_whether_a_captions_objects_are_there():
     rng, values = np.random.default_rng(0), list(itertools.chain(*ATTRIBUTES.values()))
 
     def features(shot):
@@ -96,9 +98,18 @@ def test_the_probe_sees_whether_a_captions_objects_are_there():
                 grid[..., values.index(getattr(item, name))] += np.exp(-(offsets**2).sum(-1)).T
         return grid
 
-    changes = [x for _, _, (x,) in itertools.islice(sample_pairs(0, "test", 0.1, (2, 3)), 60)]
-    probe = fit_probe([probe_examples(features(x.before), x.before, rng) for x in changes[1:]])
-    shot = changes[0].before
+    def read(record):
+        (change,) = scenes[record.id]
+        return np.stack([features(change.before), features(change.after)])
+
+    first, *pairs = itertools.islice(sample_pairs(0, "test", 0.1, (2, 3)), 101)
+    scenes = {id: changes for id, _, changes in pairs}
+    captions = [(Record(id, texts, (), "", ""), texts[0]) for id, texts, _ in pairs]
+    assert SceneJudge(dict(list(scenes.items())[1:])).fit_probe(captions, read) is None
+    probe, held_out = SceneJudge(scenes).fit_probe(captions, read)
+    assert np.median([x["log_subject_seen"] for x in held_out if "log_subject_seen" in x]) > -1
+
+    shot = first[2][0].before
     pair = np.stack([features(shot)] * 2)
     left, *_, right = sorted(shot.scene, key=shot.view.camera.project)
     one, other = (f"the {x.size} {x.color} {x.material} {x.shape}" for x in (left, right))
@@ -112,3 +123,9 @@ def test_the_probe_sees_whether_a_captions_objects_are_there():
         (f"{one} right of {other} moved", "log_landmark_placed", False),
     ]:
         assert (probe_signals(probe, pair, caption)[name] > -1) == is_seen, caption
+
+
+def test_only_a_reference_is_right_of_a_pair_whose_scene_is_unknown():
+    record = Record("0", ("the cube moved",), (), "", "")
+    assert SceneJudge({}).is_right(record, "the cube moved")
+    assert not SceneJudge({}).is_right(record, "the block moved")

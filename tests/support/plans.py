@@ -4,14 +4,14 @@ import jax
 import numpy as np
 import submitit  # noqa: F401 (Imported inside `medic`, it would close the stream that pytest captures.)
 
-from medic_jax.experiment.planning import machine, programs
+from medic_jax.experiment.planning import hours, programs
 from medic_jax.experiment.planning.operations import Cost
 from medic_jax.training.state import TrainState
 
 
 def fix_speed(monkeypatch):
-    monkeypatch.setattr(machine, "_flops_per_second", lambda dtype: 1e11)
-    monkeypatch.setattr(machine, "_bytes_per_second", lambda: 1e10)
+    monkeypatch.setattr(hours, "_flops_per_second", lambda dtype: 1e11)
+    monkeypatch.setattr(hours, "_bytes_per_second", lambda: 1e10)
 
 
 def fix_costs(monkeypatch):

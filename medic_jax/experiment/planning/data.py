@@ -153,9 +153,7 @@ def _prepared_images(settings: DataSettings) -> frozenset[tuple[str, str]]:
     home = files.cache_dir() / "datasets" / settings.name
     if not home.is_dir():
         return frozenset()
-    if (
-        settings.name in PUBLISHED
-    ):  # Its builder might unpack archives, so the newest copy stands in.
+    if settings.name in PUBLISHED:  # Its builder may unpack archives, so the newest copy stands in.
         copies = list(home.glob("*/[0-9]*/metadata.json"))
     else:
         copies = list(Path(get_builder(settings).data_dir).glob("metadata.json"))

@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from medic_jax.config.settings import Role, keys_with
-from medic_jax.errors import UserError
 from medic_jax.experiment.planning import disk, hours, memory, remedies, weights
 from medic_jax.experiment.planning.job import Job
 from medic_jax.experiment.planning.machine import Machine
 from medic_jax.io.files import format_size
+from medic_jax.runtime import devices
 
 GB = 1e9
 _COUNTED = ("features", "training_features_gb")  # These follow from the images and their shape.
@@ -60,11 +60,7 @@ class Needs:
 def estimate(jobs: Sequence[Job], machine: Machine) -> Needs:
     """Totals the runs' files and hours. They run one at a time, so memory is the most of any."""
     for job in jobs:
-        if (size := job.settings.train.batch_size) % machine.devices:
-            raise UserError(
-                f"train.batch_size ({size}) must be a multiple of the {machine.devices} devices. "
-                f"Use {size + -size % machine.devices}."
-            )
+        devices.check_batch_size(job.settings.train.batch_size, machine.devices)
     items = disk.distinct_items(jobs, machine)
     sizes = {kind: sum(x.size for x in items if x.kind == kind) / GB for kind in disk.KINDS}
     peak, by_stage = _peak(jobs, machine), hours.hours(jobs, items)

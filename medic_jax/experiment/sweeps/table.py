@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from medic_jax.config.checks import leaves
+from medic_jax.config.settings import MAX_ROUTER_NOISE
 from medic_jax.config.shipped import shipped, shipped_config
 from medic_jax.errors import UserError, unknown_choice
 from medic_jax.evaluation.trial import Trial
 from medic_jax.io import files
 
 EXTRAS = ("per_type", "parameters", "routing")
-MAX_ROUTER_NOISE = 1e6
 
 
 @dataclasses.dataclass(frozen=True)
