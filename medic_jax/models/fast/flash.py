@@ -59,11 +59,15 @@ flash_attention.defvjp(_forward, _backward)
 def _launch(kernel: Callable[..., None], options: Options, inputs: Any, outputs: Any) -> Any:
     """Runs one program for each block of the rows of `outputs`, each head and each sequence."""
     groups, rows = outputs[0].shape[0], max(x.shape[1] for x in outputs)
+    # A second stage loads the next block early, if the card's shared memory has room for it. With
+    # 128-wide heads in float32 that takes 112 KiB, and an RTX 4090 has 99.
+    head_bytes = outputs[0].shape[2] // options.heads * outputs[0].dtype.itemsize
+    stages = 2 if head_bytes <= 256 else 1
     return pl.pallas_call(
         lambda keying, *refs: kernel(_Head(options, keying, *refs[:2]), *refs),
         out_shape=[jax.ShapeDtypeStruct(x.shape, x.dtype) for x in outputs],
         grid=(pl.cdiv(rows, _OWN), options.heads, groups),
-        compiler_params=triton.CompilerParams(num_warps=4, num_stages=2),
+        compiler_params=triton.CompilerParams(num_warps=4, num_stages=stages),
         interpret=options.interpret,
         name=f"flash{kernel.__name__}",
     )(*inputs)
