@@ -92,7 +92,7 @@ def _to_predictions(found: Found, routing: Routing | None, spec: ModelSpec) -> I
 def _read(captions: Iterable[str], spec: ModelSpec) -> Iterator[Prediction]:
     for caption in captions:
         changed = spec.change_said(caption)
-        name = NO_CHANGE if changed is False else spec.type_said(caption)
+        name = NO_CHANGE if changed is False else next(iter(spec.types_said(caption)), None)
         yield Prediction(caption, changed, None, name, None)
 
 

@@ -33,10 +33,6 @@ class ModelSpec:
     extractor: Mapping[str, Any]
     scaling: Mapping[str, Any] | None = dataclasses.field(default_factory=dict)
 
-    def type_said(self, caption: str) -> str | None:
-        """The type that a caption states first, if the rules can tell."""
-        return next(iter(self.types_said(caption)), None)
-
     def types_said(self, caption: str) -> Types:
         """The types that a caption states: all in a multi-change taxonomy, or else the first."""
         stated = get_labeller(self.labeller)(caption) if self.labeller else ()

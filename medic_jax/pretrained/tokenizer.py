@@ -4,15 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from medic_jax.errors import UserError
+import tokenizers
 
 
 def build_tokenizer(rules: Mapping[str, Any]) -> Any:
     """Builds a tokeniser from the file's contents. Raises `ValueError` if they are invalid."""
-    try:
-        import tokenizers  # Imported here, so that the models that do not use it run without it.
-    except ImportError as error:
-        raise UserError("This model needs a library: pip install tokenizers") from error
     try:
         engine: Any = tokenizers.Tokenizer.from_str(json.dumps(rules))
         return engine if hasattr(engine, "encode") else engine.compile()  # For tokenizers 1.0+.

@@ -40,7 +40,7 @@ class Architecture:
         """Maps each convolution's path to its HWIO shape, without the cost of tracing."""
         channels = _STAGE_WIDTHS[0]
         shapes: dict[tuple[str, ...], tuple[int, ...]] = {("conv1",): (7, 7, 3, channels)}
-        for name, width, _ in self.blocks():
+        for name, width in self._blocks():
             inputs = channels
             layers = (
                 [(1, width), (3, width), (1, 4 * width)] if self.bottleneck else [(3, width)] * 2
@@ -52,11 +52,11 @@ class Architecture:
                 shapes[name, "downsample.0"] = (1, 1, inputs, channels)
         return shapes
 
-    def blocks(self) -> Iterator[tuple[str, int, int]]:
-        """Each block's name, width and stride."""
+    def _blocks(self) -> Iterator[tuple[str, int]]:
+        """Each block's name and width."""
         for stage, (width, depth) in enumerate(zip(_STAGE_WIDTHS, self.depths, strict=True), 1):
             for index in range(depth):
-                yield f"layer{stage}.{index}", width, 2 if stage > 1 and index == 0 else 1
+                yield f"layer{stage}.{index}", width
 
 
 ARCHITECTURES = {
@@ -103,7 +103,7 @@ def _by_products(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         x = x[:, ::stride, ::stride]
         return (x.reshape(-1, channels) @ kernel[0, 0]).reshape(*x.shape[:-1], -1)
     if stride == 1 and height * width >= _WINOGRAD_MIN_CELLS and channels >= _WINOGRAD_MIN_CHANNELS:
-        return winograd(x)(kernel)
+        return winograd(x, kernel)
     return _direct(x, kernel, stride)
 
 

@@ -1,12 +1,8 @@
 """A zero-padded 3x3 convolution by Winograd's algorithm, which a CPU runs faster."""
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import numpy as np
-
-Convolver = Callable[[jax.Array], jax.Array]  # From a kernel to its output [B, H, W, F].
 
 # Winograd's F(4x4, 3x3) evaluates its polynomials at these points and at infinity.
 _POINTS = (0, 1, -1, 0.5, -2)
@@ -14,7 +10,7 @@ _SPAN = len(_POINTS) + 1
 _TILE = _SPAN - 2
 
 
-def winograd(grid: jax.Array) -> Convolver:
+def winograd(grid: jax.Array, kernel: jax.Array) -> jax.Array:
     """Convolves with 36 multiplications per 4x4 tile, in place of 144. It needs float32."""
     batch, height, width, channels = grid.shape
     (rows_in, rows_out), (columns_in, columns_out) = _transforms(height), _transforms(width)
@@ -23,14 +19,10 @@ def winograd(grid: jax.Array) -> Convolver:
     x = x.reshape(_SPAN, -1, _SPAN, len(columns_in) // _SPAN, batch, channels).swapaxes(1, 2)
     tiles = x.reshape(_SPAN**2, -1, channels)
     kernel_transform = np.kron(_vandermonde(3), _vandermonde(3)).astype(np.float32)
-
-    def convolve(kernel: jax.Array) -> jax.Array:
-        y = jnp.matmul(tiles, _along(0, kernel_transform, kernel.reshape(9, channels, -1)))
-        y = y.reshape(*x.shape[:-1], -1).swapaxes(1, 2)
-        y = y.reshape(len(rows_in), len(columns_in), batch, -1)
-        return _along(0, rows_out, _along(1, columns_out, y)).transpose(2, 0, 1, 3)
-
-    return convolve
+    y = jnp.matmul(tiles, _along(0, kernel_transform, kernel.reshape(9, channels, -1)))
+    y = y.reshape(*x.shape[:-1], -1).swapaxes(1, 2)
+    y = y.reshape(len(rows_in), len(columns_in), batch, -1)
+    return _along(0, rows_out, _along(1, columns_out, y)).transpose(2, 0, 1, 3)
 
 
 def _along(axis: int, matrix: np.ndarray, x: jax.Array) -> jax.Array:

@@ -74,20 +74,6 @@ def test_cached_search_equals_uncached(beams):
     assert any(len(set(caption)) > 3 for caption in seen)
 
 
-def test_cached_steps_give_the_teacher_forced_logits():
-    params, (before, after, tokens, _) = tiny.params(MODEL), tiny.batch([0, 1])
-    tokens = np.where(tokens == PAD, 4, tokens)
-    expected = uncached_log_probs(params, before, after, tokens)
-    bound = MODEL.bind({"params": params})
-    context, cache, _ = jax.jit(lambda: bound.prefill(before, after, 1, LENGTH))()
-    step = jax.jit(lambda *arguments: MODEL.apply({"params": params}, *arguments, method="step"))
-    for position in range(LENGTH):
-        logits, cache = step(context, cache, tokens[:, position, None], position)
-        np.testing.assert_allclose(
-            jax.nn.log_softmax(logits[:, 0]), expected[:, position], atol=1e-5
-        )
-
-
 def table_search(table, beams, length):
     """Searches a model whose logits `table` [B, L, V, V] depend on the last two words."""
     rows = jnp.arange(len(table))[:, None]

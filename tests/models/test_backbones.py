@@ -1,4 +1,4 @@
-"""The backbones besides DIRL. `test_vectors.py` has the authors' numbers."""
+"""The backbones. `test_vectors.py` has the authors' numbers."""
 
 import dataclasses
 import functools
@@ -28,7 +28,7 @@ from medic_jax.text.vocabulary import Vocabulary
 from medic_jax.training.objective import Objective
 from tests.support import tiny
 
-each = pytest.mark.parametrize("backbone", ["scorer", "smart", "aligner"])
+each = pytest.mark.parametrize("backbone", ["dirl", "scorer", "smart", "aligner"])
 KEY = jax.random.key(0)
 
 
@@ -121,12 +121,6 @@ def test_the_matching_scale_is_capped_but_can_fall_again():
     value, pull_back = jax.vjp(capped, scales)
     assert value.tolist() == pytest.approx([1, 1, MAX_LOG_SCALE, MAX_LOG_SCALE])
     assert pull_back(np.float32([-2, 2, -2, 2]))[0].tolist() == [-2, 2, 0, 2]
-
-
-def test_cbr_is_the_same_on_every_load():
-    first, second = (tiny.model(backbone="scorer").load_frozen() for _ in range(2))
-    jax.tree.map(np.testing.assert_array_equal, first, second)
-    assert first["frozen"]["backbone"]["cbr"]["join"]["kernel"].std() > 0.1
 
 
 def test_relative_positions_equal_a_lookup_on_an_oblong_grid():

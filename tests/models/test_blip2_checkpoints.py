@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 import types
 
 import huggingface_hub
@@ -171,12 +170,6 @@ def test_a_bad_checkpoint_is_refused(folder, shapes, message):
     with pytest.raises(UserError) as caught:
         load()
     assert message in str(caught.value)
-
-
-def test_the_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tokenizers", None)
-    with pytest.raises(UserError, match="pip install tokenizers"):
-        Checkpoint(str(FIXTURE)).tokenizer()
 
 
 def test_on_ones_own_pairs_it_keeps_its_published_settings(tmp_path):

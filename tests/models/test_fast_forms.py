@@ -52,12 +52,7 @@ def assert_same_function(fast, plain, inputs, tolerance=1e-5):
 @pytest.mark.parametrize("grid", [(14, 14), (8, 16), (1, 3), (5, 2)])
 @pytest.mark.parametrize("form", [convolution.winograd, convolution.unfolded])
 def test_convolutions(form, grid):
-    assert_same_function(
-        lambda x, kernel: form(x)(kernel),
-        ops.convolve,
-        normal((2, *grid, 6), (3, 3, 6, 5)),
-        tolerance=5e-5,
-    )
+    assert_same_function(form, ops.convolve, normal((2, *grid, 6), (3, 3, 6, 5)), tolerance=5e-5)
 
 
 @pytest.mark.parametrize(
@@ -197,6 +192,18 @@ def test_the_kernel_drops_the_same_weights_as_plain_attention(queries, keys, dty
     inputs = normal((2, 1, 3, queries, 16), (2, 1, 3, keys, 16), (2, 1, 3, keys, 16))
     forms = through(attention.attend_with_dropout, dtype), through(attend_with_dropout, "float32")
     assert_same_function(*forms, inputs, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("width", "dtype", "stages"), [(128, "float32", 1), (128, "bfloat16", 2), (64, "float32", 2)]
+)
+def test_the_kernels_blocks_fit_an_rtx_4090s_shared_memory(width, dtype, stages):
+    """`make gpu-compile` shows that these numbers of stages fit."""
+    if not tiny.can_fuse_attention():
+        pytest.skip("this JAX has no Triton backend for Pallas")
+    x = jax.ShapeDtypeStruct((1, 4, 196, width), dtype)
+    program = jax.make_jaxpr(lambda x: attention.attend_with_dropout(x, (x, x), KEY, 0.1))(x)
+    assert f"num_stages={stages}" in str(program)
 
 
 def test_a_jax_that_cannot_run_the_kernel_is_named(monkeypatch):

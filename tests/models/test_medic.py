@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 
+from medic_jax.models.fast import FAST
 from medic_jax.models.kernels import PLAIN
 from medic_jax.models.medic import Medic
 from medic_jax.text.taxonomy import CLEVR, Taxonomy
@@ -24,10 +25,10 @@ BATCHES = {
 }
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("seed", "kernels"), [(0, PLAIN), (1, FAST)], ids=["plain", "fast"])
 @pytest.mark.parametrize("types", BATCHES.values(), ids=BATCHES)
-def test_paper_recipe_follows_the_equations(types, seed):
-    medic = Medic(CLEVR, SETTINGS)
+def test_paper_recipe_follows_the_equations(types, seed, kernels):
+    medic = Medic(CLEVR, SETTINGS, kernels=kernels)
     params, before, after = inputs(medic, seed)
     output, losses, _ = supervise(medic, params, before, after, one_hot(types))
     features, decisions, expected = paper(params, before, after, types)
@@ -98,15 +99,6 @@ def test_a_taxonomy_leaves_out_the_parts_that_it_does_not_need(recipe, taxonomy,
     assert set(losses) == {router, terms, "consistency", "disentangle"}
     np.testing.assert_allclose(output.routing.probabilities.sum(-1), 1, atol=1e-6)
     np.testing.assert_allclose(output.routing.weights.sum(-1), 1, atol=1e-6)
-
-
-def test_the_plain_code_follows_the_equations_too():
-    medic, types = Medic(CLEVR, SETTINGS, kernels=PLAIN), BATCHES["some types unknown"]
-    params, before, after = inputs(medic)
-    output, losses, _ = supervise(medic, params, before, after, one_hot(types))
-    features, _, expected = paper(params, before, after, types)
-    np.testing.assert_allclose(output.mixture.array.reshape(features.shape), features, atol=1e-5)
-    assert {name: float(x) for name, x in losses.items()} == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("grid", [(2, 2), (14, 14)], ids=["thin products", "Winograd"])

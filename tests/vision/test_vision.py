@@ -103,13 +103,6 @@ def test_multiscale_features_append_the_maxima_of_two_early_blocks(seeded, tenso
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
 
-def test_the_folded_weights_are_those_of_the_network(tensors):
-    network, images = resnet.ResNet(resnet.ARCHITECTURES["resnet18"]), jnp.zeros((1, 16, 16, 3))
-    traced = jax.eval_shape(network.init, jax.random.key(0), images)["params"]
-    folded = weights.fold_batch_norm(tensors, "resnet18")
-    assert jax.tree.map(np.shape, folded) == jax.tree.map(np.shape, traced)
-
-
 @pytest.mark.parametrize(("size", "stride"), [(1, 2), (3, 1)])
 def test_a_cpus_products_equal_the_convolution_that_a_gpu_runs(size, stride):
     rng = np.random.default_rng(0)

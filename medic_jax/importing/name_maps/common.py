@@ -27,6 +27,14 @@ def norm(weights: Weights, name: str) -> Weights:
     return {"scale": weights[f"{name}.weight"], "bias": weights[f"{name}.bias"]}
 
 
+def embedder(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
+    return {
+        "projection": linear(weights, "encoder.img.0"),
+        "rows": weights["encoder.h_embedding.weight"][: grid[0]],
+        "columns": weights["encoder.w_embedding.weight"][: grid[1]],
+    }
+
+
 def bare_attention(weights: Weights, name: str) -> dict[str, Weights]:
     return {part: linear(weights, f"{name}.{part}") for part in ("query", "key", "value")}
 

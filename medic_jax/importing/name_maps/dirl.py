@@ -4,18 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from medic_jax.importing.name_maps.common import Weights, linear, norm, numbered
+from medic_jax.importing.name_maps.common import Weights, embedder, linear, norm, numbered
 
 
 def dirl_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
     """Converts DIRL, and MEDIC if present. The position embeddings are cropped to `grid`."""
     core = "decoder.core"
     backbone = {
-        "embedder": {
-            "projection": linear(weights, "encoder.img.0"),
-            "rows": weights["encoder.h_embedding.weight"][: grid[0]],
-            "columns": weights["encoder.w_embedding.weight"][: grid[1]],
-        },
+        "embedder": embedder(weights, grid),
         "decorrelation_head": _feed_forward(weights, "encoder.mlp.0", "encoder.mlp.3"),
         "memory_projection": linear(weights, f"{core}.embed_fc.0"),
         "memory_norm": norm(weights, f"{core}.embed_fc.1"),

@@ -5,6 +5,7 @@ from typing import Any
 from medic_jax.importing.name_maps.common import (
     Weights,
     bare_attention,
+    embedder,
     linear,
     norm,
     numbered,
@@ -15,11 +16,7 @@ from medic_jax.importing.name_maps.common import (
 def scorer_params(weights: Weights, grid: tuple[int, int]) -> dict[str, Any]:
     """Converts SCORER. The position embeddings are cropped to `grid`."""
     backbone = {
-        "embedder": {
-            "projection": linear(weights, "encoder.img.0"),
-            "rows": weights["encoder.h_embedding.weight"][: grid[0]],
-            "columns": weights["encoder.w_embedding.weight"][: grid[1]],
-        },
+        "embedder": embedder(weights, grid),
         "memory_projection": linear(weights, "encoder.embed_fc.0"),
         **shared_decoder(weights),
     }

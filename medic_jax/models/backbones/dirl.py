@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
+from medic_jax.models.backbones.blocks import Embedder
 from medic_jax.models.backbones.dirl_decoder import DirlDecoder, attention, norm
 from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.kernels import Kernels
-from medic_jax.models.layers.linear import FeedForward, Linear, xavier
+from medic_jax.models.layers.linear import FeedForward, xavier
 from medic_jax.models.medic import Feature, FeatureProjection
 from medic_jax.models.ops import Losses, contract, info_nce
 
@@ -46,23 +47,6 @@ def contrastive_loss(text: jax.Array, visual: jax.Array) -> jax.Array:
     """
     scores = text.mean(1, dtype=jnp.float32) @ visual.mean(1, dtype=jnp.float32).T
     return info_nce((scores + scores.T) / (2 * CONTRAST_TEMPERATURE))
-
-
-class Embedder(nn.Module):
-    """Projects features [..., H, W, C] to the model's width and adds their column and row."""
-
-    width: int
-    dtype: DTypeLike
-    kernels: Kernels
-
-    @nn.compact
-    def __call__(self, features: jax.Array) -> jax.Array:
-        *_, height, width, _ = features.shape
-        columns = self.param("columns", xavier, (width, self.width // 2))
-        rows = self.param("rows", xavier, (height, self.width // 2))
-        positions = jnp.concatenate(jnp.broadcast_arrays(columns[None], rows[:, None]), -1)
-        x = Linear(self.width, self.dtype, self.kernels, name="projection")(features)
-        return x + jnp.broadcast_to(positions.astype(self.dtype), x.shape)
 
 
 class EncoderLayer(nn.Module):
@@ -100,7 +84,7 @@ class Dirl(DirlDecoder):
     def setup(self) -> None:
         super().setup()
         settings, dtype, kernels = self.settings, self.dtype, self.kernels
-        self.embedder = Embedder(settings.width, dtype, kernels)
+        self.embedder = Embedder(settings.width, dtype, kernels, xavier, xavier)
         self.decorrelation_head = FeedForward(settings.dropout, dtype, kernels)
         self.encoder = [
             EncoderLayer(settings, dtype, kernels) for _ in range(settings.encoder_layers)

@@ -21,7 +21,9 @@ def norm(dtype: DTypeLike) -> nn.LayerNorm:
 
 
 def attention(settings: ModelSettings, dtype: DTypeLike, kernels: Kernels) -> Attention:
-    return Attention(settings.width, settings.heads, settings.dropout, dtype, kernels)
+    # PyTorch initialises the three input projections as one Xavier matrix [3D, D].
+    stacked = nn.initializers.variance_scaling(0.5, "fan_avg", "uniform")
+    return Attention(settings, dtype, kernels, stacked, projects_output=True)
 
 
 class DecoderLayer(nn.Module):

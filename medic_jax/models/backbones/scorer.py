@@ -11,10 +11,12 @@ from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
 from medic_jax.models.backbones.backward_reasoning import draw_weights, imagine_after, resemblance
-from medic_jax.models.backbones.blocks import Affine, BareAttention, layer_norm
+from medic_jax.models.backbones.blocks import Embedder, layer_norm
 from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
 from medic_jax.models.backbones.shared_decoder import SHARED_DEFAULTS, SharedDecoder
 from medic_jax.models.kernels import Kernels
+from medic_jax.models.layers.attention import Attention
+from medic_jax.models.layers.linear import Linear, pytorch_uniform
 from medic_jax.models.medic import Feature
 from medic_jax.models.ops import Losses, info_nce
 from medic_jax.text.vocabulary import PAD
@@ -45,25 +47,6 @@ class Stages(NamedTuple):
     last_inputs: jax.Array  # The input of the last encoder layer.
 
 
-class Embedder(nn.Module):
-    """Projects features [..., H, W, C] to the model's width and adds their column and row."""
-
-    width: int
-    dtype: DTypeLike
-    kernels: Kernels
-
-    @nn.compact
-    def __call__(self, features: jax.Array) -> jax.Array:
-        *_, height, width, _ = features.shape
-        columns = self.param("columns", nn.initializers.normal(1), (width, self.width // 2))
-        rows = self.param("rows", nn.initializers.normal(1), (height, self.width // 2))
-        positions = jnp.concatenate(jnp.broadcast_arrays(columns[None], rows[:, None]), -1)
-        x = Affine(self.width, self.dtype, self.kernels, "uniform", "uniform", name="projection")(
-            features
-        )
-        return x + jnp.broadcast_to(positions.astype(self.dtype), x.shape)
-
-
 class EncoderLayer(nn.Module):
     """Each image of [B, 2, N, D] attends to the other."""
 
@@ -72,7 +55,9 @@ class EncoderLayer(nn.Module):
     kernels: Kernels
 
     def setup(self) -> None:
-        self.attention = BareAttention(self.settings, self.dtype, self.kernels, "uniform")
+        self.attention = Attention(
+            self.settings, self.dtype, self.kernels, pytorch_uniform, bias_init=None
+        )
         self.norm = layer_norm(self.dtype)
         # Every layer has one in the authors' checkpoints, though only the last layer's is used.
         self.log_scale = self.param("log_scale", nn.initializers.ones, ())
@@ -97,11 +82,12 @@ class Scorer(SharedDecoder):
     def setup(self) -> None:
         super().setup()
         settings, dtype, kernels = self.settings, self.dtype, self.kernels
-        self.embedder = Embedder(settings.width, dtype, kernels)
+        positions = nn.initializers.normal(1)
+        self.embedder = Embedder(settings.width, dtype, kernels, pytorch_uniform, positions)
         self.encoder = [
             EncoderLayer(settings, dtype, kernels) for _ in range(settings.encoder_layers)
         ]
-        self.memory_projection = Affine(settings.width, dtype, kernels, "uniform", "uniform")
+        self.memory_projection = Linear(settings.width, dtype, kernels, pytorch_uniform)
 
     @nn.nowrap
     def load_frozen(self) -> dict[str, Any]:

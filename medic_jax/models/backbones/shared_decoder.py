@@ -10,13 +10,13 @@ from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
 from medic_jax.models.attention import KeyValues
-from medic_jax.models.backbones.blocks import Affine, BareAttention, gelu, layer_norm
+from medic_jax.models.backbones.blocks import Affine, gelu, layer_norm
 from medic_jax.models.backbones.initializers import initializers
 from medic_jax.models.backbones.interface import Decoding
 from medic_jax.models.backbones.word_decoder import WordDecoder
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.kernels import Kernels
-from medic_jax.models.layers.attention import sinusoids
+from medic_jax.models.layers.attention import Attention, sinusoids
 
 SHARED_DEFAULTS: Mapping[str, Any] = {
     "model.width": 512,
@@ -48,9 +48,9 @@ class DecoderLayer(nn.Module):
     def setup(self) -> None:
         settings, dtype, kernels = self.settings, self.dtype, self.kernels
         init = initializers(settings).decoder
-        self.self_attention = BareAttention(settings, dtype, kernels, init)
+        self.self_attention = Attention(settings, dtype, kernels, init)
         self.self_norm = layer_norm(dtype)
-        self.cross_attention = BareAttention(settings, dtype, kernels, init)
+        self.cross_attention = Attention(settings, dtype, kernels, init)
         self.switch = self.switch_type(settings, dtype, kernels) if self.switch_type else None
         self.cross_norm = layer_norm(dtype)
         self.hidden = Affine(settings.width, dtype, kernels, init)

@@ -11,13 +11,14 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from medic_jax.config.settings import ModelSettings
-from medic_jax.models.backbones.blocks import Affine, BareAttention, gelu, layer_norm
+from medic_jax.models.backbones.blocks import Affine, gelu, layer_norm
 from medic_jax.models.backbones.initializers import initializers
 from medic_jax.models.backbones.interface import Decoding, Encoding, Targets
 from medic_jax.models.backbones.relative_attention import RelativeAttention
 from medic_jax.models.backbones.shared_decoder import SHARED_DEFAULTS, SharedDecoder
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.kernels import Kernels
+from medic_jax.models.layers.attention import Attention
 from medic_jax.models.medic import Feature
 from medic_jax.models.ops import Losses, cross_entropy, info_nce, masked_mean
 from medic_jax.text import parts_of_speech
@@ -65,7 +66,7 @@ class Comparison(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
         inits = initializers(self.settings)
-        attention = BareAttention(
+        attention = Attention(
             self.settings,
             self.dtype,
             self.kernels,
@@ -95,26 +96,25 @@ class Locator(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
-        width, dtype, kernels = self.settings.width, self.dtype, self.kernels
+        width, dtype = self.settings.width, self.dtype
+        linear = functools.partial(Affine, dtype=dtype, kernels=self.kernels)
         drop = functools.partial(_gate_dropout(self.settings), train=train)
         difference = images[:, 1:] - images[:, :1]
 
         def mix(name: str) -> jax.Array:
-            shared = Affine(width, dtype, kernels, bias_init=None, name=f"{name}_difference")(
-                difference
-            )
-            return shared + Affine(width, dtype, kernels, name=f"{name}_image")(images)
+            shared = linear(width, use_bias=False, name=f"{name}_difference")(difference)
+            return shared + linear(width, name=f"{name}_image")(images)
 
         gated = drop(nn.sigmoid(mix("gate"))) * drop(nn.tanh(mix("content")))
         x = jnp.concatenate(jnp.broadcast_arrays(images, difference, gated), -1)
 
         # A quarter of the width, in whole groups of at least two channels.
         channels = LOCATOR_GROUPS * max(width // (4 * LOCATOR_GROUPS), 2)
-        x = Affine(channels, dtype, kernels, bias_init="uniform", name="hidden")(x)
+        x = linear(channels, bias_init=None, name="hidden")(x)
         norm = nn.GroupNorm(LOCATOR_GROUPS, epsilon=1e-5, dtype=dtype, name="norm")
         x = norm(x.reshape(-1, *x.shape[2:])).reshape(x.shape)
         x = nn.relu(Dropout(self.settings.dropout)(x, train=train))
-        logits = Affine(1, dtype, kernels, bias_init="uniform", name="out")(x)
+        logits = linear(1, bias_init=None, name="out")(x)
         return nn.sigmoid(logits[..., 0].astype(jnp.float32))
 
 

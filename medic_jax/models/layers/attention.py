@@ -1,59 +1,48 @@
 """Multi-head attention, and position encodings."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from medic_jax.config.settings import ModelSettings
 from medic_jax.models.attention import KeyValues, attention_weights, join_heads, split_heads
 from medic_jax.models.dropout import Dropout
 from medic_jax.models.kernels import Kernels
 from medic_jax.models.layers.linear import Linear, xavier
 
 
-def attend_heads(
-    queries: jax.Array,
-    source: KeyValues,
-    mask: jax.Array | None,
-    dropout: Dropout,
-    kernels: Kernels,
-    *,
-    train: bool,
-) -> tuple[jax.Array, jax.Array]:
-    """Returns the joined heads [..., L, D] and the weights, which cost nothing if left unused."""
-    weights = attention_weights(queries, source.keys, mask)
-    if mask is not None:
-        read = dropout(weights.astype(queries.dtype), train=train) @ source.values
-    elif train and dropout.rate:
-        read = kernels.attend_with_dropout(queries, source, dropout.next_key(), dropout.rate)
-    else:
-        read = kernels.attend(queries, source)
-    return join_heads(read), weights
-
-
 class Attention(nn.Module):
-    """Multi-head attention whose keys and values can be projected once and read many times."""
+    """Multi-head attention whose keys and values can be projected once and read many times.
 
-    width: int
-    heads: int
-    dropout: float
+    Attributes:
+        kernel_init: For the queries and the keys, and for the values unless `value_init` is given.
+        projects_output: Whether a last linear layer mixes the heads. Only DIRL's attention has one.
+    """
+
+    settings: ModelSettings
     dtype: DTypeLike
     kernels: Kernels
+    kernel_init: nn.initializers.Initializer
+    value_init: nn.initializers.Initializer | None = None
+    bias_init: nn.initializers.Initializer | None = nn.initializers.zeros
+    projects_output: bool = False
 
     def setup(self) -> None:
-        # PyTorch initialises the three input projections as one Xavier matrix [3D, D].
-        stacked = nn.initializers.variance_scaling(0.5, "fan_avg", "uniform")
-        self.query = Linear(self.width, self.dtype, self.kernels, stacked, nn.initializers.zeros)
-        self.key = Linear(self.width, self.dtype, self.kernels, stacked, nn.initializers.zeros)
-        self.value = Linear(self.width, self.dtype, self.kernels, stacked, nn.initializers.zeros)
-        self.out = Linear(self.width, self.dtype, self.kernels, xavier, nn.initializers.zeros)
-        self.drop = Dropout(self.dropout)
+        linear = functools.partial(Linear, self.settings.width, self.dtype, self.kernels)
+        self.query = linear(self.kernel_init, self.bias_init)
+        self.key = linear(self.kernel_init, self.bias_init)
+        self.value = linear(self.value_init or self.kernel_init, self.bias_init)
+        self.out = linear(xavier, self.bias_init) if self.projects_output else None
+        self.drop = Dropout(self.settings.dropout)
 
     def project(self, source: jax.Array) -> KeyValues:
         """The keys and values of `source` [..., N, D]."""
-        keys, values = self.key(source), self.value(source)
-        return KeyValues(split_heads(keys, self.heads), split_heads(values, self.heads))
+        keys, values, heads = self.key(source), self.value(source), self.settings.heads
+        return KeyValues(split_heads(keys, heads), split_heads(values, heads))
 
     def __call__(
         self, x: jax.Array, source: KeyValues, mask: jax.Array | None = None, *, train: bool
@@ -61,11 +50,18 @@ class Attention(nn.Module):
         """Attends from `x` [..., L, D] to `source` where `mask` [..., A, L, N] is true.
 
         Returns:
-            The result [..., L, D], and the attention weights [..., A, L, N].
+            The result [..., L, D], and the weights [..., A, L, N], which cost nothing if unused.
         """
-        queries = split_heads(self.query(x), self.heads)
-        read, weights = attend_heads(queries, source, mask, self.drop, self.kernels, train=train)
-        return self.out(read), weights
+        queries, drop = split_heads(self.query(x), self.settings.heads), self.drop
+        weights = attention_weights(queries, source.keys, mask)
+        if mask is not None:
+            read = drop(weights.astype(queries.dtype), train=train) @ source.values
+        elif train and drop.rate:
+            read = self.kernels.attend_with_dropout(queries, source, drop.next_key(), drop.rate)
+        else:
+            read = self.kernels.attend(queries, source)
+        read = join_heads(read)
+        return self.out(read) if self.out else read, weights
 
 
 def sinusoids(positions: jax.Array, width: int) -> jax.Array:

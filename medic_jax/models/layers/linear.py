@@ -1,6 +1,7 @@
 """Linear layers and their initialisers."""
 
 import math
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -24,6 +25,11 @@ def fan_in_uniform(fan_in: int) -> nn.initializers.Initializer:
     return init
 
 
+def pytorch_uniform(key: jax.Array, shape: Any, *rest: Any, **options: Any) -> jax.Array:
+    """PyTorch's default for a kernel [inputs, outputs]."""
+    return fan_in_uniform(shape[0])(key, shape, *rest, **options)
+
+
 def affine(
     kernels: Kernels, x: jax.Array, kernel: jax.Array, bias: jax.Array | None = None
 ) -> jax.Array:
@@ -40,12 +46,14 @@ class Linear(nn.Module):
     kernels: Kernels = FAST
     kernel_init: nn.initializers.Initializer = xavier
     bias_init: nn.initializers.Initializer | None = None
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         inputs = x.shape[-1]
         kernel = self.param("kernel", self.kernel_init, (inputs, self.features))
-        bias = self.param("bias", self.bias_init or fan_in_uniform(inputs), (self.features,))
+        bias_init = self.bias_init or fan_in_uniform(inputs)
+        bias = self.param("bias", bias_init, (self.features,)) if self.use_bias else None
         return affine(self.kernels, x.astype(self.dtype), kernel, bias)
 
 

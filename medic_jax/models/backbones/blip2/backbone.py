@@ -16,6 +16,7 @@ from medic_jax.models.backbones.blip2.network import Blip2, frozen_shapes
 from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
 from medic_jax.models.medic import Feature
 from medic_jax.models.ops import Losses, cross_entropy
+from medic_jax.pretrained import clip
 from medic_jax.pretrained.layers import Tuning
 from medic_jax.pretrained.parameters import assemble, random_tensor
 from medic_jax.text.vocabulary import Tokenizer
@@ -25,8 +26,7 @@ if TYPE_CHECKING:
 
 RANDOM = "random"
 
-_MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32).reshape(1, 1, 1, 3)
-_STD = np.array([0.26862954, 0.26130258, 0.27577711], np.float32).reshape(1, 1, 1, 3)
+_MEAN, _STD = np.array([clip.MEAN, clip.STD], np.float32).reshape(2, 1, 1, 1, 3)
 
 
 class Blip2Idc(Backbone):

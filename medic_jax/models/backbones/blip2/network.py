@@ -11,10 +11,11 @@ import jax.numpy as jnp
 from medic_jax.errors import UserError
 from medic_jax.models.attention import KeyValues
 from medic_jax.models.backbones.blip2.architecture import Architecture
+from medic_jax.models.backbones.blip2.layers import LoraLinear
 from medic_jax.models.backbones.blip2.opt import Opt
 from medic_jax.models.backbones.blip2.qformer import QFormer
-from medic_jax.models.backbones.blip2.vit import Vit
 from medic_jax.pretrained.layers import Frozen, Linear, Tuning
+from medic_jax.pretrained.vit import Vit
 
 _POSITION_AXIS = 4  # The position axis of the KV cache [B, K, layers, A, N, E].
 
@@ -24,7 +25,7 @@ class Blip2(Frozen):
 
     def setup(self) -> None:
         tuning, sizes = self.tuning, self.architecture
-        self.vision_model = Vit(tuning, sizes.vision, sizes.patch_size)
+        self.vision_model = Vit(tuning, sizes.vision, sizes.patch_size, adapter=LoraLinear)
         self.queries = self.weight("query_tokens", 1, sizes.queries, sizes.qformer.width)
         self.qformer = QFormer(tuning, sizes.qformer, sizes.cross_every)
         self.language_projection = Linear(tuning, sizes.language.width)
