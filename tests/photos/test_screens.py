@@ -169,3 +169,11 @@ read_line(numpy.zeros((20, 60, 3), numpy.uint8))
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert done.stdout.split() == [b"1"]
+
+
+@pytest.mark.parametrize("rendering", ["same", "ratio_1.5"])
+def test_a_faint_hairline_is_a_change(rendering):
+    after = draw(ROWS).copy()
+    after[-10, 100:300] = 215
+    (found,) = findings(draw(ROWS, rendering), after)
+    assert (found.type, found.box[0]) == ("add", pytest.approx(100, abs=4))

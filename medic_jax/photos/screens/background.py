@@ -10,7 +10,7 @@ from medic_jax.photos.screens.shifts import NUDGE, Shifts
 _MOST_SHIFTS = 12
 _REACH = 400  # How many rows above and below its elements a shift is tried in.
 # A difference, out of 255, counts if it fills one of these shapes: a spot, a line or an area.
-_SPOTS_AND_LINES = ((30, (2, 2)), (7, (1, 25)), (7, (25, 1)))
+_SPOTS_AND_LINES = ((30, (2, 2)), (7, (2, 25)), (7, (25, 2)))
 _AREAS = ((4, (9, 9)), (10, (5, 5)))
 
 

@@ -122,14 +122,14 @@ def _holds_others(marks: np.ndarray) -> np.ndarray:
 
 def _lines(marks: np.ndarray) -> np.ndarray:
     lines = _joined(_joined(marks))
-    lines = lines[boxes.sides(lines).max(1) > 3]
+    lines = lines[boxes.sides(lines)[:, 1] > 4]
     return lines[~((boxes.sides(lines)[:, 1] > TALLEST_LINE) & _holds_others(lines))]
 
 
 def _joined(marks: np.ndarray) -> np.ndarray:
     """Joins marks that stand in a row, and dots and accents to their letters."""
     widths, heights = boxes.sides(marks).T
-    reach = np.minimum(heights, TALLEST_LINE)[:, None] * np.array([[-1, 0, 1, 0]])
+    reach = np.minimum(heights, TALLEST_LINE)[:, None] * np.array([[-2, 0, 2, 0]])
     a, b = boxes.near_pairs(boxes.grown(marks, 3) + reach, marks)
     across, down = boxes.overlap(marks[a], marks[b]).T
     low, high = np.minimum(heights[a], heights[b]), np.maximum(heights[a], heights[b])
@@ -137,7 +137,10 @@ def _joined(marks: np.ndarray) -> np.ndarray:
     is_dot = (low <= 0.5 * high) & (-across <= 0.5 * high) & (-down <= 0.15 * high)
     is_dot &= np.minimum(widths[a], widths[b]) <= high
     is_dot &= (low <= np.maximum(6, 0.25 * high)) | ((across > 0) & (down > 0.5 * low))
+    # A sign or a bracket that stands alone, as in code, belongs to the line that it is in.
+    is_sign = ~boxes.is_solid(marks[b]) & (widths[a] > heights[a]) & (-across <= 1.5 * heights[a])
+    is_sign &= (down >= 0.8 * heights[b]) & (heights[a] >= 8)
     is_inside = boxes.share_inside(marks[b], marks[a]) > 0.8
-    linked = (in_row | is_dot | is_inside) & (high <= TALLEST_LINE)
+    linked = (in_row | is_dot | is_sign | is_inside) & (high <= TALLEST_LINE)
     groups = boxes.clusters(len(marks), a[linked], b[linked])
     return np.array([boxes.union(marks[x]) for x in groups], int).reshape(-1, 4)

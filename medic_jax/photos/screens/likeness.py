@@ -46,7 +46,7 @@ class Likeness:
 
     @functools.cached_property
     def is_plain(self) -> bool:
-        return all(is_plain(shapes.grey(x)) for x in self.crops)
+        return all(is_plain(shapes.grey(x)[1:-1, 1:-1]) for x in self.crops)
 
     @functools.cached_property
     def spot(self) -> np.ndarray:
@@ -81,7 +81,7 @@ class Likeness:
         if self.is_exact or not self.is_plain:
             return np.zeros(width), np.zeros(width)
         inks = [x - paper(x)[None, None] for x in self.crops]
-        is_free = np.all([abs(x[[0, -1]] @ _LUMA) < 20 for x in inks], (0, 1))
+        is_free = np.all([abs(x[[1, -2]] @ _LUMA) < 20 for x in inks], (0, 1))
         amounts, hues = [], []
         for ink in (x[MARGIN - 1 : 1 - MARGIN] * is_free[None, :, None] for x in inks):
             light = ink @ _LUMA

@@ -7,11 +7,12 @@ import numpy as np
 
 from medic_jax.photos.screens import boxes
 from medic_jax.photos.screens.likeness import Likeness
+from medic_jax.photos.screens.shifts import NUDGE
 
 # Differences in shape, as `likeness` measures them. One letter in place of another gives about 0.3.
 DIFFERENT, _OTHER_ICON, _NOISIEST = 0.21, 0.17, 0.16
 _CLEAN, _REDRAWN, _ROUGH = 0.005, 0.03, 0.05
-_MORE_INK, _OTHER_HUE = 0.16, 0.2
+_MORE_INK, _OTHER_HUE = 0.16, 0.16
 
 
 class Noise(NamedTuple):
@@ -53,21 +54,24 @@ def measure_noise(likenesses: Sequence[Likeness], tolerance: float) -> Noise:
         x.peak for x in likenesses if x.peak < 1.5 * DIFFERENT and boxes.is_oblong(x.match.box)
     ]
     usual, high = np.quantile([0, *lines], (0.7, 0.9), method="lower").tolist()
-    is_clean = high < _CLEAN
+    is_nudged = any(0 < abs(x.match.shift).max() <= NUDGE for x in likenesses)
+    is_clean = high < _CLEAN and not is_nudged
+    high = high if is_clean else max(high, 0.04)
     usual = min(usual, _NOISIEST)
     different = tolerance * max(min(0.14 + high, DIFFERENT), 0.1 + 1.4 * usual)
     amounts = [x.ink[0] for x in likenesses]
     weight = float(np.median([0, 0, *map(np.median, amounts)]))
-    spreads = [abs(x - weight).max() for x in amounts if x.any()]
-    spread = float(np.quantile([0, *spreads], 0.75, method="lower")) * (usual > _ROUGH)
+    inks = [x.ink for x in likenesses if boxes.is_oblong(x.match.box)]
+    spreads = [(0, 0), *((abs(amount - weight).max(), hue.max()) for amount, hue in inks)]
+    amount, hue = np.quantile(spreads, 0.75, 0, method="lower").tolist()
     return Noise(
         usual=usual,
         is_clean=is_clean,
-        same=0.01 if is_clean else min(0.05 + high, max(0.11, 1.1 * usual)),
+        same=0.01 if is_clean else min(0.02 + high, max(0.11, 1.1 * usual)),
         different=different,
         other_icon=min(different, tolerance * _OTHER_ICON),
         weight=weight,
-        more_ink=tolerance * max(_MORE_INK * (1 + 8 * usual), 2 * spread),
-        other_hue=tolerance * _OTHER_HUE,
+        more_ink=tolerance * max(_MORE_INK, 0.1 + 2 * amount * (usual > _ROUGH)),
+        other_hue=tolerance * min(_OTHER_HUE + 3 * hue, 1.6 * _OTHER_HUE),
         tolerance=tolerance,
     )

@@ -32,11 +32,12 @@ def are_pages(old: Page, new: Page) -> bool:
 def is_retouched(old: Page, new: Page) -> bool:
     """Whether one is a copy of the other with edits that no light or shadow would make.
 
-    Those are any edits of a drawing, and small spots in a photograph.
+    Those are any edits of a drawing or of a picture with writing, and small spots in a photograph.
     """
     if not _is_edited_copy(old, new):
         return False
-    return bool(np.mean(old.grey == new.grey) > 0.98 or _flat_share(new) > _MOSTLY_FLAT)
+    is_spot = bool(np.mean(old.grey == new.grey) > 0.98)
+    return is_spot or _flat_share(new) > _MOSTLY_FLAT or _has_writing(new, 2)
 
 
 def _flat_share(page: Page) -> float:

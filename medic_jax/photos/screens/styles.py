@@ -53,7 +53,7 @@ def _has_other_shape(like: Likeness, is_writing: bool, noise: Noise) -> bool:
         return True
     if is_writing:
         is_rough = noise.is_rough or not like.is_plain
-        least = max(noise.different, DIFFERENT) * (1.3 if is_rough else 1)
+        least = max(noise.different, DIFFERENT) * (1.3 if noise.is_rough else 1)
         return like.peak > least and like.is_visible(2 if is_rough else 1)
     if not (like.is_plain and boxes.is_solid(match.box) and len(match.old) and len(match.new)):
         return like.is_visible(2)  # It may be a detail of a picture.
@@ -70,7 +70,7 @@ def _with_other_ink(like: Likeness, noise: Noise) -> np.ndarray | None:
     amounts, hues = like.ink
     amounts = np.minimum(abs(amounts), abs(amounts - noise.weight))
     scores = np.maximum(amounts / noise.more_ink, hues / noise.other_hue)
-    if scores.max() <= 1 or not boxes.is_solid(like.match.box):
+    if scores.max() <= 1 or boxes.sides(like.match.box).min() < 7:
         return None
     left, top, right, bottom = like.match.box
     first, last = left - MARGIN + np.flatnonzero(scores >= 0.7 * scores.max())[[0, -1]]
