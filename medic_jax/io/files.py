@@ -54,7 +54,8 @@ def read_text(path: Path, encoding: str = "") -> str:
     detected = chardet.detect(
         data,
         encoding_era=chardet.EncodingEra.MODERN_WEB,  # No DOS, Mac or mainframe code pages.
-        exclude_encodings=["cp1258"],  # Mostly English files were taken for Vietnamese.
+        # Mostly English files were taken for Vietnamese, and plain ASCII can pass for UTF-7.
+        exclude_encodings=["cp1258", "utf-7"],
         max_bytes=MAX_TEXT_BYTES,
         prefer_superset=False,  # It would report ASCII as Windows-1252.
         compat_names=False,
