@@ -54,7 +54,7 @@ def measure_noise(likenesses: Sequence[Likeness], tolerance: float) -> Noise:
         x.peak for x in likenesses if x.peak < 1.5 * DIFFERENT and boxes.is_oblong(x.match.box)
     ]
     usual, high = np.quantile([0, *lines], (0.7, 0.9), method="lower").tolist()
-    is_nudged = any(0 < abs(x.match.shift).max() <= NUDGE for x in likenesses)
+    is_nudged = sum(0 < abs(x.match.shift).max() <= NUDGE for x in likenesses) > 1
     is_clean = high < _CLEAN and not is_nudged
     high = high if is_clean else max(high, 0.04)
     usual = min(usual, _NOISIEST)
@@ -71,7 +71,7 @@ def measure_noise(likenesses: Sequence[Likeness], tolerance: float) -> Noise:
         different=different,
         other_icon=min(different, tolerance * _OTHER_ICON),
         weight=weight,
-        more_ink=tolerance * max(_MORE_INK, 0.1 + 2 * amount * (usual > _ROUGH)),
+        more_ink=tolerance * max(_MORE_INK, 2 * usual, 0.1 + 2 * amount * (usual > _ROUGH)),
         other_hue=tolerance * min(_OTHER_HUE + 3 * hue, 1.6 * _OTHER_HUE),
         tolerance=tolerance,
     )
