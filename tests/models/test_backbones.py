@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import traverse_util
 
 from medic_jax.config import base
 from medic_jax.config.settings import LossSettings
@@ -21,7 +22,7 @@ from medic_jax.models.backbones.smart import Comparison, Findings, Smart
 from medic_jax.models.captioner import build_model
 from medic_jax.models.kernels import PLAIN
 from medic_jax.models.medic import Feature
-from medic_jax.models.parameters import count_parameters, param_shapes
+from medic_jax.models.parameters import count_parameters, init_params, param_shapes
 from medic_jax.text import parts_of_speech
 from medic_jax.text.taxonomy import CLEVR
 from medic_jax.text.vocabulary import Vocabulary
@@ -94,6 +95,25 @@ def test_bfloat16_keeps_losses_and_gradients_in_float32(backbone):
 @pytest.mark.parametrize("backbone", ["scorer", "smart"])
 def test_the_published_width_keeps_the_published_initial_weights(backbone):
     assert set(initializers(published(backbone).model)) == {small_normal}
+
+
+@pytest.mark.parametrize(
+    ("backbone", "drawn"),
+    [
+        (
+            "dirl",
+            "embedder decorrelation_head memory_projection word_projection feed_forward logits",
+        ),
+        ("scorer", "embedder encoder_0/attention memory_projection"),
+        ("smart", "locator/hidden locator/out"),
+    ],
+)
+def test_biases_start_at_zero_except_where_the_release_draws_them(backbone, drawn):
+    model = tiny.model(backbone=backbone, use_medic=False, decoder_layers=1)
+    params = jax.jit(functools.partial(init_params, model, tiny.SPEC))(model.load_frozen(), KEY)
+    for name, values in traverse_util.flatten_dict(jax.device_get(params), sep="/").items():
+        if name.endswith("/bias"):
+            assert values.any() == any(f"/{layer}/" in name for layer in drawn.split()), name
 
 
 def test_a_narrow_decoder_starts_by_reading_its_memory():

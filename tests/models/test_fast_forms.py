@@ -42,7 +42,8 @@ def assert_same_function(fast, plain, inputs, tolerance=1e-5):
     @functools.partial(jax.jit, static_argnums=0)
     def differentiate(function, *inputs):
         output, backward = jax.vjp(function, *inputs)
-        return output, backward(tiny.random_like(output, 1))
+        # A custom gradient has its own forward pass, so the function also runs without one.
+        return function(*inputs), output, backward(tiny.random_like(output, 1))
 
     results = (jax.tree.leaves(differentiate(function, *inputs)) for function in (fast, plain))
     for ours, theirs in zip(*results, strict=True):
@@ -138,6 +139,8 @@ def test_the_few_rows_of_a_decoding_step(rows, depth):
     product, same_words = fast(x, {"layer": {"kernel": kernel}, "words": words})
     np.testing.assert_allclose(product, np.asarray(x) @ np.asarray(kernel), atol=1e-4)
     np.testing.assert_array_equal(same_words, words)
+    before_the_loop = jax.make_jaxpr(lambda x: products.transpose_kernels_once(x, rows)())
+    assert ("transpose" in str(before_the_loop({"kernel": kernel}))) == (rows > 1)
 
 
 @pytest.mark.parametrize("vectors", [4, 40])
@@ -156,6 +159,13 @@ def test_the_feature_projection_takes_a_mixture_as_if_it_were_concatenated(vecto
         return y, feature.mean((1, 2))
 
     assert_same_function(fast, plain, (x, shares, values, kernel))
+
+
+@pytest.mark.parametrize(("width", "fuses"), [(8, True), (128, True), (12, False), (136, False)])
+def test_cudnn_takes_bfloat16_heads_of_up_to_128_in_steps_of_8(width, fuses):
+    with hardware.compiling_for(GPU):
+        assert hardware.fuses_attention(jnp.bfloat16, width) == fuses
+        assert not hardware.fuses_attention(jnp.float32, width)
 
 
 def test_fused_attention_lays_its_heads_out_as_the_kernel_expects(monkeypatch):

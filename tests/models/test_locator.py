@@ -1,14 +1,21 @@
-"""MEDIC routed by cell, and the losses of the network for photographs."""
+"""MEDIC routed by cell, and the network for photographs with its losses."""
+
+import dataclasses
+import functools
+import json
 
 import jax
 import numpy as np
 import pytest
 
-from medic_jax.models.locator import Maps, Targets
+from medic_jax.config.settings import LossSettings
+from medic_jax.models.locator import CUES, Batch, Locator, Maps, Targets
 from medic_jax.models.locator.losses import map_losses
 from medic_jax.models.medic import Medic
 from medic_jax.text.taxonomy import CLEVR, KINDS, LOOKS, PHOTOS
+from tests.support import tiny
 from tests.support.equations import SETTINGS, inputs, one_hot
+from tests.support.paths import FIXTURES
 
 ADD, MOVE, NONE = map(PHOTOS.names.index, ("add", "move", "no_change"))
 
@@ -64,3 +71,31 @@ def test_the_peak_loss_counts_missed_regions_and_false_alarms(subcell, logit, pe
     losses = map_losses(maps, truth())
     assert losses["peak"] == pytest.approx(peak, abs=1e-3)
     assert (losses["mask"] > 0.1) == (subcell != (0, 2))
+
+
+def test_a_wrong_type_counts_by_its_share_of_its_own_region():
+    maps = perfect(truth())
+    maps = maps._replace(types=maps.types.at[0, 0, 0].set(0))  # One of the addition's four.
+    error = np.log(len(PHOTOS.changes))
+    assert map_losses(maps, truth())["region_type"] == pytest.approx(error / 4 / 2, abs=1e-5)
+
+
+def seeded_losses():
+    """The losses of a training pass, with dropout, on seeded weights."""
+    settings = dataclasses.replace(tiny.SETTINGS, width=12, feature_dropout=0.25)
+    model, rngs = Locator.build(settings, LossSettings()), {"dropout": jax.random.key(0)}
+    cells = np.random.default_rng(0).normal(size=(1, 2, 4, 4, 6 + 4 * CUES)).astype(np.float32)
+    batch = Batch(cells, truth())
+    shapes = jax.eval_shape(functools.partial(model.init, train=False), jax.random.key(0), batch)
+    apply = jax.jit(functools.partial(model.apply, train=True, rngs=rngs))
+    return jax.tree.map(float, apply(tiny.random_like(shapes, 1, scale=0.3), batch).losses)
+
+
+def test_the_networks_seeded_losses_do_not_change():
+    pinned = json.loads((FIXTURES / "seeded_outputs.json").read_text())["locator"]
+    assert seeded_losses() == pytest.approx(pinned["losses"], rel=1e-4, abs=1e-5)
+
+
+def test_the_maps_train_the_routers_only_when_their_own_loss_is_off():
+    assert Locator.build(tiny.SETTINGS, LossSettings()).medic.stop_gradient
+    assert not Locator.build(tiny.SETTINGS, LossSettings(router=0.0)).medic.stop_gradient

@@ -1,4 +1,4 @@
-"""Each model's losses and logits on seeded weights, as the first release computed them."""
+"""Each model's losses and logits on seeded weights, as earlier releases computed them."""
 
 import dataclasses
 import json
@@ -19,6 +19,7 @@ MODELS = {
     "scorer+medic": {"backbone": "scorer", "coordinates": True},
     "smart+medic": {"backbone": "smart", "coordinates": True},
     "aligner+medic": {"backbone": "aligner"},
+    "aligner, two layers": {"backbone": "aligner", "encoder_layers": 2, "use_medic": False},
     "blip2idc+medic": {"backbone": "blip2idc", "blip2": Blip2Settings(checkpoint="random")},
 }
 
