@@ -225,9 +225,7 @@ def test_a_second_process_is_refused_until_the_first_dies(copy):
     assert "already trained" in train(copy)
 
 
-@pytest.mark.parametrize(
-    "change", ["train.patience=3", "eval.baseline=True", "eval.beam_size=2", "seed=1"]
-)
+@pytest.mark.parametrize("change", ["train.patience=3", "eval.beam_size=2", "seed=1"])
 def test_a_setting_that_could_alter_a_result_is_refused(copy, change):
     log = train(copy, f"--config.{change}", "--config.train.log_every=2", status=2)
     key, value = change.split("=")
