@@ -11,7 +11,7 @@ import operator
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from orbax.checkpoint import checkpoint_managers as policies
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.runtime import devices, exhaustion, hosts
-from medic_jax.storage import checksums, upgrade
+from medic_jax.storage import checksums
 from medic_jax.storage.checksums import DamageError
 from medic_jax.storage.saved import Saved, Window, read_saved, steps_in
 
@@ -137,7 +137,7 @@ class Checkpoints:
         return shapes._replace(
             step=jax.device_put(jnp.array(saved.step, jnp.int32), devices.replicated()),
             params=restore("params", shapes.params),
-            optimizer=upgrade.optimizer(
+            optimizer=_restore_optimizer(
                 shapes.optimizer, stored, lambda x: restore("optimizer", x)
             ),
         )
@@ -291,6 +291,35 @@ def _restore(folder: Path, saved: Saved, **shapes: Any) -> Any:
     items = {name: ocp.args.StandardRestore(target) for name, target in targets.items()}
     with _explaining_misfit(path), ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as orbax:
         return orbax.restore(path, args=ocp.args.Composite(**items))
+
+
+def _restore_optimizer(shapes: Any, stored: Any, restore: Callable[[Any], Any]) -> Any:
+    """Restores an optimiser's state of these `shapes`, from a checkpoint with the tree `stored`.
+
+    Muon once updated the experts' stacked biases, which Adam does now. Muon's momentum becomes
+    Adam's, and its mean square stands in for the second moment, which Muon does not keep.
+    This is not in `upgrade.py`, whose libraries the GPU check must do without.
+    """
+    from optax import MaskedNode  # Optax is slow to import, and captioning does without it.
+
+    def by_name(tree: Any) -> dict[str, Any]:
+        leaves = jax.tree.leaves_with_path(tree, is_leaf=lambda x: isinstance(x, MaskedNode))
+        return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in leaves}
+
+    structure = jax.tree.structure(shapes, is_leaf=lambda x: isinstance(x, MaskedNode))
+    state, saved = by_name(shapes), by_name(stored)
+    moved = [
+        (name, adams := name.replace("/muon/", "/adam/"), adams.replace("/mu/", "/nu/"))
+        for name, leaf in state.items()
+        if "/muon/" in name and isinstance(leaf, MaskedNode) and name in saved
+    ]
+    for momentum, first, second in moved:
+        state |= {momentum: state[first], first: MaskedNode(), second: MaskedNode()}
+    state = by_name(restore(jax.tree.unflatten(structure, state.values())))
+    for momentum, first, second in moved:
+        mean_square = jnp.full_like(state[momentum], (state[momentum] ** 2).mean())
+        state |= {momentum: MaskedNode(), first: state[momentum], second: mean_square}
+    return jax.tree.unflatten(structure, state.values())
 
 
 @contextlib.contextmanager

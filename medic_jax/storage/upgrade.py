@@ -48,32 +48,3 @@ def references(stored: Any, current: Json) -> Any:
     if isinstance(stored, dict) and not stored.get("info"):
         return stored | {"info": current["info"]}
     return stored
-
-
-def optimizer(shapes: Any, stored: Any, restore: Callable[[Any], Any]) -> Any:
-    """Restores an optimiser's state of these `shapes`, from a checkpoint with the tree `stored`.
-
-    Muon once updated the experts' stacked biases, which Adam does now. Muon's momentum becomes
-    Adam's, and its mean square stands in for the second moment, which Muon does not keep.
-    """
-    import jax  # `compare` reads runs without JAX.
-    from optax import MaskedNode
-
-    def by_name(tree: Any) -> Json:
-        leaves = jax.tree.leaves_with_path(tree, is_leaf=lambda x: isinstance(x, MaskedNode))
-        return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in leaves}
-
-    structure = jax.tree.structure(shapes, is_leaf=lambda x: isinstance(x, MaskedNode))
-    state, saved = by_name(shapes), by_name(stored)
-    moved = [
-        (name, adams := name.replace("/muon/", "/adam/"), adams.replace("/mu/", "/nu/"))
-        for name, leaf in state.items()
-        if "/muon/" in name and isinstance(leaf, MaskedNode) and name in saved
-    ]
-    for momentum, first, second in moved:
-        state |= {momentum: state[first], first: MaskedNode(), second: MaskedNode()}
-    state = by_name(restore(jax.tree.unflatten(structure, state.values())))
-    for momentum, first, second in moved:
-        mean_square = jax.numpy.full_like(state[momentum], (state[momentum] ** 2).mean())
-        state |= {momentum: MaskedNode(), first: state[momentum], second: mean_square}
-    return jax.tree.unflatten(structure, state.values())
