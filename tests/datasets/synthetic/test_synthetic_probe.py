@@ -16,3 +16,5 @@ def test_a_stored_probe_gives_the_signals_that_its_calibration_was_fitted_on():
         "log_landmark_in_other_image": -0.8018,
     }
     assert signals == pytest.approx(pinned, abs=1e-3)
+    added = "the red cube left of the large sphere has been added"  # It is in the after image.
+    assert probe_signals(probe, features[::-1], added) == signals
