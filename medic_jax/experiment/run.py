@@ -135,6 +135,9 @@ def _model_spec(
     )
     if initial:
         spec = initial.grow(spec)
+    # A resumed run keeps its asymmetric types, even if a new run would infer others.
+    if resumed and resumed.taxonomy.names == spec.taxonomy.names:
+        spec = dataclasses.replace(spec, taxonomy=resumed.taxonomy)
     # A resumed run splits captions as it always has, even if a new run would clean them.
     if resumed and isinstance(spec.vocabulary, Vocabulary) and spec.vocabulary.cleans:
         return dataclasses.replace(spec, vocabulary=resumed.vocabulary)

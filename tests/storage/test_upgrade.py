@@ -35,14 +35,19 @@ def test_a_custom_model_keeps_its_reader_and_its_captions(name, version):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", [1, 2, 3])
-def test_a_custom_run_resumes_on_the_same_references(version, tmp_path):
+def test_a_custom_run_resumes_with_its_references_and_taxonomy(version, tmp_path):
     run = RunFolder(shutil.copytree(RUNS / str(version), tmp_path / "run"))
     references = read(run.references("test"))["annotations"]
+    # A release that knew fewer words for adding and removing stored such a type as symmetric.
+    model = read(run.path / "model.json")
+    model["taxonomy"]["asymmetric"] = []
+    (run.path / "model.json").write_text(json.dumps(model))
     settings = read(RUNS / "settings.json") | {"data.source": MANIFEST, "train.steps": 4}
     flags = (f"--config.{key}={value}" for key, value in settings.items())
     medic("--config=custom", f"--workdir={run.path}", *flags)
     assert run.saved_steps() == 4
     assert read(run.references("test"))["annotations"] == references
+    assert read(run.path / "model.json")["taxonomy"] == model["taxonomy"]
 
 
 @pytest.mark.parametrize("pairs", [6, 12], ids=["b2c0a70", "e39bc59"])
