@@ -14,7 +14,6 @@ from sklearn.model_selection import KFold
 
 from medic_jax.config.checks import replace_settings
 from medic_jax.datasets.loading import get_builder, load_dataset
-from medic_jax.datasets.synthetic.builder import recover_changes
 from medic_jax.decoding.signals import Signals
 from medic_jax.evaluation.confidence import confidence_measures
 from medic_jax.evaluation.sentences import Printed
@@ -89,8 +88,8 @@ def main() -> None:
         split, model = dataset.splits[name], (trained.model, trained.variables, trained.spec)
         features.add(split.images, settings.features.batch_size, name)
         captioned = caption_split(*model, split.records, features, **sizes)
-        scenes = recover_changes(settings.data.synthetic, name, split.records)
-        return dataclasses.replace(captioned, scenes=scenes)
+        judge = get_builder(settings.data).judge(name, split.records)
+        return dataclasses.replace(captioned, judge=judge)
 
     sizes = {"batch_size": settings.eval.batch_size, "beam_size": settings.eval.beam_size}
     validation = caption("validation")

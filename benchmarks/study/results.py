@@ -8,8 +8,7 @@ from typing import Any
 
 from medic_jax.config import base
 from medic_jax.config.checks import flatten
-from medic_jax.config.resumable import EXTRA_SCORES, PATHS, RESUMABLE_SETTINGS
-from medic_jax.config.settings import Settings
+from medic_jax.config.settings import Role, Settings, keys_with
 from medic_jax.evaluation.published import type_column
 from medic_jax.experiment.resolve import resolve
 from medic_jax.experiment.sweeps.table import Table, read_table
@@ -67,7 +66,7 @@ def fingerprint(settings: Settings) -> str:
     """Of what differs from the defaults, so that a setting added later changes nothing."""
     defaults, left_out = (
         flatten(resolve(base.get_config())),
-        (*PATHS, *RESUMABLE_SETTINGS, *EXTRA_SCORES),
+        keys_with(Role.PATH, Role.WEIGHTS, Role.INCIDENTAL),
     )
     chosen = flatten(settings).items()
     return files.fingerprint({k: v for k, v in chosen if v != defaults[k] and k not in left_out})
