@@ -10,7 +10,7 @@ from medic_jax.photos.screens.likeness import Likeness
 from medic_jax.photos.screens.shifts import NUDGE
 
 # Differences in shape, as `likeness` measures them. One letter in place of another gives about 0.3.
-DIFFERENT, _OTHER_ICON, _NOISIEST = 0.21, 0.17, 0.16
+DIFFERENT, _OTHER_ICON, _NOISIEST = 0.21, 0.16, 0.16
 _CLEAN, _REDRAWN, _ROUGH = 0.005, 0.03, 0.05
 _MORE_INK, _OTHER_HUE = 0.16, 0.16
 
@@ -71,7 +71,7 @@ def measure_noise(likenesses: Sequence[Likeness], tolerance: float) -> Noise:
         different=different,
         other_icon=min(different, tolerance * _OTHER_ICON),
         weight=weight,
-        more_ink=tolerance * max(_MORE_INK, 2 * usual, 0.1 + 2 * amount * (usual > _ROUGH)),
+        more_ink=tolerance * max(_MORE_INK, 2 * usual, min(0.1 + 2 * amount, 2.5 * usual)),
         other_hue=tolerance * min(_OTHER_HUE + 3 * hue, 1.6 * _OTHER_HUE),
         tolerance=tolerance,
     )

@@ -58,7 +58,7 @@ def _has_other_shape(like: Likeness, is_writing: bool, noise: Noise) -> bool:
     if not (like.is_plain and boxes.is_solid(match.box) and len(match.old) and len(match.new)):
         return like.is_visible(2)  # It may be a detail of a picture.
     is_badge = like.is_detail and boxes.sides(match.box).min() >= 12
-    if is_badge and not noise.is_rough and like.peak > noise.different:
+    if is_badge and not noise.is_rough and like.peak > noise.other_icon:
         return True
     if boxes.is_oblong(match.box):
         return like.peak > noise.different and like.is_visible(1)
