@@ -69,7 +69,7 @@ def draw_regions(
         left, top = max(left - 3, 0), max(top - 3, 0)  # The line must not hide a tiny change.
         right, bottom = min(right + 2, image.width - 1), min(bottom + 2, image.height - 1)
         pen.rectangle((left, top, right, bottom), outline=_BOX_COLOR, width=2)
-        label = ": ".join(filter(None, (region.type, region.object)))
+        label = ": ".join(dict.fromkeys(filter(None, (region.type, region.object))))
         if label and rank < _MAX_LABELS:
             length = pen.textlength(label, font) + 6
             x, y = max(min(left, image.width - length), 0), top - 18 if top >= 18 else bottom

@@ -99,19 +99,20 @@ def with_maps(
 
     Args:
         evidence: By default, the boxes.
-        sides: The probability [H, W, 2] that each picture shows what changed.
+        sides: The probability [H, W, 2] that each picture shows what changed. By default, the
+            before picture shows all but what was added, and the after one all but what has gone.
     """
     shape = np.ceil(np.divide(size[::-1], max(size) / _MAP_SIDE)).astype(int)
-    boxes = np.zeros(shape if evidence is None else evidence.shape, np.float32)
+    shown = np.zeros((*(shape if evidence is None else evidence.shape), 2), np.float32)
     for region in result.regions:
         box = tuple(np.divide(region.box, size * 2).tolist())
-        left, top, right, bottom = in_pixels(box, boxes.shape[::-1])
-        boxes[top:bottom, left:right] = 1
+        left, top, right, bottom = in_pixels(box, (shown.shape[1], shown.shape[0]))
+        shown[top:bottom, left:right, [region.type != "add", region.type != "drop"]] = 1
+    boxes = shown.max(-1)
     evidence = boxes if evidence is None else evidence
-    both = np.maximum(evidence, boxes / 4)
-    old, new = (both if sides is None else both * sides[..., side] for side in (0, 1))
+    maps = np.maximum(evidence, boxes / 4)[..., None] * (shown if sides is None else sides)
     return dataclasses.replace(
         result,
         heat_maps={"router": evidence, "decoder": boxes},
-        image_maps=(in_before_frame(old), new),
+        image_maps=(in_before_frame(maps[..., 0]), maps[..., 1]),
     )

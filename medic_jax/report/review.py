@@ -50,7 +50,7 @@ def write_review(
             return described
         try:
             before, after = read_pair(row)
-            pictures = _pictures(before, after, record["regions"], image_bytes)
+            pictures = _pictures(before, after, record, image_bytes)
         except UserError as error:  # The file has changed since it was captioned.
             logger.warning("%s", error)
             return described | {"error": str(error)}
@@ -89,19 +89,37 @@ def _page(record: Record) -> int | None:
 
 
 def _pictures(
-    before: Image.Image, after: Image.Image, regions: Sequence[Record], image_bytes: int
+    before: Image.Image, after: Image.Image, record: Record, image_bytes: int
 ) -> dict[str, Any]:
-    """Both images in the after image's frame, and the boxes in percent of its sides."""
-    shown = on_first_page([Region(**region) for region in regions])
+    """Both images in one frame, and the boxes in percent of its sides."""
+    resized = {"taller", "shorter", "wider", "narrower"}.intersection(record.get("conditions", ()))
+    if resized:
+        before, after = _on_one_canvas(before, after, is_as_wide=resized <= {"taller", "shorter"})
+    shown = on_first_page([Region(**region) for region in record["regions"]])
     boxes = [np.round(100 * np.divide(x.box, after.size * 2), 2).tolist() for x in shown]
     old, new = (Image.fromarray(alignment.shrink(np.asarray(x), _SIDE)) for x in (before, after))
-    aligned = alignment.align(old, new)
+    # Aligning a screen, or a picture that grew, would hide the very change.
+    is_screen = old.size == new.size and np.mean(np.equal(old, new)) > 0.5
+    aligned = old if resized or is_screen else alignment.align(old, new)
     return {
         "images": _encode([aligned, new], new.size, image_bytes),
         "aspect": after.width / after.height,
         "aligned": aligned is not old,
         "boxes": boxes,
     }
+
+
+def _on_one_canvas(
+    before: Image.Image, after: Image.Image, *, is_as_wide: bool
+) -> tuple[Image.Image, Image.Image]:
+    """Puts each in the top left corner of a grey canvas that holds both."""
+    if is_as_wide:
+        before = before.resize((after.width, max(before.height * after.width // before.width, 1)))
+    size = max(before.width, after.width), max(before.height, after.height)
+    old, new = (Image.new("RGB", size, "lightgrey") for _ in range(2))
+    old.paste(before)
+    new.paste(after)
+    return old, new
 
 
 def _encode(images: Sequence[Image.Image], size: tuple[int, int], image_bytes: int) -> list[str]:

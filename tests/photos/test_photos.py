@@ -180,7 +180,8 @@ def test_each_edit_of_a_page_has_its_sentence_and_its_maps(describe, edit, capti
     new, (top, bottom), _ = edited(rng, rows, edit)
     result = describe(draw(rows), after := draw(new), heat_maps=True)
     assert re.fullmatch(caption, result.caption)
-    heat = result.image_maps[1].sum(1)
+    assert [x.any() for x in result.image_maps] == [edit != "inserted", edit != "removed"]
+    heat = result.heat_maps["router"].sum(1)
     assert top < np.average(np.arange(len(heat)), weights=heat) * len(after) / len(heat) < bottom
 
 

@@ -21,12 +21,16 @@ RECORD = {
 }
 
 
-def written(folder, *images, count=1):
+def written(folder, *images, count=1, **fields):
     paths = folder / "before.png", folder / "after.png"
     for path, pixels in zip(paths, images, strict=False):
         Image.fromarray(pixels).save(path)
     review.write_review(
-        folder / "a.html", [RECORD] * count, [paths] * count, [], lambda _: Scaling().load(*paths)
+        folder / "a.html",
+        [RECORD | fields] * count,
+        [paths] * count,
+        [],
+        lambda _: Scaling().load(*paths),
     )
     return gallery_of(folder / "a.html")["a"]
 
@@ -58,3 +62,12 @@ def test_unrelated_noise_is_shrunk_to_its_share_of_the_page(tmp_path, monkeypatc
 
 def test_an_image_deleted_since_it_was_captioned_fails_only_its_pair(tmp_path):
     assert "after.png" in written(tmp_path, skimage.data.coffee()[:9, :9])["error"]
+
+
+def test_a_picture_that_grew_is_not_filled_in_from_the_other(tmp_path):
+    photo = skimage.data.coffee()
+    pair = written(tmp_path, photo[:400, :300], photo[:200, :300], conditions=["shorter"])
+    before, after = decoded(pair)
+    assert (pair["aligned"], pair["boxes"]) == (False, [[10, 5, 50, 50]])
+    assert np.abs(before - photo[:, :300]).mean() < 5
+    assert np.ptp(after[210:]) < 5
