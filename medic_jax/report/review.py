@@ -99,7 +99,7 @@ def _pictures(
     boxes = [np.round(100 * np.divide(x.box, after.size * 2), 2).tolist() for x in shown]
     old, new = (Image.fromarray(alignment.shrink(np.asarray(x), _SIDE)) for x in (before, after))
     # Aligning a screen, or a picture that grew, would hide the very change.
-    is_screen = old.size == new.size and np.mean(np.equal(old, new)) > 0.5
+    is_screen = old.size == new.size and np.mean(np.asarray(old) == np.asarray(new)) > 0.5
     aligned = old if resized or is_screen else alignment.align(old, new)
     return {
         "images": _encode([aligned, new], new.size, image_bytes),

@@ -70,4 +70,4 @@ def test_a_picture_that_grew_is_not_filled_in_from_the_other(tmp_path):
     before, after = decoded(pair)
     assert (pair["aligned"], pair["boxes"]) == (False, [[10, 5, 50, 50]])
     assert np.abs(before - photo[:, :300]).mean() < 5
-    assert np.ptp(after[210:]) < 5
+    assert np.abs(after[210:] - 211).mean() < 2  # Light grey.
