@@ -41,7 +41,7 @@ def unexplained(
     is_between = ~boxes.painted(boxes.grown(elements, radius), least.shape)
     between = least * is_between
     least *= is_between | (gradient(own.grey, 3, 3) < 8)
-    if kept.shifts.any() or own.original.shape != other.original.shape:
+    if radius > NUDGE or kept.shifts.any() or own.original.shape != other.original.shape:
         between *= boxes.painted(boxes.grown(own.frame, -2 * NUDGE)[None], least.shape)
     for differences, shapes in ((between, _SPOTS_AND_LINES), (least, _AREAS)):
         for level, shape in shapes:

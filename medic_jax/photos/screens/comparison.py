@@ -69,17 +69,21 @@ def compare_pages(
 def _at_one_scale(old: Page, new: Page) -> tuple[Page, Page, Shifts]:
     """Pages of two widths have two pixel ratios, unless more elements match as they are."""
     widths = old.frame[2], new.frame[2]
-    options = [(old.resized(min(widths) / widths[0]), new.resized(min(widths) / widths[1]))]
-    if max(widths) > _MOST_ZOOM * min(widths):
-        options = [(old, new)]
-    elif widths[0] != widths[1]:
-        is_similar = abs(options[0][0].frame[3] - options[0][1].frame[3]) <= NUDGE
-        options.insert(int(is_similar), (old, new))
-    matched = ((*pages, find_anchors(*pages)) for pages in options)
-    old, new, anchors = max(matched, key=lambda option: len(option[2].boxes))
+    scaled = old.resized(min(widths) / widths[0]), new.resized(min(widths) / widths[1])
+    as_they_are = find_anchors(old, new)
+    if widths[0] != widths[1] and max(widths) <= _MOST_ZOOM * min(widths):
+        anchors = find_anchors(*scaled)
+        gained, kept = (sum(map(boxes.is_oblong, x.boxes)) for x in (anchors, as_they_are))
+        keeps_shape = abs(scaled[0].frame[3] - scaled[1].frame[3]) <= NUDGE
+        if gained > (kept / 2 - 3 if keeps_shape else kept):
+            return _at_usual_density(*scaled, anchors)
+    return _at_usual_density(old, new, as_they_are)
+
+
+def _at_usual_density(old: Page, new: Page, anchors: Shifts) -> tuple[Page, Page, Shifts]:
     sides = boxes.sides(anchors.boxes)
     heights = sides[sides[:, 0] > 2 * sides[:, 1], 1]
-    if len(heights) < 3 or np.median(heights) < _RETINA or min(widths) < 640:
+    if len(heights) < 3 or np.median(heights) < _RETINA or new.frame[2] < 640:
         return old, new, anchors
     old, new = old.resized(0.5), new.resized(0.5)
     return old, new, find_anchors(old, new)

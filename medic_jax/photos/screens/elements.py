@@ -111,7 +111,8 @@ def _marks(edges: np.ndarray, rules: np.ndarray) -> np.ndarray:
     filled = np.bincount(labels[edges], minlength=len(marks) + 1)[1:] / (widths * heights)
     is_sparse = filled < np.where(widths > 1.4 * heights, _SPARSE, _SPARSE / 2)
     is_frame = _holds_others(marks) & ((heights > TALLEST_LINE) | is_sparse)
-    return marks[~(is_frame | is_corner)]
+    is_divider = (widths <= 3) & (heights >= 24)
+    return marks[~(is_frame | is_corner | is_divider)]
 
 
 def _holds_others(marks: np.ndarray) -> np.ndarray:

@@ -66,6 +66,12 @@ class Likeness:
         return had or old > _BLANK * new, has or new > _BLANK * old
 
     @property
+    def keeps_ink(self) -> bool:
+        """Whether the pixels that differ add up to about nothing, as when a word is nudged."""
+        differences = shapes.grey(self.crops[1]) - shapes.grey(self.crops[0])
+        return bool(abs(differences.sum()) < 0.1 * abs(differences).sum())
+
+    @property
     def travel(self) -> tuple[int, int]:
         """The match's shift, without the part by which a line has only grown longer or shorter."""
         across, down = self.match.shift

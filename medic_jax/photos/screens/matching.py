@@ -131,7 +131,8 @@ def _find(old: Page, new: Page, known: Shifts) -> dict[int, np.ndarray]:
                 likeness, shift = _search(old, new, box, shifts[rank])
                 least = SURE if boxes.is_solid(box) else 1
                 if likeness > (_LIKE if support[rank] > 0.3 else least):
-                    offers.append(((1 + doubt - likeness) * (1.3 - support[rank]), index, shift))
+                    cost = (1 + doubt - likeness) * (1.3 - support[rank])
+                    offers.append((cost + 0.1 * (support[rank] < 0.25), index, shift))
     found: dict[int, np.ndarray] = {}
     owners = np.full(old.grey.shape, -1, np.int32)
     for _, index, shift in sorted(offers, key=lambda offer: offer[:2]):

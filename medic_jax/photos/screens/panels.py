@@ -21,7 +21,7 @@ def arrivals(own: Page, other: Page, mask: np.ndarray, kept: Shifts) -> Iterator
     found, labels = boxes.components(whole)
     for number, box in enumerate(found, 1):
         part = (labels[boxes.window(box)] == number) & mask[boxes.window(box)]
-        if not part.any():
+        if not part.any() or boxes.sides(box).min() < 2:
             continue
         shift = kept.above(box)
         source = boxes.shifted(box, -shift)

@@ -58,7 +58,7 @@ def find_anchors(old: Page, new: Page) -> Shifts:
     queries = queries[:: len(queries) // _MOST_QUERIES + 1]
     if not len(queries) or not len(old.elements):
         return Shifts.of([])
-    known, found = _thumbnails(old, old.elements), []
+    known, found, is_unique = _thumbnails(old, old.elements), [], []
     sides = boxes.sides(old.elements)
     for box, thumbnail in zip(queries, _thumbnails(new, queries), strict=True):
         own = boxes.sides(box)
@@ -67,7 +67,12 @@ def find_anchors(old: Page, new: Page) -> Shifts:
         first, second = np.argsort(errors)[:2]
         if errors[first] < min(1 - SURE, errors[second] / 2 - 1e-4):
             found.append((box, boxes.centres(box) - boxes.centres(old.elements[fitting[first]])))
-    return Shifts.of(found)
+            is_unique.append(errors[second] > 0.1)
+    # One of several look-alikes may fit best by chance, so another must have shifted as it has.
+    anchors = Shifts.of(found)
+    agreeing = (abs(anchors.shifts[:, None] - anchors.shifts[None]).max(-1) <= NUDGE).sum(1)
+    believed = np.array(is_unique, bool) | (agreeing > 1)
+    return Shifts(anchors.boxes[believed], anchors.shifts[believed])
 
 
 def _thumbnails(page: Page, elements: np.ndarray) -> np.ndarray:

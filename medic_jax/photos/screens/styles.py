@@ -11,6 +11,7 @@ from medic_jax.photos.screens.noise import DIFFERENT, Noise
 from medic_jax.photos.screens.writing import Written
 
 _OTHER_COLOR = 60  # Out of 255.
+_BOLDER = 0.07  # The least difference in shape that bold letters make.
 
 
 def restyled(like: Likeness, words: Sequence[Written], noise: Noise) -> Finding | None:
@@ -36,6 +37,8 @@ def restyled(like: Likeness, words: Sequence[Written], noise: Noise) -> Finding 
     is_same_thing = is_writing or not is_reshaped
     if is_recolored and (is_same_thing or like.has_one_outline(window)):
         return Finding("color", box, match.shift, colors=(old, new))
+    if not is_reshaped and like.peak < _BOLDER and abs(new - old).max() < _OTHER_COLOR / 2:
+        return None  # More ink in the same shape and colour is only compression.
     is_font = is_same_thing and (inked is not None or boxes.is_oblong(box))
     return Finding("texture" if is_font else "replace", box, match.shift)
 
@@ -43,21 +46,20 @@ def restyled(like: Likeness, words: Sequence[Written], noise: Noise) -> Finding 
 def _has_other_shape(like: Likeness, is_writing: bool, noise: Noise) -> bool:
     """Writing that reads the same must differ more, since renderers differ most in writing."""
     match = like.match
-    is_in_place = noise.is_clean and like.is_plain and not match.shift.any()
-    if (
-        like.is_detail
-        and is_in_place
-        and boxes.is_oblong(match.box)
-        and like.peak > noise.different / 2
-    ):
-        return True
+    is_in_place = noise.is_clean and not match.shift.any() and boxes.is_oblong(match.box)
+    if like.is_detail and is_in_place and like.is_plain and not like.keeps_ink:
+        return like.peak > noise.different / 2
     if is_writing:
         is_rough = noise.is_rough or not like.is_plain
         least = max(noise.different, DIFFERENT) * (1.3 if noise.is_rough else 1)
         return like.peak > least and like.is_visible(2 if is_rough else 1)
     if not (like.is_plain and boxes.is_solid(match.box) and len(match.old) and len(match.new)):
         return like.is_visible(2)  # It may be a detail of a picture.
-    is_badge = like.is_detail and boxes.sides(match.box).min() >= 12
+    is_badge = (
+        like.is_detail
+        and not (is_in_place and like.keeps_ink)
+        and boxes.sides(match.box).min() >= 12
+    )
     if is_badge and not noise.is_rough and like.peak > noise.other_icon:
         return True
     if boxes.is_oblong(match.box):
