@@ -43,7 +43,7 @@ def write_model(folder: Path, size: Size, model: ChangeCaptioner, params: Any) -
         freeze({}, get_backbone("dirl").defaults),
         {"model": model.backbone.settings, "features": features},
     )
-    reader, words = open_image_reader(settings), model.backbone.vocabulary
+    reader, words = open_image_reader(settings.features, settings.model), model.backbone.vocabulary
     spec = ModelSpec(words, model.taxonomy, "", size.length, reader.feature_shape, reader.identity)
     (folder / "export").mkdir()
     ExportFolder(folder / "export").write(settings, spec, params, step=0)

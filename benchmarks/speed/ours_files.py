@@ -22,7 +22,8 @@ class OursFromFiles(Side):
         return {}
 
     def features(self, case: str, pairs: int) -> dict[str, Any]:
-        extractor = open_image_reader(self.captioner.settings)
+        settings = self.captioner.settings
+        extractor = open_image_reader(settings.features, settings.model)
         paths = [path for pair in workload.image_pairs(self.folder, pairs) for path in pair]
         self.cases[case] = lambda: extractor(np.stack([extractor.load(path) for path in paths]))
         return {}

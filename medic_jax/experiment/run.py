@@ -67,7 +67,7 @@ def run_experiment(
     if not builder.count("test"):
         raise UserError(f"{settings.data.source} has no complete test pair to score a run on.")
     stored = open_stored(builder.sample_feature_file(), settings.features, settings.model)
-    extractor = stored or open_image_reader(settings)
+    extractor = stored or open_image_reader(settings.features, settings.model)
     initial = InitialModel.load(settings) if settings.train.start_from else None
 
     with run.claim():

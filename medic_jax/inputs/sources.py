@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from medic_jax.config.settings import FeatureSettings, ModelSettings, Settings
+from medic_jax.config.settings import FeatureSettings, ModelSettings
 from medic_jax.errors import UserError
 from medic_jax.inputs.stored_features import StoredFeatures
 from medic_jax.models.backbones import get_backbone
@@ -12,11 +12,10 @@ from medic_jax.vision.pixels import Pixels
 ImageReader = Extractor | Pixels
 
 
-def open_image_reader(settings: Settings) -> ImageReader:
-    if size := _pixels(settings.model):
+def open_image_reader(features: FeatureSettings, model: ModelSettings) -> ImageReader:
+    if size := _pixels(model):
         return Pixels(size)
-    wanted = settings.features
-    return Extractor(wanted.extractor, wanted.weights, wanted.image_size, wanted.resize)
+    return Extractor(features.extractor, features.weights, features.image_size, features.resize)
 
 
 def open_stored(

@@ -108,7 +108,7 @@ class StoredModel(Generic[Network, Reader]):
                 f"The run's extractor weights, {features.weights}, are not there. Say where they "
                 "are with --weights."
             )
-        extractor = open_image_reader(self.settings)
+        extractor = open_image_reader(self.settings.features, self.settings.model)
         if self.spec.extractor.get("stored"):
             logger.warning(
                 "This model was trained on .npy features. Its captions of images are right only "

@@ -132,7 +132,8 @@ def test_a_batch_in_parts_gives_the_same_features(seeded, monkeypatch):
 
 def test_each_filter_has_its_own_pixels_and_pillows_keeps_its_cache_key(seeded):
     flags = [f"--config.features.image_size={SIZE}", "--config.features.resize=opencv"]
-    opencv = open_image_reader(resolve(load_config("smoke", flags)))
+    settings = resolve(load_config("smoke", flags))
+    opencv = open_image_reader(settings.features, settings.model)
     image = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
     theirs = cv2.resize(image, SIZE[::-1], interpolation=cv2.INTER_CUBIC)
     np.testing.assert_array_equal(opencv.load(image), theirs)

@@ -126,7 +126,7 @@ def _extracted(job: Job) -> int:
     if job.extractor and hub.is_name(job.extractor[1]) and not weights.is_local(job.extractor[1]):
         return 0
     stored = open_stored(job.data.feature_file, job.settings.features, model)
-    reader = stored or open_image_reader(job.settings)
+    reader = stored or open_image_reader(job.settings.features, job.settings.model)
     if not (index := FeatureCache(reader).folder / "digests.txt").is_file():
         return 0
     # A key starts with the image's digest. An aligned image's goes on to name the other image.

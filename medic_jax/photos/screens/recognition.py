@@ -11,7 +11,7 @@ from medic_jax.vision import alignment
 
 # Shares of a picture that have no gradient at all. A camera leaves noise almost everywhere.
 _PARTLY_FLAT, _MOSTLY_FLAT = 0.04, 0.45
-_FEW, _SAMPLED_LINES = 4, 12
+_FEW_SHAPES, _FEW_LINES, _SAMPLED_LINES = 8, 4, 12
 
 
 def are_pages(old: Page, new: Page) -> bool:
@@ -20,12 +20,12 @@ def are_pages(old: Page, new: Page) -> bool:
     if flat < _MOSTLY_FLAT:
         return flat > _PARTLY_FLAT and _is_still(old, new) and _has_writing(new, 3)
     # The network is better at a crowded drawing, and this comparison at a few shapes.
-    if _is_edited_copy(old, new) and max(len(old.elements), len(new.elements)) <= _FEW:
+    if _is_edited_copy(old, new) and max(len(old.elements), len(new.elements)) <= _FEW_SHAPES:
         return True
     if _is_black_and_white(old) and _is_black_and_white(new):
         return _has_writing(new, 3)  # In a black and white scan, ragged tracks look like lines.
     widths, heights = boxes.sides(_lines(new)).T
-    has_lines = np.sum((widths > 3 * heights) & (heights < 40)) > _FEW and _is_still(old, new)
+    has_lines = np.sum((widths > 3 * heights) & (heights < 40)) > _FEW_LINES and _is_still(old, new)
     return has_lines or _has_writing(new, 1) or _has_writing(old, 1)
 
 

@@ -81,7 +81,8 @@ def test_cached_files_are_not_needed_again(plan, tmp_path):
     digests = [f"{n:032x}" for n in range(4)]
     pairs = [{"before": digests[0], "after": digest} for digest in digests[1:3]]
     files.write_json(tmp_path / "cache/datasets/clevr_dc/x/1.0.0/metadata.json", {"train": pairs})
-    cache = FeatureCache(open_image_reader(resolve(load_config("clevr_dc", flags))))
+    settings = resolve(load_config("clevr_dc", flags))
+    cache = FeatureCache(open_image_reader(settings.features, settings.model))
     files.write_text(cache.folder / "digests.txt", "\n".join(digests[1:]))
 
     after = plan("--config=clevr_dc", *flags)["hours_by_stage"]
