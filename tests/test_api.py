@@ -36,9 +36,9 @@ def test_paths_images_and_arrays_are_alike(captioner):
 def test_a_batch_gives_each_pair_its_own_result_and_compiles_once(captioner):
     pairs = [PAIR, *((noise(seed), PAIR[seed % 2]) for seed in range(6))]
     alone = [captioner(*pair, heat_maps=True) for pair in pairs]
-    compiled = generate_with_log_probs._cache_size()
+    generate_with_log_probs.clear_cache()
     together = list(captioner.batch(iter(pairs), batch_size=3, heat_maps=True))
-    assert generate_with_log_probs._cache_size() == compiled + 1
+    assert generate_with_log_probs._cache_size() == 1
     assert len({result.change_probability for result in alone}) == len(pairs)
     for one, other in zip(alone, together, strict=True):
         assert (one.caption, one.unfamiliar) == (other.caption, other.unfamiliar)
