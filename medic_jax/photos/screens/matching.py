@@ -12,6 +12,7 @@ from medic_jax.photos.screens.shifts import NUDGE, SURE, Shifts
 
 _NEIGHBOURS = 10
 _LIKE = 0.6  # A correlation that will do where the neighbours have shifted alike.
+_FAR_ASIDE = 24  # Pages grow downwards, so a look-alike this far aside is the last resort.
 _SEARCH = 3  # How far from its expected place an element is looked for.
 
 
@@ -132,7 +133,10 @@ def _find(old: Page, new: Page, known: Shifts) -> dict[int, np.ndarray]:
                 least = SURE if boxes.is_solid(box) else 1
                 if likeness > (_LIKE if support[rank] > 0.3 else least):
                     cost = (1 + doubt - likeness) * (1.3 - support[rank])
-                    offers.append((cost + 0.1 * (support[rank] < 0.25), index, shift))
+                    is_unlikely = abs(shift[0]) > _FAR_ASIDE or (
+                        support[rank] < 0.25 and abs(shift).max() > NUDGE
+                    )
+                    offers.append((cost + 0.1 * is_unlikely, index, shift))
     found: dict[int, np.ndarray] = {}
     owners = np.full(old.grey.shape, -1, np.int32)
     for _, index, shift in sorted(offers, key=lambda offer: offer[:2]):

@@ -71,7 +71,7 @@ def measure_noise(likenesses: Sequence[Likeness], tolerance: float) -> Noise:
         different=different,
         other_icon=min(different, tolerance * _OTHER_ICON),
         weight=weight,
-        more_ink=tolerance * max(_MORE_INK, 2 * usual, min(0.1 + 2 * amount, 2.5 * usual)),
+        more_ink=tolerance * max(_MORE_INK, 2 * usual, min(0.08 + 2 * amount, 2.5 * usual)),
         other_hue=tolerance * min(_OTHER_HUE + 3 * hue, 1.6 * _OTHER_HUE),
         tolerance=tolerance,
     )

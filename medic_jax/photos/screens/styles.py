@@ -10,7 +10,7 @@ from medic_jax.photos.screens.likeness import MARGIN, Likeness, ink_color, paper
 from medic_jax.photos.screens.noise import DIFFERENT, Noise
 from medic_jax.photos.screens.writing import Written
 
-_OTHER_COLOR = 60  # Out of 255.
+_OTHER_COLOR, _OTHER_MEAN = 60, 5  # Out of 255.
 _BOLDER = 0.07  # The least difference in shape that bold letters make.
 
 
@@ -27,12 +27,16 @@ def restyled(like: Likeness, words: Sequence[Written], noise: Noise) -> Finding 
     if match.is_cut and noise.is_rough and like.peak < 3 * noise.different:
         return None  # The edge of the page cuts it at another place.
     is_writing = any((boxes.overlap(word.boxes, like.spot).min(1) > 0).any() for word in words)
-    is_reshaped, inked = _has_other_shape(like, is_writing, noise), _with_other_ink(like, noise)
+    is_reshaped, inked = _looks_different(like, is_writing, noise), _with_other_ink(like, noise)
     if inked is None and not is_reshaped:
         return None
     box = like.spot if inked is None else inked
     window = like.window(boxes.grown(box, MARGIN))
     old, new = (ink_color(x[window], paper(x)) for x in like.crops)
+    # Compression smears colours, but keeps their mean.
+    means = [x[like.window(box)].mean((0, 1)) for x in like.crops]
+    if not is_reshaped and abs(means[1] - means[0]).max() < _OTHER_MEAN:
+        return None
     is_recolored = like.ink[1].max() > noise.other_hue or abs(new - old).max() > _OTHER_COLOR
     is_same_thing = is_writing or not is_reshaped
     if is_recolored and (is_same_thing or like.has_one_outline(window)):
@@ -43,23 +47,22 @@ def restyled(like: Likeness, words: Sequence[Written], noise: Noise) -> Finding 
     return Finding("texture" if is_font else "replace", box, match.shift)
 
 
-def _has_other_shape(like: Likeness, is_writing: bool, noise: Noise) -> bool:
+def _looks_different(like: Likeness, is_writing: bool, noise: Noise) -> bool:
     """Writing that reads the same must differ more, since renderers differ most in writing."""
     match = like.match
     is_in_place = noise.is_clean and not match.shift.any() and boxes.is_oblong(match.box)
     if like.is_detail and is_in_place and like.is_plain and not like.keeps_ink:
         return like.peak > noise.different / 2
+    width, height = boxes.sides(match.box)
+    if height > 30 and width < 3 * height and like.peak < DIFFERENT and like.is_visible(2):
+        return True  # It is no line, whose letters drift, so a part of it has another colour.
     if is_writing:
         is_rough = noise.is_rough or not like.is_plain
         least = max(noise.different, DIFFERENT) * (1.3 if noise.is_rough else 1)
         return like.peak > least and like.is_visible(2 if is_rough else 1)
     if not (like.is_plain and boxes.is_solid(match.box) and len(match.old) and len(match.new)):
         return like.is_visible(2)  # It may be a detail of a picture.
-    is_badge = (
-        like.is_detail
-        and not (is_in_place and like.keeps_ink)
-        and boxes.sides(match.box).min() >= 12
-    )
+    is_badge = like.is_detail and not (is_in_place and like.keeps_ink) and min(width, height) >= 12
     if is_badge and not noise.is_rough and like.peak > noise.other_icon:
         return True
     if boxes.is_oblong(match.box):
