@@ -9,7 +9,7 @@ import numpy as np
 from medic_jax.captioning.regions import Box, in_pixels
 from medic_jax.photos.describing import Group
 from medic_jax.photos.finding import Change
-from medic_jax.photos.registration import Aligned
+from medic_jax.photos.registration import CORNERS, Aligned
 from medic_jax.photos.sentences import Clause, Thing
 
 _LEAST_MARGIN = 0.03  # Of the picture. An editor trims this much to round a size.
@@ -28,8 +28,7 @@ def margins(
     pair: Aligned, old: tuple[int, ...], new: tuple[int, ...], ignored: np.ndarray | None
 ) -> tuple[list[Group], tuple[str, ...]]:
     """The strips that came or went, and the conditions, for pictures of these shapes."""
-    corners = np.array([[[-1, -1], [1, -1], [1, 1], [-1, 1]]]) / 2
-    corners = cv2.perspectiveTransform(corners, pair.homography)[0] + 0.5
+    corners = cv2.perspectiveTransform(CORNERS, pair.homography)[0] + 0.5
     start, end = corners[0], corners[2]  # The before picture's, in the after picture's frame.
     is_upright = (
         abs(corners[1::2] - [(end[0], start[1]), (start[0], end[1])]).max()

@@ -75,12 +75,13 @@ class PhotoModel:
         margins, resized = framing.margins(pair, before.shape, after.shape, pictures.ignored)
         pair = pair.without(pictures.ignored)
         seen = self._networks.see(*pair.images, pair.covered, CELLS)
-        maps, changes = seen.maps, look_closer(self._networks, pair, seen)
+        maps = seen.maps
         unrelated = float(expit(maps.looks[:, LOOKS.index(UNRELATED)].mean()))
         if unrelated > 0.5 and not pair.registered:
             result = results.different_scenes(unrelated, size)
         else:
-            changes = [x for x in changes if options.sensitivity != "low" or _is_plain(x)]
+            changes = look_closer(self._networks, pair, seen)
+            changes = [x for x in changes if options.sensitivity != "low" or _is_clear(x)]
             groups = [*margins, *self._describe(pair, changes)]
             conditions = (*_look(maps), *(resized or pair.conditions))
             signals = {
@@ -124,7 +125,7 @@ class PhotoModel:
         return results.with_maps(result, pictures.after.size) if options.heat_maps else result
 
 
-def _is_plain(change: Change) -> bool:
+def _is_clear(change: Change) -> bool:
     return change.probability > _SURE and change.weight > _SIZABLE
 
 

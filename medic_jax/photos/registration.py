@@ -10,6 +10,8 @@ from medic_jax.photos.networks import whole_cells
 from medic_jax.vision import alignment
 
 MAX_PIXELS = 4096**2  # Fine details are found, and objects named, at up to this resolution.
+# Of a picture, clockwise from the top left, in the coordinates of `Aligned.homography`.
+CORNERS = np.array([[[-1, -1], [1, -1], [1, 1], [-1, 1]]]) / 2
 
 _MATCHED_CELLS = 324
 _MIN_MATCHES = 20
@@ -124,6 +126,5 @@ def _conditions(homography: np.ndarray, relative: np.ndarray) -> tuple[str, ...]
         return ("mirrored",)
     if abs(np.degrees(np.arctan2(c - b, a + d))) > _NOTABLE_TURN:
         return ("rotated",)
-    corners = np.array([[[-1, -1], [1, -1], [1, 1], [-1, 1]]]) / 2
-    shifts = np.linalg.norm(cv2.perspectiveTransform(corners, relative) - corners, axis=-1)
+    shifts = np.linalg.norm(cv2.perspectiveTransform(CORNERS, relative) - CORNERS, axis=-1)
     return ("viewpoint",) * bool(shifts.mean() > _NOTABLE_SHIFT)

@@ -11,9 +11,9 @@ from medic_jax.errors import UserError
 from medic_jax.io.images import is_ordinary
 from medic_jax.io.pages import Header, Pages
 from medic_jax.io.sources import Named
+from medic_jax.photos import registration
 
 _MODEL_BYTES = 150 * 10**6  # What a model takes for a pair of any size.
-_ALIGNED_PIXELS = 4096**2  # `photos` aligns at up to this size.
 _CAMERA_FORMATS = "JPEG", "MPO", "HEIF"  # Any other may be a screen, which is compared whole.
 _SMALL_PIXELS = 2048**2  # A picture of this size is reduced no further.
 _LINE_BYTES = 64  # Row pointers and resizing weights, which matter for very thin pictures.
@@ -61,7 +61,7 @@ def _peak(files: Sequence[_File], sizes: Sequence[float], is_strict: bool) -> in
         # An RGB image and an array of it, or else the many steps from stored values to RGB.
         captioning += pixels * (8 if is_plain else 12 + 1.5 * header.pixel_bytes)
         is_photograph = header.format in _CAMERA_FORMATS
-        captioning += 12 * (min(pixels, _ALIGNED_PIXELS) if is_photograph else pixels)
+        captioning += 12 * (min(pixels, registration.MAX_PIXELS) if is_photograph else pixels)
         captioning += is_strict * header.decoded_bytes * 2
         always += _LINE_BYTES * (header.width + header.height)
         always += (

@@ -8,7 +8,7 @@ import numpy as np
 
 from medic_jax.photos.screens import background, boxes, likeness, matching, panels
 from medic_jax.photos.screens.contents import Contents
-from medic_jax.photos.screens.elements import Page, is_plain
+from medic_jax.photos.screens.elements import Page
 from medic_jax.photos.screens.findings import Finding, gathered
 from medic_jax.photos.screens.matching import Match
 from medic_jax.photos.screens.moves import with_moves
@@ -69,9 +69,9 @@ def compare_pages(
 def _at_one_scale(old: Page, new: Page) -> tuple[Page, Page, Shifts]:
     """Pages of two widths have two pixel ratios, unless more elements match as they are."""
     widths = old.frame[2], new.frame[2]
-    scaled = old.resized(min(widths) / widths[0]), new.resized(min(widths) / widths[1])
     as_they_are = find_anchors(old, new)
     if widths[0] != widths[1] and max(widths) <= _MOST_ZOOM * min(widths):
+        scaled = old.resized(min(widths) / widths[0]), new.resized(min(widths) / widths[1])
         anchors = find_anchors(*scaled)
         gained, kept = (sum(map(boxes.is_oblong, x.boxes)) for x in (anchors, as_they_are))
         keeps_shape = abs(scaled[0].frame[3] - scaled[1].frame[3]) <= NUDGE
@@ -108,7 +108,7 @@ def _is_followed(match: Match, page: Page) -> bool:
     if match.is_cut and not match.shift[1]:
         return False
     is_far = abs(match.shift).max() > 3 * NUDGE
-    return bool(is_far or is_plain(boxes.crop(page.grey, boxes.grown(match.box, 2))))
+    return bool(is_far or page.is_plain_around(match.box))
 
 
 def _slid_past_edge(finding: Finding, page: Page) -> bool:

@@ -45,8 +45,7 @@ class Page:
         )
         rules = _rules(self.grey, strength, faint)
         lines = _lines(_marks(faint, rules))
-        is_clear = [is_plain(boxes.crop(self.grey, box)) for box in boxes.grown(lines, 2)]
-        lines = lines[np.array(is_clear, bool)]
+        lines = lines[np.array([self.is_plain_around(box) for box in lines], bool)]
         # Writing on a picture has to be told from the picture's own, fainter edges.
         strong &= ~boxes.painted(lines, strong.shape)
         others = _lines(_marks(strong, rules))
@@ -55,6 +54,9 @@ class Page:
     @property
     def frame(self) -> np.ndarray:
         return np.array([0, 0, *self.pixels.shape[1::-1]])
+
+    def is_plain_around(self, box: np.ndarray) -> bool:
+        return is_plain(boxes.crop(self.grey, boxes.grown(box, 2)))
 
     def resized(self, scale: float) -> "Page":
         if scale == 1:
