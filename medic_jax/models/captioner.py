@@ -17,6 +17,7 @@ from medic_jax.models.hardware import compute_dtype
 from medic_jax.models.kernels import PLAIN
 from medic_jax.models.medic import Feature, Medic, MedicOutput, Routing
 from medic_jax.models.ops import Losses, cross_entropy
+from medic_jax.models.statistics import WholeModel
 from medic_jax.text.taxonomy import Taxonomy
 from medic_jax.text.vocabulary import Tokenizer
 
@@ -46,7 +47,7 @@ def with_coordinates(features: jax.Array) -> jax.Array:
     return jnp.concatenate([features, grid.astype(jnp.float32)], -1)
 
 
-class ChangeCaptioner(nn.Module):
+class ChangeCaptioner(WholeModel):
     """Only `__call__`, the training pass, sees labels. `prefill` and `step` write captions.
 
     Attributes:
@@ -98,7 +99,9 @@ class ChangeCaptioner(nn.Module):
         medic, medic_losses = None, Losses()
         if self.medic is not None:
             medic, medic_losses = self._stage(
-                lambda model, *inputs: model.medic.supervise(*inputs), *encoding[:2], batch.labels
+                lambda model, *inputs: model.medic.supervise(*inputs, train=train),
+                *encoding[:2],
+                batch.labels,
             )
 
         def decode(model: ChangeCaptioner, encoding: Encoding, feature: Feature | None) -> Any:

@@ -17,6 +17,7 @@ from medic_jax.errors import UserError
 from medic_jax.io.files import fingerprint
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.spec import ModelSpec
+from medic_jax.models.statistics import STATISTICS
 from medic_jax.storage.trained_model import MovedFiles, TrainedModel
 from medic_jax.text.taxonomy import UNTYPED, Taxonomy
 from medic_jax.text.vocabulary import Tokenizer, Vocabulary
@@ -142,7 +143,7 @@ class InitialModel:
         old, freeze = traverse_util.flatten_dict(self.params), self.train.freeze
 
         def mask(key: tuple[Any, ...], leaf: Any) -> np.ndarray:
-            kept = key[:2] == _EXPERTS if freeze == "old_experts" else key[:2] != _ROUTER
+            kept = _part(key) == _EXPERTS if freeze == "old_experts" else _part(key) != _ROUTER
             if freeze == "nothing" or not kept or key not in old:
                 return np.ones((1,) * leaf.ndim, bool)
             places = self._places(key, old[key].shape, taxonomy)
@@ -157,11 +158,16 @@ class InitialModel:
         """Returns an old array's indices in the grown one, for each axis. New words come last."""
         places: list[Sequence[int]] = [range(size) for size in shape]
         by_type = [taxonomy.names.index(name) for name in self.spec.taxonomy.names]
-        if key[:2] == _EXPERTS and self.model.routes_by_type:
+        if _part(key) == _EXPERTS and self.model.routes_by_type:
             places[0] = by_type
         if key[:4] == _TYPE_LOGITS:
             places[-1] = by_type[: shape[-1]]
         return places
+
+
+def _part(key: Key) -> Key:
+    """The part of the model that a parameter or a batch statistic belongs to."""
+    return key[1:3] if key[0] == STATISTICS else key[:2]
 
 
 def _join_types(old: Taxonomy, new: Taxonomy) -> Taxonomy:

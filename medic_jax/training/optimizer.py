@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 
 from medic_jax.config.settings import OptimizerSettings
+from medic_jax.models.statistics import with_statistics, without_statistics
 
 POLYNOMIAL_POWER = 0.9
 # The usual root mean square of an Adam update. Muon matches it, so one learning rate suits both.
@@ -44,10 +45,19 @@ def build_optimizer(settings: OptimizerSettings, steps: int) -> optax.GradientTr
     else:
         decays = functools.partial(jax.tree.map_with_path, lambda *leaf: not _is_vector(*leaf))
         descent = optax.adamw(schedule, weight_decay=decay, mask=decays)
-    return optax.chain(
-        optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else optax.identity(),
-        descent,
-    )
+    clip = optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else optax.identity()
+    return _passing_statistics(optax.chain(clip, descent))
+
+
+def _passing_statistics(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Hides the batch statistics from `optimizer`. Their update is what the step hands in."""
+
+    def update(gradients: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+        own = without_statistics(gradients), state, without_statistics(params)
+        updates, state = optimizer.update(*own)
+        return with_statistics(updates, gradients), state
+
+    return optax.GradientTransformation(lambda x: optimizer.init(without_statistics(x)), update)
 
 
 def _is_vector(path: jax.tree_util.KeyPath, array: jax.Array) -> bool:

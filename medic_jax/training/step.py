@@ -8,6 +8,7 @@ import jax
 import optax
 
 from medic_jax.models.captioner import Batch, ChangeCaptioner
+from medic_jax.models.statistics import STATISTICS, with_statistics, without_statistics
 from medic_jax.training.averaging import training_weights
 from medic_jax.training.objective import Objective
 from medic_jax.training.state import TrainState
@@ -54,30 +55,37 @@ def train_step(
         frozen: Flax collections of weights that are neither trained nor checkpointed.
         key: The run's dropout key. The step number is folded into it.
         samples: If given, their policy-gradient loss is added to the objective.
+        optimizer: For batch statistics, it gets their change in place of a gradient, and must
+            pass that on, as `build_optimizer`'s does.
         micro_batches: The number of parts for gradient accumulation.
     """
 
-    def loss(params: Any, inputs: Any, key: jax.Array) -> tuple[jax.Array, Metrics]:
+    def loss(params: Any, inputs: Any, key: jax.Array) -> tuple[jax.Array, Any]:
         variables, (batch, drawn) = {**frozen, "params": params}, inputs
-        result: Any = model.apply(variables, batch, train=True, rngs={"dropout": key})
+        result, updated = model.apply(
+            variables, batch, train=True, rngs={"dropout": key}, mutable=STATISTICS
+        )
         total, terms = objective(result.losses), result.losses
         if drawn is None:
-            return total, terms
+            return total, (terms, updated)
         term = drawn.loss(
             model.apply(variables, result.memory, drawn.tokens, method="log_likelihood")
         )
-        return total + term, {**terms, "self_critical": term}
+        return total + term, ({**terms, "self_critical": term}, updated)
 
-    differentiate = functools.partial(
-        jax.value_and_grad(loss, has_aux=True), training_weights(state)
-    )
+    weights = training_weights(state)
+    differentiate = functools.partial(jax.value_and_grad(loss, has_aux=True), weights)
     key = jax.random.fold_in(key, state.step)
-    (total, terms), gradients = _accumulate(differentiate, (batch, samples), key, micro_batches)
+    (total, (terms, updated)), gradients = _accumulate(
+        differentiate, (batch, samples), key, micro_batches
+    )
+    changes = {name: optax.tree.sub(new, weights[name]) for name, new in updated.items() if new}
+    gradients = with_statistics(gradients, changes)
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
     metrics = {
         "loss": total,
         **{f"loss_{name}": value for name, value in terms.items()},
-        "gradient_norm": optax.tree.norm(gradients),
+        "gradient_norm": optax.tree.norm(without_statistics(gradients)),
     }
     if samples is not None:
         metrics["reward"] = samples.rewards.mean()

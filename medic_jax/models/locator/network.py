@@ -12,6 +12,7 @@ from medic_jax.models.locator.encoder import Encoder
 from medic_jax.models.locator.losses import Maps, Targets, map_losses
 from medic_jax.models.medic import Feature, Medic
 from medic_jax.models.ops import Losses
+from medic_jax.models.statistics import WholeModel
 from medic_jax.text.taxonomy import KINDS, LOOKS, PHOTOS
 
 CUES = 32  # How many measures of the pixels each subcell has.
@@ -63,7 +64,7 @@ class Decoder(nn.Module):
         return Maps(change[..., 0] + _PRIOR_LOGIT, types, kinds, sides, looks + _PRIOR_LOGIT)
 
 
-class Locator(nn.Module):
+class Locator(WholeModel):
     """Only `__call__`, the training pass, sees labels. `locate` takes a pair of any size."""
 
     settings: ModelSettings
@@ -86,7 +87,7 @@ class Locator(nn.Module):
         mixture, losses = None, Losses()
         if self.medic:
             labels = batch.targets.cell_labels()
-            output, losses = self.medic.supervise(*self._medic_inputs(encoded), labels)
+            output, losses = self.medic.supervise(*self._medic_inputs(encoded), labels, train=train)
             mixture = output.mixture
         maps = self._decode(encoded, mixture, detail, cues)
         return TrainingPass(maps, losses | map_losses(maps, batch.targets))

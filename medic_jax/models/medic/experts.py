@@ -1,9 +1,12 @@
 """The experts, by the name that `model.medic.experts` gives.
 
-An expert is any Flax module from paired tokens [B, N, 2D] to tokens of the same shape.
+An expert is any Flax module from paired tokens [B, N, 2D] to tokens of the same shape. If its
+`__call__` or `factors` has a parameter `train`, that says whether this is a training pass.
 """
 
+import inspect
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -15,6 +18,7 @@ from medic_jax.models.kernels import Kernels
 from medic_jax.models.layers.linear import fan_in_uniform, xavier
 from medic_jax.models.medic.outputs import ExpertOutputs
 from medic_jax.models.ops import unit
+from medic_jax.models.statistics import STATISTICS
 
 
 class FactoredExpert(nn.Module):
@@ -22,8 +26,8 @@ class FactoredExpert(nn.Module):
 
     settings: MedicSettings
 
-    def __call__(self, tokens: jax.Array) -> jax.Array:
-        addresses, values = self.factors(tokens)
+    def __call__(self, tokens: jax.Array, *, train: bool = False) -> jax.Array:
+        addresses, values = _call(self.factors, tokens, train)
         return addresses @ values  # S.6
 
     def factors(self, tokens: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -73,7 +77,7 @@ def get_expert(name: str) -> Callable[[MedicSettings], nn.Module] | None:
 
 
 def run_experts(
-    expert: nn.Module, count: int, tokens: jax.Array, kernels: Kernels
+    expert: nn.Module, count: int, tokens: jax.Array, kernels: Kernels, train: bool
 ) -> ExpertOutputs:
     """Runs `count` copies of `expert` on the same tokens. Their parameters stack on axis 0."""
     is_initialised = not expert.is_mutable_collection("params")
@@ -83,20 +87,30 @@ def run_experts(
             return readout
 
     def run(expert: nn.Module) -> tuple[jax.Array, ...]:
-        output = expert(tokens)
+        # The factors describe the output only if a subclass has left `__call__` as it is.
+        is_factored = type(expert).__call__ is FactoredExpert.__call__
+        factors = _call(expert.factors, tokens, train) if is_factored else ()
+        output = factors[0] @ factors[1] if factors else _call(expert.__call__, tokens, train)
         if output.shape != tokens.shape:
             raise UserError(
                 f"An expert must return the shape that it is given, {tokens.shape}, and "
                 f"{type(expert).__name__} returns {output.shape}."
             )
-        # The factors describe the output only if a subclass has left `__call__` as it is.
-        is_factored = type(expert).__call__ is FactoredExpert.__call__
-        return (output, *expert.factors(tokens)) if is_factored else (output,)
+        return output, *factors
 
     stacked = nn.vmap(
-        run, in_axes=None, axis_size=count, variable_axes={"params": 0}, split_rngs={"params": True}
+        run,
+        in_axes=None,
+        axis_size=count,
+        variable_axes={"params": 0, STATISTICS: 0},
+        split_rngs={"params": True, "dropout": True},
     )
     outputs, *factors = stacked(expert)
     if factors and kernels.factored_outputs:
         return kernels.factored_outputs(*factors)  # The compiler drops the unused `outputs`.
     return ExpertOutputs(outputs, *factors)
+
+
+def _call(method: Callable[..., Any], tokens: jax.Array, train: bool) -> Any:
+    takes_train = "train" in inspect.signature(method).parameters
+    return method(tokens, train=train) if takes_train else method(tokens)

@@ -72,24 +72,25 @@ class Medic(nn.Module):
         expert = get_expert(self.settings.experts)
         self.experts = expert(self.settings) if expert else None
 
-    def __call__(self, before: jax.Array, after: jax.Array) -> MedicOutput:
+    def __call__(self, before: jax.Array, after: jax.Array, *, train: bool = False) -> MedicOutput:
         routing = self.router(jnp.concatenate([before, after], -1))
         if self.router_noise:
             routing = jax.tree.map(self._add_noise, routing)
-        readout = self._run_experts(before, after)  # S.4 to S.6
+        readout = self._run_experts(before, after, train)  # S.4 to S.6
         feature = self._mix(readout, self._mixing_weights(routing), before) if readout else None
         return MedicOutput(feature, routing if self.typed else None, readout)
 
     def supervise(
-        self, before: jax.Array, after: jax.Array, labels: jax.Array
+        self, before: jax.Array, after: jax.Array, labels: jax.Array, *, train: bool = True
     ) -> tuple[MedicOutput, Losses]:
         """Returns the output for training, and the unweighted losses.
 
         Args:
             labels: [B, T], true at each of a pair's types, and nowhere if they are unknown.
+            train: Whether the experts' dropout and batch statistics, if any, are in training mode.
         """
-        feature, routing, readout = self(before, after)
-        reverse = self._run_experts(after, before)
+        feature, routing, readout = self(before, after, train=train)
+        reverse = self._run_experts(after, before, train)
         counted = jnp.ones(len(labels), bool)
         if self.recipe == "released" and routing and readout:
             # The authors' code zeroes the feature of every pair that the change router gets wrong.
@@ -108,14 +109,16 @@ class Medic(nn.Module):
         )
         return MedicOutput(feature, routing, readout), all_losses(inputs)
 
-    def _run_experts(self, first: jax.Array, second: jax.Array) -> ExpertOutputs | None:
+    def _run_experts(
+        self, first: jax.Array, second: jax.Array, train: bool
+    ) -> ExpertOutputs | None:
         """Runs every expert on the tokens [first; second]."""
         if self.experts is None:
             return None
         paired = self._routed_grids(jnp.concatenate([first, second], -1).astype(self.dtype))
         count = len(self.taxonomy.names) if self.typed else self.settings.agnostic_experts
         tokens = paired.reshape(len(paired), -1, paired.shape[-1])
-        return run_experts(self.experts, count, tokens, self.kernels)
+        return run_experts(self.experts, count, tokens, self.kernels, train)
 
     def _mix(self, readout: ExpertOutputs, weights: jax.Array, grid: jax.Array) -> Feature:
         height, width = self._routed_grids(grid).shape[1:3]
