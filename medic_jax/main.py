@@ -15,7 +15,12 @@ from medic_jax.commands.parsers import PARSERS
 from medic_jax.config.presets import PRESETS
 from medic_jax.errors import UserError
 from medic_jax.runtime import exhaustion
-from medic_jax.runtime.allocator import collect_rarely, gpu_memory_on_demand, keep_freed_memory
+from medic_jax.runtime.allocator import (
+    collect_rarely,
+    fixed_gpu_memory,
+    gpu_memory_on_demand,
+    keep_freed_memory,
+)
 from medic_jax.runtime.compilation_cache import compilation_cache
 from medic_jax.runtime.progress import log_to_stderr
 from medic_jax.runtime.stopping import Stopped, stop_on_sigterm
@@ -50,7 +55,7 @@ def main(argv: Sequence[str]) -> int:
     args = parse(argv)
     only_plans = args.command == "plan" or getattr(args, "dry_run", False)  # These write nothing.
     on_demand = only_plans or args.command in _ON_DEMAND_COMMANDS
-    memory = gpu_memory_on_demand if on_demand else contextlib.nullcontext
+    memory = gpu_memory_on_demand if on_demand else fixed_gpu_memory
     cache = contextlib.nullcontext if only_plans else compilation_cache
     try:
         with stop_on_sigterm(), log_to_stderr(), cache(), memory():

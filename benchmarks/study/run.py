@@ -25,7 +25,7 @@ from medic_jax.experiment.sweeps.runs import Run
 from medic_jax.experiment.sweeps.table import Table
 from medic_jax.io import files
 from medic_jax.labeling.rules import get_labeller
-from medic_jax.runtime.allocator import keep_freed_memory
+from medic_jax.runtime.allocator import fixed_gpu_memory, keep_freed_memory
 from medic_jax.runtime.compilation_cache import compilation_cache
 from medic_jax.runtime.progress import log_to_stderr
 from medic_jax.storage.run_folder import RunFolder
@@ -91,7 +91,7 @@ def _recalls(folder: RunFolder, trial: str) -> dict[str, float]:
 def _complete_seed(workdir: Path, folder: Path, task: tuple[Table, int]) -> Failures:
     table, seed = task
     keep_freed_memory()
-    with log_to_stderr(), compilation_cache():
+    with log_to_stderr(), compilation_cache(), fixed_gpu_memory():
         return complete(make_plans(table, None, [], [seed], workdir), folder)
 
 

@@ -12,7 +12,9 @@ from collections.abc import Iterator
 from medic_jax.io.heap import return_freed_memory
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # Options of glibc's mallopt.
-_PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
+
+GPU_SHARE = 0.75
+GPU_SHARE_VARIABLES = ("XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION")
 
 
 def collect_rarely() -> None:
@@ -43,14 +45,30 @@ def gpu_memory_on_demand() -> Iterator[None]:
 
     JAX reads the variable once, at its first use of a device. The user's own value is kept.
     """
-    if _PREALLOCATE in os.environ:
+    with _default_variable("false", "XLA_PYTHON_CLIENT_PREALLOCATE"):
+        yield
+
+
+def fixed_gpu_memory() -> contextlib.AbstractContextManager[None]:
+    """If JAX starts in this block, it keeps to `GPU_SHARE` of each card, or to the user's share.
+
+    By default, JAX 0.12.1 lets a preallocated pool grow, and reports the whole card as its
+    `bytes_limit`. Features sized by that would take the memory that cuDNN and NCCL need.
+    """
+    return _default_variable(str(GPU_SHARE), *GPU_SHARE_VARIABLES)
+
+
+@contextlib.contextmanager
+def _default_variable(value: str, name: str, *aliases: str) -> Iterator[None]:
+    """Sets a variable, unless it has a value under any name. JAX refuses one under two names."""
+    if any(map(os.environ.get, (name, *aliases))):
         yield
         return
-    os.environ[_PREALLOCATE] = "false"
+    os.environ[name] = value
     try:
         yield
     finally:
-        os.environ.pop(_PREALLOCATE, None)
+        os.environ.pop(name, None)
 
 
 @functools.cache

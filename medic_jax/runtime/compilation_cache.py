@@ -16,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 _FOLDER = "JAX_COMPILATION_CACHE_DIR"
 _MIN_SECONDS = "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"
+_XLA_CACHES = "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES"
 _FAILURE = r"Error (reading|writing) persistent compilation cache entry for '([\w.]+)': (.*)"
 
 
@@ -25,20 +26,21 @@ def compilation_cache() -> Iterator[None]:
 
     This does not import JAX, so a command that compiles nothing pays nothing.
     """
-    if _FOLDER in os.environ:
-        yield
-        return
-    folder = files.cache_dir() / "compiled"
-    # JAX's own threshold of a second would leave out most of a small model's programs.
-    options = {_FOLDER: str(folder), _MIN_SECONDS: 0.1}
+    # JAX has XLA keep its autotuning results in the same folder. Unlike JAX, XLA fails the
+    # compilation if it cannot write there, as in a remote, read-only or full folder.
+    options: dict[str, Any] = {_XLA_CACHES: "none"}
+    folder, is_ours = files.cache_dir() / "compiled", _FOLDER not in os.environ
+    if is_ours:
+        # JAX's own threshold of a second would leave out most of a small model's programs.
+        options |= {_MIN_SECONDS: 0.1, _FOLDER: str(folder)}
     options = {name: value for name, value in options.items() if name not in os.environ}
     os.environ.update({name: str(value) for name, value in options.items()})
-    # JAX reads the environment as it is imported.
-    if (jax := sys.modules.get("jax")) and jax.config.jax_compilation_cache_dir is None:
-        for name, value in options.items():
-            jax.config.update(name.lower(), value)
+    if jax := sys.modules.get("jax"):  # JAX reads the environment as it is imported.
+        has_folder = jax.config.jax_compilation_cache_dir is not None
+        for name in options.keys() & {_XLA_CACHES} if has_folder else options:
+            jax.config.update(name.lower(), options[name])
     try:
-        with _removing_corrupt_entries(folder):
+        with _removing_corrupt_entries(folder) if is_ours else contextlib.nullcontext():
             yield
     finally:
         for name in options:

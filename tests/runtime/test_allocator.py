@@ -7,10 +7,12 @@ from unittest import mock
 import jax
 import pytest
 from jax._src.dispatch import BACKEND_COMPILE_EVENT
+from jaxlib.xla_client import generate_pjrt_gpu_plugin_options
 
 from medic_jax import Captioner
+from medic_jax.experiment.planning.machine import Machine
 from medic_jax.runtime import devices
-from medic_jax.runtime.allocator import return_compiler_memory
+from medic_jax.runtime.allocator import GPU_SHARE_VARIABLES, return_compiler_memory
 from tests.support.cli import SMOKE, medic
 from tests.support.stored_models import EXPORT
 
@@ -69,3 +71,18 @@ def test_memory_is_returned_once_after_a_long_compilation():
         for seconds in (0.01, 2.0):
             jax.monitoring.record_event_duration_secs(BACKEND_COMPILE_EVENT, seconds)
     library().malloc_trim.assert_called_once_with(0)
+
+
+@pytest.mark.parametrize("own", [None, *GPU_SHARE_VARIABLES])
+def test_training_gives_jax_the_share_of_a_card_that_plan_assumes(monkeypatch, own):
+    for name in GPU_SHARE_VARIABLES:
+        monkeypatch.setenv(name, "0.5" if name == own else "")
+    options = {}
+    monkeypatch.setattr(
+        "medic_jax.commands.train.run",
+        lambda args: options.update(generate_pjrt_gpu_plugin_options()) or 0,
+    )
+    medic("train", SMOKE)
+    planned = Machine.local().with_cards(1, 100).device_memory
+    assert planned == 100 * options["memory_fraction"] == (50 if own else 75)
+    assert "memory_fraction_policy" not in options  # With it, the pool could grow.

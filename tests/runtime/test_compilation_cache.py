@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from medic_jax.runtime.compilation_cache import compilation_cache
+from tests.support.paths import ROOT
 
 PROGRAM = """
 from medic_jax.runtime.compilation_cache import compilation_cache
@@ -46,3 +47,21 @@ def test_the_users_own_choice_stands(monkeypatch):
     with compilation_cache():
         assert os.environ["JAX_COMPILATION_CACHE_DIR"] == "elsewhere"
     assert os.environ["JAX_COMPILATION_CACHE_DIR"] == "elsewhere"
+
+
+@pytest.mark.parametrize(
+    ("variable", "first"), [("MEDIC_CACHE_DIR", ""), ("JAX_COMPILATION_CACHE_DIR", "import jax")]
+)
+def test_the_autotuner_is_given_no_folder_that_it_could_fail_to_write(tmp_path, variable, first):
+    program = f"""{first}
+from medic_jax.runtime.compilation_cache import compilation_cache
+
+with compilation_cache():
+    from jax._src import compilation_cache, compiler
+
+    assert compilation_cache.is_persistent_cache_enabled()
+    options = compiler.get_compile_options(1, 1).executable_build_options.debug_options
+    print(options.xla_gpu_per_fusion_autotune_cache_dir, end="")
+"""
+    environment = {variable: str(tmp_path), "JAX_PLATFORMS": "cpu"}
+    assert not subprocess.check_output([sys.executable, "-c", program], env=environment, cwd=ROOT)

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from medic_jax.errors import UserError
 from medic_jax.models import hardware
 from medic_jax.runtime import devices
+from medic_jax.runtime.allocator import GPU_SHARE, GPU_SHARE_VARIABLES
 
-_MEMORY_FRACTION = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -68,13 +68,13 @@ class Machine:
 
 def _memory_fraction() -> float:
     """The share of a GPU's memory that JAX uses."""
-    for name in _MEMORY_FRACTION:
+    for name in GPU_SHARE_VARIABLES:
         if text := os.environ.get(name):
             with contextlib.suppress(ValueError):
                 if 0 < float(text) <= 1:
                     return float(text)
             raise UserError(f"{name} is {text!r}. Set it to a number above 0 and at most 1.")
-    return 0.75
+    return GPU_SHARE
 
 
 def _host_memory() -> int:
