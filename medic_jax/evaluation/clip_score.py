@@ -96,6 +96,7 @@ class _Clip:
 
 
 @functools.partial(jax.jit, static_argnames="towers")
+@jax.default_matmul_precision("highest")  # A GPU would round the products to TF32.
 def _cosines(
     weights: Sequence[Any],
     towers: tuple[Any, Any],
