@@ -17,14 +17,19 @@ from medic_jax.text.taxonomy import SWAPPED_TYPES
 from medic_jax.vision import alignment
 from medic_jax.vision.encoders import EXTRACTORS, get_encoder
 
+TOKENIZER = "tokenizer.json"
 REMEDY = (
     "The model for photographs needs it once. Connect to the Hub, or copy the Hugging Face cache "
     "from a machine that has run that model."
 )
 
 
-def open_weights(name: str) -> TensorSource:
-    return checked(TensorFiles(hub.locate(name, REMEDY)), name, "Delete it, and run this again.")
+def open_siglip() -> TensorSource:
+    """A download brings the tokeniser too, so that a user's own nouns then work offline."""
+    if not hub.cached(siglip.NAME, [hub.WEIGHTS]):
+        hub.fetch(siglip.NAME, [TOKENIZER], REMEDY)
+    tensors = TensorFiles(hub.locate(siglip.NAME, REMEDY))
+    return checked(tensors, siglip.NAME, "Delete it, and run this again.")
 
 
 class Seen(NamedTuple):
@@ -40,7 +45,7 @@ class Networks:
         if not wanted.weights:  # A failed download then names the remedy for this model.
             hub.locate(get_encoder(wanted.extractor).default_weights, REMEDY)
         self._extractor = trained.load_extractor()
-        self._siglip = jax.device_put(siglip.IMAGES.load(open_weights(siglip.NAME)))
+        self._siglip = jax.device_put(siglip.IMAGES.load(open_siglip()))
 
     def features(self, pictures: np.ndarray) -> np.ndarray:
         """The frozen features [B, h, w, C] of uint8 pictures whose sides are whole cells."""

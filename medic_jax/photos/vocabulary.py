@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from medic_jax.errors import UserError
 from medic_jax.io import files
-from medic_jax.photos.networks import REMEDY, open_weights
+from medic_jax.photos.networks import TOKENIZER, open_siglip
 from medic_jax.photos.sentences import with_article
 from medic_jax.pretrained import hub, siglip
 from medic_jax.pretrained.tensors import TensorFiles
@@ -24,6 +24,10 @@ NOUNS = Path(__file__).with_name("nouns.txt")
 EMBEDDINGS = NOUNS.with_suffix(".safetensors")
 _MAX_NOUNS, _MAX_LENGTH = 5_000, 60
 
+_REMEDY = (
+    "--objects needs SigLIP's tokeniser. Connect to the Hub once, or copy the Hugging Face cache "
+    "from a machine that has used --objects."
+)
 _BATCH_SIZE = 8
 _HEADING = re.compile(r"(objects?|nouns?|names?|labels?|class(es)?):?")
 
@@ -79,10 +83,10 @@ def _split(text: str) -> list[str]:
 
 
 def write_embeddings(nouns: Sequence[str], path: Path) -> None:
-    rules = files.read_json(hub.fetch(siglip.NAME, ["tokenizer.json"], REMEDY))
+    rules = files.read_json(hub.fetch(siglip.NAME, [TOKENIZER], _REMEDY))
     tokens = siglip.tokenize(build_tokenizer(rules), _prompts(nouns))
     tokens = np.pad(tokens, ((0, -len(tokens) % _BATCH_SIZE), (0, 0)))
-    weights, parts = siglip.TEXTS.load(open_weights(siglip.NAME)), []
+    weights, parts = siglip.TEXTS.load(open_siglip()), []
     with progress_bar("Embedding the nouns", len(tokens), "noun") as bar:
         for batch in tokens.reshape(-1, _BATCH_SIZE, siglip.TEXT_LENGTH):
             parts.append(np.asarray(_embed(weights, batch), np.float16))

@@ -26,7 +26,9 @@ PINNED = {
     "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
-    "openai/clip-vit-base-patch32": "refs/pr/15",  # Its main branch has no safetensors file.
+    # This commit adds the safetensors file that the main branch lacks.
+    "openai/clip-vit-base-patch32": "d15b5f29721ca72dac15f8526b284be910de18be",
+    "Salesforce/blip2-opt-2.7b": "59a1ef6c1e5117b3f65523d1c6066825bcf315e3",
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
 }
@@ -113,10 +115,28 @@ def _as_user_error(repository: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The client lets errors from its HTTP and Xet libraries through.
-        # It also reports a refused request as a connection problem, with the real error as cause.
-        cause = error.__cause__ or error
-        first_line = str(cause).strip().partition("\n")[0]
-        reason = first_line.rstrip(".").removesuffix(": None") or type(cause).__name__
-        raise UserError(
-            f"Cannot download {repository} from the Hugging Face Hub ({reason}). {remedy}"
-        ) from error
+        raise UserError(f"{_explain(repository, error)} {remedy}") from error
+
+
+def _explain(source: str, error: BaseException) -> str:
+    """The client reports a refusal as another kind of error, with the real one as its cause."""
+    from huggingface_hub import errors
+
+    name, revision = _split_revision(source)
+    cause, login = error.__cause__ or error, "`hf auth login` or set HF_TOKEN"
+    refusal = next((x for x in (error, cause) if isinstance(x, errors.HfHubHTTPError)), None)
+    is_unauthorized = refusal is not None and refusal.response.status_code == 401
+    if isinstance(refusal, errors.GatedRepoError):
+        return f"{name} is gated. Ask for access at https://huggingface.co/{name}, and run {login}."
+    if isinstance(refusal, errors.RevisionNotFoundError):
+        return f"{name} has no revision {revision}. Name another as {name}@REVISION."
+    if is_unauthorized and "Invalid credentials" in str(refusal):
+        return f"The Hugging Face Hub refused your token for {name}. Run {login}."
+    if is_unauthorized or isinstance(refusal, errors.RepositoryNotFoundError):
+        return (
+            f"There is no folder {name}, and the Hugging Face Hub shows no model of that name. "
+            f"Check the spelling. If the model is private, run {login}."
+        )
+    first_line = str(cause).strip().partition("\n")[0]
+    reason = first_line.rstrip(".").removesuffix(": None") or type(cause).__name__
+    return f"Cannot download {source} from the Hugging Face Hub ({reason})."

@@ -47,7 +47,7 @@ def client(tmp_path, monkeypatch, caplog):
     [
         ("owner/net", "main"),
         ("owner/net@v1.0", "v1.0"),
-        ("openai/clip-vit-base-patch32", "refs/pr/15"),
+        ("openai/clip-vit-base-patch32", hub.PINNED["openai/clip-vit-base-patch32"]),
         ("facebook/dinov2-small@refs/pr/2", "refs/pr/2"),
     ],
 )
