@@ -119,13 +119,11 @@ def _explain(error: Mapping[str, Any], values: Mapping[str, Any]) -> UserError:
 
 
 def _conflicts(settings: Settings) -> Iterator[str]:
-    model, steps = settings.model, settings.train.steps
+    model = settings.model
     if model.width % model.heads or model.width % 2:
         yield f"model.width ({model.width}) must be even and a multiple of model.heads."
     if model.word_width % 2:
         yield f"model.word_width ({model.word_width}) must be even, for its sines and cosines."
-    if (warmup := settings.optimizer.warmup_steps) >= steps:
-        yield f"optimizer.warmup_steps ({warmup}) must be below train.steps ({steps})."
     if model.use_medic and model.medic.routing == "agnostic" and model.medic.experts == "none":
         yield "model.medic.routing='agnostic' needs experts. Set model.use_medic=False for none."
     if model.use_medic and model.medic.routing == "one_stage" and settings.data.multi_change:

@@ -18,8 +18,12 @@ DECAY_POINTS = (0.4, 0.8)  # The fractions of a run at which the `steps` schedul
 
 
 def build_schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
-    """Builds the learning-rate schedule. A linear warm-up scales the start of the decay."""
+    """Builds the learning-rate schedule. A linear warm-up scales the start of the decay.
+
+    A warm-up that would last the whole run, as a preset's may, takes a tenth of the run instead.
+    """
     rate = settings.learning_rate
+    warmup = settings.warmup_steps if settings.warmup_steps < steps else steps // 10
     decay = {
         "polynomial": optax.polynomial_schedule(rate, 0.0, POLYNOMIAL_POWER, steps),
         "steps": optax.piecewise_constant_schedule(
@@ -28,7 +32,7 @@ def build_schedule(settings: OptimizerSettings, steps: int) -> optax.Schedule:
         "cosine": optax.cosine_decay_schedule(rate, steps),
         "constant": optax.constant_schedule(rate),
     }[settings.schedule]
-    return lambda step: decay(step) * jnp.minimum((step + 1) / (settings.warmup_steps + 1), 1)
+    return lambda step: decay(step) * jnp.minimum((step + 1) / (warmup + 1), 1)
 
 
 @functools.cache  # The step is compiled for each optimiser object, so equal ones are shared.

@@ -7,6 +7,7 @@ import pytest
 from medic_jax.commands.prepare import read_settings
 from medic_jax.config.checks import flatten, freeze
 from medic_jax.config.flags import load_config
+from medic_jax.config.presets import PRESETS
 from medic_jax.config.settings import Role, keys_with
 from medic_jax.errors import UserError
 from medic_jax.experiment.resolve import resolve
@@ -63,6 +64,12 @@ def test_a_preset_wins_over_the_config_and_loses_to_an_override():
     assert dataclasses.replace(chosen, optimizer=settings().optimizer) == settings()
 
 
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_suits_a_run_shorter_than_its_warm_up(preset):
+    chosen = read_settings(parse(["--config=smoke", f"--preset={preset}"]))
+    assert chosen.train.steps < chosen.optimizer.warmup_steps
+
+
 def test_paths_hold_from_any_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "w.safetensors").touch()
@@ -100,7 +107,6 @@ def test_settings_survive_json(config):
         ("--config.features.extractor=vgg", "resnet18, resnet50, resnet101"),
         ("--config.features.image_size=224", "features.image_size needs 2 values"),
         ("--config.features.image_size=(0, 5)", "from 16 to 2048"),
-        ("--config.optimizer.warmup_steps=50000", "below train.steps"),
         ("--config.loss.backbone=(('crr', 1),)", "Did you mean 'ccr'"),
         ("--config.data.synthetic.objects=(5, 3)", "fewest < most"),
     ],

@@ -31,9 +31,12 @@ def test_the_releases_schedule():
         assert schedule(step) == pytest.approx(2e-4 * (1 - step / 1000) ** 0.9, rel=1e-3)
 
 
-def test_warm_up():
-    settings = dataclasses.replace(RELEASE, schedule="constant", learning_rate=4.0, warmup_steps=3)
-    assert [build_schedule(settings, 100)(step) for step in range(5)] == [1, 2, 3, 4, 4]
+@pytest.mark.parametrize(("asked", "steps"), [(3, 100), (3, 4), (100, 30), (30, 30)])
+def test_a_warm_up_that_does_not_fit_takes_a_tenth_of_the_run(asked, steps):
+    settings = OptimizerSettings(
+        learning_rate=4.0, schedule="constant", weight_decay=0.0, warmup_steps=asked
+    )
+    assert [build_schedule(settings, steps)(step) for step in range(5)] == [1, 2, 3, 4, 4]
 
 
 def first_update(gradient, **changes):
