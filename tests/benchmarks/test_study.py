@@ -2,6 +2,7 @@
 
 import os
 import signal
+import statistics
 from concurrent.futures import BrokenExecutor
 
 import numpy as np
@@ -15,6 +16,7 @@ from medic_jax.errors import UserError
 from medic_jax.experiment.resolve import resolve
 from medic_jax.experiment.sweeps.plan import make_plans
 from tests.support import manual
+from tests.support.paths import ROOT
 
 
 def arm(name, scores, weights=None):
@@ -116,3 +118,21 @@ def test_the_interval_covers_the_true_lead_as_often_as_it_says():
     )
     covered = [(f := claims.measure(claim, found)).low < 2 < f.high for found in draws]
     assert 0.92 < np.mean(covered) < 0.98
+
+
+def test_the_readme_quotes_the_result_files():
+    found = results.read_results(results.FOLDER)
+    every = [claim for asked in claims.QUESTIONS.values() for claim in asked]
+    verdicts = [claims.verdict(claim, claims.measure(claim, found)) for claim in every]
+    cider = {
+        name: statistics.fmean(result.scores["CIDEr"] for result in found[name])
+        for name in ("SCORER", claims.MEDIC, "best")
+    }
+    readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+    for quote in (
+        f"Of {len(every)} comparisons, {verdicts.count('cannot tell')} are inconclusive",
+        f"and {verdicts.count('does not hold')} do not",
+        f"SCORER ({cider['SCORER']:.1f}) beats DIRL with MEDIC ({cider[claims.MEDIC]:.1f})",
+        f"{cider['best']:.0f} CIDEr (three seeds) against {cider[claims.MEDIC]:.0f} (five)",
+    ):
+        assert quote in readme
