@@ -5,15 +5,19 @@ import dataclasses
 import functools
 import hashlib
 import itertools
+import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pydantic
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.decode import DeserializeMethod
 
 from medic_jax.config.settings import DataSettings
+from medic_jax.datasets.decoding import Picture, as_tf_data
 from medic_jax.datasets.judge import Judge
 from medic_jax.datasets.records import SPLITS, Record, Split
 from medic_jax.errors import abridge
@@ -58,14 +62,14 @@ def describe_skipped(skipped: Sequence[Skipped]) -> str:
 
 
 class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
-    """Writes pairs in order, into a cache folder named by a fingerprint of the source.
+    """Writes pairs in order, by default as ArrayRecord files.
 
     This is shard-based because TFDS's usual builder needs TensorFlow once a split passes 1 GB.
     The text of each pair is also kept in the metadata, to be read without the images.
 
     Attributes:
         VERSION: The format version. Raise it when the same source would give other examples.
-        labeller: The name of the rules that infer types from this dataset's captions.
+        labeller: The name of the rules that infer types from this dataset's captions, if any.
         max_unmatched_share: The share of captions that may match no rule.
         skipped: The pairs that `inspect_source` or `prepare` left out.
         unreadable: What is wrong with each image that `prepare` could not read.
@@ -73,18 +77,34 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
 
     VERSION = tfds.core.Version("1.0.0")
     taxonomy: Taxonomy
-    labeller: str
+    labeller = ""
+    homepage = ""
+    citation = ""
     max_unmatched_share = 1.0
     skipped: Sequence[Skipped] = ()
     unreadable: Sequence[str] = ()
 
-    def __init__(self, settings: DataSettings) -> None:
-        self.settings = settings
-        super().__init__(
-            data_dir=files.cache_dir() / "datasets",
-            config=tfds.core.BuilderConfig(name=files.fingerprint(self.inspect_source())),
-            file_format="array_record",
-        )
+    def __init__(
+        self, *, settings: DataSettings | None = None, for_run: bool = False, **kwargs: Any
+    ) -> None:
+        """Takes TFDS's arguments, such as `data_dir` and `file_format`, and two of its own.
+
+        Args:
+            settings: The data settings, such as sizes. Each choice gets its own folder.
+            for_run: Whether to inspect `settings.source` now, and use the cache folder that its
+                fingerprint names. Examples then hold image files, which a run decodes itself.
+        """
+        self.settings, self._for_run = settings or DataSettings(name=self.name), for_run
+        if for_run:
+            kwargs["data_dir"] = files.cache_dir() / "datasets"
+            kwargs["config"] = _config_for(self.inspect_source())
+        elif settings:  # Without the defaults, the folder stays when a release adds a setting.
+            adapter = pydantic.TypeAdapter(type(settings))
+            kwargs["config"] = _config_for(adapter.dump_python(settings, exclude_defaults=True))
+        super().__init__(**kwargs)
+        self._original_state |= {"settings": settings, "for_run": for_run}  # For pickling.
+        if not (kwargs.get("file_format") or self.info.splits):  # TFRecord needs TensorFlow.
+            self.info.set_file_format("array_record", override=True)
 
     @abc.abstractmethod
     def inspect_source(self) -> Any:
@@ -119,7 +139,7 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         return ()
 
     def prepare(self) -> dict[str, Split]:
-        """Builds the dataset unless it is in the cache, and opens it."""
+        """Builds a run's dataset unless it is in the cache, and opens it."""
         folder = Path(self.data_dir).parent
         with exhaustion.writing_to(folder), files.locked(folder):
             if self.is_prepared():
@@ -151,7 +171,8 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
 
     def _features(self) -> dict[str, Any]:
         """Describes each field of the examples."""
-        text, file = tfds.features.Text(), tfds.features.Tensor(shape=(), dtype=np.str_)
+        text = tfds.features.Text()
+        file = tfds.features.Tensor(shape=(), dtype=np.str_) if self._for_run else Picture()
         return {
             "id": text,
             "before": file,
@@ -164,9 +185,34 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         return tfds.core.DatasetInfo(
             builder=self,
             description=self.__doc__,
+            homepage=self.homepage,
+            citation=self.citation,
             features=tfds.features.FeaturesDict(self._features()),
             metadata=tfds.core.MetadataDict(),
             disable_shuffling=True,
+        )
+
+    def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
+        if not self._for_run:
+            # `dl_manager.manual_dir` would refuse an archive or a manifest, which is no folder.
+            self._find_source(download_config.manual_dir, dl_manager.download_dir / "manual")
+        super()._download_and_prepare(dl_manager, download_config)
+
+    def _find_source(self, manual_dir: str | os.PathLike[str] | None, default: Path) -> None:
+        """Inspects the source that TFDS names. `default` is TFDS's folder for manual downloads."""
+        if manual_dir and self.MANUAL_DOWNLOAD_INSTRUCTIONS:
+            self.settings = dataclasses.replace(self.settings, source=os.fspath(manual_dir))
+        self.inspect_source()
+
+    def _as_dataset(
+        self, split: str, decoders: Any = None, read_config: Any = None, shuffle_files: bool = False
+    ) -> Any:
+        if self.info.file_format != tfds.core.FileFormat.ARRAY_RECORD:
+            return super()._as_dataset(split, decoders, read_config, shuffle_files)
+        records = self.as_data_source(split, deserialize_method=DeserializeMethod.RAW_BYTES)
+        decode = functools.partial(self.info.features.deserialize_example, decoders=decoders)
+        return as_tf_data(records, shuffle_files, read_config).map(
+            decode, num_parallel_calls=read_config.num_parallel_calls_for_decode
         )
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> Mapping[str, Sequence[Any]]:
@@ -228,6 +274,10 @@ class _Images(Mapping[str, bytes]):
 
     def __len__(self) -> int:
         return len(self._locations)
+
+
+def _config_for(identity: Any) -> tfds.core.BuilderConfig:
+    return tfds.core.BuilderConfig(name=files.fingerprint(identity))
 
 
 def _digest(contents: bytes) -> str:

@@ -27,8 +27,17 @@ class ClevrChange(PublishedBuilder):
     labeller = "clevr"
     max_unmatched_share = 0.02
     title = "CLEVR-Change"
-    how_to_get_it = """\
-Get clevr_change.tar.gz from its authors, at https://github.com/Seth-Park/RobustChangeCaptioning.
+    homepage = "https://github.com/Seth-Park/RobustChangeCaptioning"
+    citation = """\
+@inproceedings{park2019robust,
+  author = {Park, Dong Huk and Darrell, Trevor and Rohrbach, Anna},
+  title = {Robust Change Captioning}, booktitle = {ICCV}, year = {2019}}"""
+    MANUAL_DOWNLOAD_INSTRUCTIONS = f"""\
+Download clevr_change.tar.gz in a browser, by the first link under "Data" at
+{homepage}:
+
+    https://drive.google.com/file/d/1HJ3gWjaUJykEckyb2M0MB4HnrJSihjVe/view
+
 It should hold
 
     images/CLEVR_default_000007.png          splits.json

@@ -27,12 +27,20 @@ class ClevrDc(PublishedBuilder):
     labeller = "clevr"
     max_unmatched_share = 0.02
     title = "CLEVR-DC"
-    how_to_get_it = """\
-Get CLEVR-DC from its authors, at https://github.com/hsgkim/clevr-dc. The README of
-https://github.com/VisualAIKHU/MEDIC links its two image archives. It should hold either
+    homepage = "https://github.com/hsgkim/clevr-dc"
+    citation = """\
+@inproceedings{kim2021viewpoint,
+  author = {Kim, Hoeseong and Kim, Jongseok and Lee, Hyungseok and Park, Hyunsung and Kim, Gunhee},
+  title = {Viewpoint-Agnostic Change Captioning with Cycle Consistency},
+  booktitle = {ICCV}, year = {2021}}"""
+    MANUAL_DOWNLOAD_INSTRUCTIONS = f"""\
+Clone {homepage}, which has captions.json and split.json.
+Download the two image archives into that folder. You need not unpack them.
 
-    bef/7.png          aft/7.png             captions.json         split.json
-    images/000007.png  sc_images/000007.png  change_captions.json  split.json or splits.json"""
+    bef.tar.gz  https://drive.google.com/file/d/1FeK--ilqYItdx6Fw6pLSWWNujylOovIT/view
+    aft.tar.gz  https://drive.google.com/file/d/1csIsr8IcwrOYAe-JAWQrcb3iu5RtaTK7/view
+
+They should hold bef/7.png and aft/7.png. DIRL's names, images/ and sc_images/, work too."""
 
     def read_download(self, download: Download) -> list[SourcePair]:
         sides = download.sides(("bef", "aft"), ("before", "after"))

@@ -5,14 +5,15 @@ import dataclasses
 import hashlib
 import itertools
 import logging
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from medic_jax.datasets.archives import file_stamp
 from medic_jax.datasets.builder import Example, PairBuilder, Skipped, describe_skipped
 from medic_jax.datasets.records import SPLITS, Split, file_reference
-from medic_jax.errors import UserError
+from medic_jax.errors import UserError, unknown_choice
 from medic_jax.io.images import read_image_bytes
 from medic_jax.runtime.prefetch import prefetch
 
@@ -23,7 +24,7 @@ _UNREADABLE = "an unreadable image"
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class SourcePair:
-    """A pair as the annotations list it. A file that the download lacks is None."""
+    """A pair as the annotations list it. A file that the download lacks may be None."""
 
     id: str
     split: str
@@ -36,6 +37,8 @@ class SourcePair:
 class DownloadedBuilder(PairBuilder):
     """Builds from `data.source`. Incomplete and unreadable pairs are reported and left out."""
 
+    MANUAL_DOWNLOAD_INSTRUCTIONS = "It should hold the dataset's images and annotations."
+
     @abc.abstractmethod
     def list_pairs(self, source: Path) -> Sequence[SourcePair]:
         """Reads the annotations, without opening an image."""
@@ -45,6 +48,7 @@ class DownloadedBuilder(PairBuilder):
         self._pairs: dict[str, list[SourcePair]] = {split: [] for split in SPLITS}
         skipped = []
         for pair in self.list_pairs(source):
+            self._check_fields(pair)
             if reason := _skip_reason(pair):
                 skipped.append(Skipped(pair.id, pair.split, reason))
             else:
@@ -81,20 +85,33 @@ class DownloadedBuilder(PairBuilder):
     def prepare(self) -> dict[str, Split]:
         """Also lists the images that cannot be read, whose pairs are left out."""
         splits = super().prepare()
-        if not (pairs := self._unreadable_pairs()):
-            return splits
-        self.unreadable = list(_read_errors(pairs).values())
+        if pairs := self._unreadable_pairs():
+            self._report_unreadable(pairs, _read_errors(pairs), len(splits["train"].records))
+        return splits
+
+    def _find_source(self, manual_dir: str | os.PathLike[str] | None, default: Path) -> None:
+        """Checks the images before writing, since a TFDS reader cannot skip an empty pair."""
+        super()._find_source(manual_dir or self.settings.source or default, default)
+        errors = _read_errors(list(self._all_pairs()))
+        if pairs := [x for x in self._all_pairs() if not errors.keys().isdisjoint(_files(x))]:
+            for listed in self._pairs.values():
+                listed[:] = [pair for pair in listed if errors.keys().isdisjoint(_files(pair))]
+            self._report_unreadable(pairs, errors, self.count("train"))
+
+    def _report_unreadable(
+        self, pairs: Sequence[SourcePair], errors: Mapping[Path, str], training_pairs: int
+    ) -> None:
+        self.unreadable = list(errors.values())
         self.skipped = [
             *(pair for pair in self.skipped if pair.reason != _UNREADABLE),
             *(Skipped(pair.id, pair.split, _UNREADABLE) for pair in pairs),
         ]
         report = _describe_unreadable(self.unreadable)
-        if not splits["train"].records:
+        if not training_pairs:
             raise UserError(f"{report}No training pair is left. Replace these images.")
         if self.settings.strict:
             raise self._strict_error(report)
         logger.warning("%sPairs left out for this reason: %d.", report, len(pairs))
-        return splits
 
     def _is_outdated(self) -> bool:
         """An unchanged image may have become readable, for example after a network fault."""
@@ -116,6 +133,15 @@ class DownloadedBuilder(PairBuilder):
 
     def _all_files(self) -> Iterator[Path]:
         return (file for pair in self._all_pairs() for file in _files(pair))
+
+    def _check_fields(self, pair: SourcePair) -> None:
+        """Catches the slips of a new builder, which would otherwise fail later or not at all."""
+        if pair.split not in SPLITS:
+            raise unknown_choice(f"split of pair {pair.id}", pair.split, SPLITS)
+        if any(isinstance(field, str) for field in (pair.captions, pair.types)):
+            raise UserError(f"Give the captions and the types of pair {pair.id} as tuples.")
+        for name in set(pair.types).difference(self.taxonomy.names):
+            raise unknown_choice(f"change type of pair {pair.id}", name, self.taxonomy.names)
 
     def _check_completeness(self, source: Path) -> None:
         listing = describe_skipped(self.skipped)
@@ -144,9 +170,10 @@ class DownloadedBuilder(PairBuilder):
 
 def _skip_reason(pair: SourcePair) -> str:
     """Returns why `pair` cannot be used, or an empty string if it can."""
-    if not pair.before:
-        return "no before image" if pair.after else "no images"
-    if not pair.after:
+    has_before, has_after = (file and file.exists() for file in (pair.before, pair.after))
+    if not has_before:
+        return "no before image" if has_after else "no images"
+    if not has_after:
         return "no after image"
     return "" if pair.captions else "no caption"
 

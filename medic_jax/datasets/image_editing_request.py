@@ -27,10 +27,18 @@ class ImageEditingRequest(PublishedBuilder):
     taxonomy = IMAGE_EDITING_REQUEST
     labeller = "image_editing_request"
     title = "Image Editing Request"
-    how_to_get_it = """\
-Get the annotations and the images that its authors link, at
-https://github.com/airsplay/VisualRelationships. With train.json, valid.json and test.json, it
-should hold one folder of the images that they name, or images/UID.jpg and sc_images/UID.jpg."""
+    homepage = "https://github.com/airsplay/VisualRelationships"
+    citation = """\
+@inproceedings{tan2019expressing,
+  author = {Tan, Hao and Dernoncourt, Franck and Lin, Zhe and Bui, Trung and Bansal, Mohit},
+  title = {Expressing Visual Relationships via Language}, booktitle = {ACL}, year = {2019}}"""
+    MANUAL_DOWNLOAD_INSTRUCTIONS = f"""\
+Clone {homepage}, whose dataset/adobe/ has train.json,
+valid.json and test.json. Download the images into that folder:
+
+    https://drive.google.com/drive/folders/1p_hkPwRUiLl1RHV3DkzQk3ti-GzHzT7O
+
+If Google Drive splits them into several archives, unpack those into one folder."""
 
     def read_download(self, download: Download) -> list[SourcePair]:
         names: dict[str, list[str]] = {}

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import re
 import unicodedata
+from collections.abc import Mapping
 from pathlib import Path
 
 from medic_jax.datasets.layout import IMAGE_SUFFIXES
@@ -10,6 +12,7 @@ from medic_jax.io.ids import id_key
 from medic_jax.io.record_shapes import SPLIT_NAMES
 
 _SIDE_NAMES = (("before", "after"), ("a", "b"), ("bef", "aft"))
+_YEAR = re.compile(r"(?<![0-9])(?:19|20)[0-9]{2}(?![0-9])")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +30,8 @@ class Sides:
 
 def find_sides(source: Path) -> list[Sides]:
     """Finds `A/` and `B/`, or else LEVIR's `train/A/` and so on, in `source` or its `images/`."""
-    for root in (source, *listing(source).get("images", ())):
+    inside = listing(source)
+    for root in (source, *inside.get("images", ()), *inside.get("imgs_tiles", ())):
         if found := _sides_in(root, ""):
             return found
         if found := [x for folder in split_folders(root) for x in _sides_in(folder, folder.name)]:
@@ -41,9 +45,18 @@ def split_folders(source: Path) -> list[Path]:
 
 
 def _sides_in(folder: Path, split: str) -> list[Sides]:
-    inside = listing(folder)
-    names = [pair for pair in _SIDE_NAMES if all(name in inside for name in pair)]
-    return [Sides((inside[before][0], inside[after][0]), split) for before, after in names[:1]]
+    """Also looks in `rgb/`, beside which remote-sensing datasets keep masks or other bands."""
+    for inside in map(listing, (folder, *listing(folder).get("rgb", ()))):
+        for before, after in (*_SIDE_NAMES, *_years(inside)):
+            if before in inside and after in inside:
+                return [Sides((inside[before][0], inside[after][0]), split)]
+    return []
+
+
+def _years(inside: Mapping[str, list[Path]]) -> list[list[str]]:
+    """Returns the two folders whose names differ only in a year, if any, the earlier first."""
+    dated = sorted(name for name in inside if _YEAR.search(name) and inside[name][0].is_dir())
+    return [dated] if len(dated) == 2 and len({_YEAR.sub("", x) for x in dated}) == 1 else []
 
 
 def images_by_name(folder: Path) -> dict[str, list[Path]]:

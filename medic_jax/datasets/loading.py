@@ -21,7 +21,7 @@ def get_builder(settings: DataSettings) -> PairBuilder:
     """Finds and checks the source. This is quick: `load_dataset` does the long work."""
     if settings.name not in BUILDERS:
         raise unknown_choice("data.name", settings.name, BUILDERS)
-    builder = BUILDERS[settings.name](settings)
+    builder = BUILDERS[settings.name](settings=settings, for_run=True)
     Ablation.from_settings(settings, builder.taxonomy)  # Fails early on a bad ablation.
     return builder
 

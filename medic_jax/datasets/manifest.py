@@ -6,7 +6,7 @@ import functools
 import re
 import unicodedata
 import urllib.parse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from medic_jax.datasets.folder_pairs import match_folders
@@ -32,7 +32,7 @@ EXAMPLE = """\
     day1/gate.jpg,day2/gate.jpg,the gate has been opened"""
 
 # The files that a folder may hold, preferred first. `metadata` is Hugging Face's name.
-_TABLE_NAMES = ("manifest", "captions", "metadata", "levircccaptions")
+_TABLE_NAMES = ("manifest", "captions", "metadata", "levircccaptions", "second-cc-aug")
 _LABEL_STUDIO_URL = re.compile(r"(?:https?://[^/]+)?/data/(?:local-files/?\?d=|(?=upload/))(.+)")
 
 
@@ -57,7 +57,8 @@ def read_manifest(
     """Reads the rows of a manifest, in order.
 
     The rows may give just an id or a file name, if `before/` and `after/` lie beside the file.
-    `source` may also be a folder that holds such a file, or that has one such folder per split.
+    `source` may also be a folder that holds such a file, or that has one such folder or file
+    per split.
     """
     if not source.is_dir():
         return _read_file(source, needs_captions, reading)
@@ -68,15 +69,37 @@ def read_manifest(
         return _in_splits([(split, e) for split, entries in by_split.items() for e in entries])
     if (found := find_sides(source)) and not needs_captions:
         return _in_splits([(x.split, entry) for x in found for entry in pair_folders(*x.folders)])
+    if tables := _find_split_tables(source):
+        return _read_split_tables(tables, found, needs_captions, reading)
     raise UserError(
         f"{source} should hold manifest.csv, or else before/, after/ and captions.csv with the "
         "columns id and caption. Or name the manifest file itself."
     )
 
 
-def _read_file(path: Path, needs_captions: bool, reading: Reading) -> list[Entry]:
+def _read_split_tables(
+    tables: Mapping[str, Path], sides: Sequence[Sides], needs_captions: bool, reading: Reading
+) -> list[Entry]:
+    """Reads a file for each split. Each may number its rows anew, so a file name is the id."""
+    listed, unlisted = [], {}
+    for split, table in tables.items():
+        for entry in _read_file(table, needs_captions, reading, sides):
+            before, after = entry.paths
+            if entry.place in (str(before), str(after)):  # An image that this file does not name.
+                unlisted[entry.paths] = entry
+            elif sides and before.name == after.name:
+                listed.append((split, dataclasses.replace(entry, id=before.name)))
+            else:
+                listed.append((split, entry))
+    named = {entry.paths for _, entry in listed}
+    return _in_splits(listed) + [entry for paths, entry in unlisted.items() if paths not in named]
+
+
+def _read_file(
+    path: Path, needs_captions: bool, reading: Reading, sides: Sequence[Sides] = ()
+) -> list[Entry]:
     layouts = [("before", "after", "caption")[: 2 + needs_captions]]
-    if sides := find_sides(path.parent):
+    if sides := sides or find_sides(path.parent):
         layouts.append(("id", "caption"))
     if reading.version > 2:  # A type can stand in for a caption.
         layouts += [(*names, "type") for *names, last in layouts if last == "caption"]
@@ -201,6 +224,22 @@ def _find_table(folder: Path) -> Path | None:
         if found:
             return found[0]
     return None
+
+
+def _find_split_tables(source: Path) -> dict[str, Path]:
+    """Finds files such as `train.csv` and `Test_Dubai_CC.json`, in `source` or one folder in it."""
+    found: dict[str, list[Path]] = {}
+    for pattern in ("[!.]*", "[!._]*/[!.]*"):
+        for path in sorted(x for x in source.glob(pattern) if x.suffix.lower() in SUFFIXES):
+            words = re.findall("[a-z]+", path.stem.lower())
+            if len(splits := {SPLIT_NAMES[x] for x in words if x in SPLIT_NAMES}) == 1:
+                found.setdefault(splits.pop(), []).append(path)
+        if "train" in found:
+            break
+    for split, paths in found.items():
+        if len(paths) > 1:
+            raise UserError(f"{source} has several {split} files: {abridge(paths)}. Keep one.")
+    return {split: paths[0] for split, paths in found.items()}
 
 
 def _ignore(record: Record, resolve: Callable[[str], Path]) -> tuple[Area, ...]:

@@ -7,13 +7,14 @@ from pathlib import Path
 from medic_jax.datasets.downloaded import DownloadedBuilder, SourcePair
 from medic_jax.datasets.layout import Download, MissingError
 from medic_jax.errors import UserError
+from medic_jax.text.taxonomy import UNTYPED
 
 
 class PublishedBuilder(DownloadedBuilder):
     """Reads an archive, a folder, or a folder that holds archives."""
 
-    title: str  # The dataset's name in messages.
-    how_to_get_it: str  # Where to download it, and which files it should hold.
+    taxonomy = UNTYPED
+    title = "The dataset"  # Its name in messages.
 
     @abc.abstractmethod
     def read_download(self, download: Download) -> Sequence[SourcePair]:
@@ -24,9 +25,11 @@ class PublishedBuilder(DownloadedBuilder):
             return self._read_or_unpack(Download(source))
         except MissingError as error:
             raise UserError(
-                f"{self.title} is not there: {source} {error}.\n\n{self.how_to_get_it}\n\n"
-                "Name the archive, or the folder that holds it all, with --config.data.source=PATH."
-                "\nThe demo needs no dataset: make demo, or --config=configs/demo.py."
+                f"{self.title} is not there: {source} {error}.\n\n"
+                f"{self.MANUAL_DOWNLOAD_INSTRUCTIONS}\n\n"
+                "Name the archive, or the folder that holds it all, with --config.data.source=PATH "
+                "(in TFDS, manual_dir).\n"
+                "The demo needs no dataset: make demo, or --config=configs/demo.py."
             ) from error
 
     def _read_or_unpack(self, download: Download) -> Sequence[SourcePair]:

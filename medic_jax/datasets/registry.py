@@ -4,9 +4,11 @@ from medic_jax.datasets.builder import PairBuilder
 from medic_jax.datasets.clevr_change import ClevrChange
 from medic_jax.datasets.clevr_dc import ClevrDc
 from medic_jax.datasets.custom.builder import Custom
+from medic_jax.datasets.dubai_cc import DubaiCc
 from medic_jax.datasets.image_editing_request import ImageEditingRequest
 from medic_jax.datasets.levir_cc import LevirCc
 from medic_jax.datasets.photos.builder import Photos
+from medic_jax.datasets.second_cc import SecondCc
 from medic_jax.datasets.spot_the_diff import SpotTheDiff
 from medic_jax.datasets.spot_the_diff_multi import SpotTheDiffMulti
 from medic_jax.datasets.synthetic.builder import Synthetic
@@ -20,5 +22,7 @@ BUILDERS: dict[str, type[PairBuilder]] = {
     "spot_the_diff_multi": SpotTheDiffMulti,
     "image_editing_request": ImageEditingRequest,
     "levir_cc": LevirCc,
+    "dubai_cc": DubaiCc,
+    "second_cc": SecondCc,
     "custom": Custom,
 }

@@ -26,12 +26,19 @@ class SpotTheDiff(PublishedBuilder):
     taxonomy = SPOT_THE_DIFF
     labeller = "spot_the_diff"
     title = "Spot-the-Diff"
-    how_to_get_it = """\
-Get the annotations and the images that its authors link, at
-https://github.com/harsh19/spot-the-diff. With train.json, val.json and test.json, it should hold
+    homepage = "https://github.com/harsh19/spot-the-diff"
+    citation = """\
+@inproceedings{jhamtani2018learning,
+  author = {Jhamtani, Harsh and Berg-Kirkpatrick, Taylor},
+  title = {Learning to Describe Differences Between Pairs of Similar Images},
+  booktitle = {EMNLP}, year = {2018}}"""
+    MANUAL_DOWNLOAD_INSTRUCTIONS = f"""\
+Clone {homepage}, whose data/annotations/ has train.json,
+val.json and test.json. Download the archive of resized_images into that folder:
 
-    resized_images/400.png  resized_images/400_2.png
-or  images/400.png          sc_images/400_2.png"""
+    https://drive.google.com/file/d/1OVb4_3Uec_xbyUk90aWC6LFpKsIOtR7v/view
+
+You need not unpack it, and cluster_images is not used."""
 
     id_format = "{}.png"
     caption_files: Sequence[str] = ("change_captions.json",)  # In published code, preferred first.

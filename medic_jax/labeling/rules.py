@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 from medic_jax.errors import unknown_choice
-from medic_jax.labeling import clevr, image_editing_request, levir_cc, spot_the_diff
+from medic_jax.labeling import clevr, dubai_cc, image_editing_request, levir_cc, spot_the_diff
 from medic_jax.text.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, LEVIR_CC, SPOT_THE_DIFF, Taxonomy
 
 Labeller = Callable[[str], tuple[str, ...]]
@@ -16,6 +16,7 @@ _RULES: dict[str, tuple[Taxonomy, Labeller]] = {
     "spot_the_diff": (SPOT_THE_DIFF, spot_the_diff.label),
     "image_editing_request": (IMAGE_EDITING_REQUEST, image_editing_request.label),
     "levir_cc": (LEVIR_CC, levir_cc.label),
+    "dubai_cc": (LEVIR_CC, dubai_cc.label),
 }
 NAMES = tuple(_RULES)
 

@@ -71,7 +71,7 @@ def test_spot_the_diffs_image_folder_may_have_any_name(tmp_path):
 @pytest.mark.parametrize("name", DOWNLOADS)
 def test_without_the_data_it_says_where_to_get_it(tmp_path, name):
     message = prepare(name, tmp_path, status=2).err
-    assert re.search(r"(?s)is not there: .* has no .*github\.com.*data\.source", message)
+    assert re.search(r"(?s)is not there: .* has no .*https://.*data\.source", message)
 
 
 def test_two_copies_are_refused_but_a_link_back_is_no_copy(tmp_path):
@@ -123,6 +123,24 @@ def test_levir_cc_takes_types_from_the_flag_not_the_captions(tmp_path):
     last["changeflag"] = 2
     with pytest.raises(UserError, match="changeflag 2"):
         builder("levir_cc", write_files(tmp_path, contents))
+
+
+@pytest.mark.parametrize("name", ["dubai_cc", "second_cc"])
+def test_custom_reads_the_remote_sensing_layouts_as_their_builders_do(tmp_path, name):
+    def pairs(name):
+        splits = records(name, tmp_path).items()
+        return {(split, r.id, r.before, r.after, r.captions) for split, x in splits for r in x}
+
+    write_files(tmp_path, DOWNLOADS[name])
+    assert pairs("custom") == pairs(name)
+    assert {record.type for record in records(name, tmp_path)["test"]} == {"change", "no_change"}
+
+
+def test_custom_reports_what_no_splits_file_names_and_refuses_two_for_a_split(tmp_path):
+    write_files(tmp_path, DOWNLOADS["dubai_cc"] | {"imgs_tiles/RGB/500_2000/odd.tif": noise(0)})
+    assert [pair.id for pair in builder("custom", tmp_path).skipped] == ["odd.tif"]
+    with pytest.raises(UserError, match="several test files"):
+        builder("custom", write_files(tmp_path, {"descriptions/old_test.json": []}))
 
 
 def test_prepare_lists_every_skipped_pair_and_strict_refuses_them(tmp_path):

@@ -61,6 +61,8 @@ def run(name, source, workdir, **changes):
         ("spot_the_diff_multi", ["add", "drop"]),
         ("image_editing_request", ["resize"]),
         ("levir_cc", ["change", "no_change"]),
+        ("dubai_cc", ["change", "no_change"]),
+        ("second_cc", ["change", "no_change"]),
     ],
 )
 def test_from_an_archive(tmp_path, monkeypatch, name, types):

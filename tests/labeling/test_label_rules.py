@@ -130,6 +130,12 @@ def test_the_levir_cc_rules(caption, types):
     assert get_labeller("levir_cc")(caption) == types
 
 
+def test_the_dubai_cc_rules_know_more_ways_to_deny_a_change():
+    label = get_labeller("dubai_cc")
+    assert label("All is the same in this area. No change to mention.") == ("no_change",)
+    assert label("All the roads in the area are new.") == ("change",)
+
+
 def run_script(script, dataset, real_data, *flags):
     files = sorted((real_data / ANNOTATIONS[dataset]).glob("*.json"))
     command = [sys.executable, DATA_PREP / script, dataset, *files, *flags]

@@ -173,6 +173,30 @@ def levir_cc_files():
     return _images(*sides) | {"LevirCCcaptions.json": {"images": records}}
 
 
+def dubai_cc_files():
+    def records(split):
+        return [
+            {
+                "filename": f"{i}x0.tif",
+                "image_id": number,
+                "split": split,
+                "sentences": [{"raw": "A road was built." if i % 2 else "No change to mention."}],
+            }
+            for number, i in enumerate(SPLITS[split])
+        ]
+
+    return _images(*(f"imgs_tiles/RGB/500_{year}/{{i}}x0.tif" for year in (2000, 2010))) | {
+        f"descriptions/{word}_Dubai_CC.json": {"images": records(split)}
+        for word, split in zip(("Train", "Validation", "Test"), SPLITS, strict=True)
+    }
+
+
+def second_cc_files():
+    pictures = _images(*(f"{{split}}/rgb/{letter}/{{split}}_{{i:06d}}.png" for letter in "AB"))
+    masks = {name.replace("rgb", "sem"): noise(0) for name in pictures}
+    return pictures | masks | {"SECOND-CC-AUG.json": levir_cc_files()["LevirCCcaptions.json"]}
+
+
 def as_features(contents, shape):
     """A download with each of its images replaced by a `.npy` file, named as the releases do."""
     replaced = {}
@@ -195,6 +219,8 @@ DOWNLOADS = {
     "spot_the_diff_multi": spot_the_diff_files(),
     "image_editing_request": image_editing_request_files(),
     "levir_cc": levir_cc_files(),
+    "dubai_cc": dubai_cc_files(),
+    "second_cc": second_cc_files(),
 }
 TEST_IDS = {
     "clevr_change": ["000009.png", "000009.png_n", "000256.png", "000256.png_n"],
@@ -202,4 +228,6 @@ TEST_IDS = {
     "spot_the_diff_multi": ["000009.png", "000256.png"],
     "image_editing_request": ["Reddit_256", "Reddit_9"],
     "levir_cc": ["test_000009.png", "test_000256.png"],
+    "dubai_cc": ["256x0.tif", "9x0.tif"],
+    "second_cc": ["test_000009.png", "test_000256.png"],
 }

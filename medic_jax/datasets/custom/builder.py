@@ -6,12 +6,15 @@ from pathlib import Path
 
 from medic_jax.datasets.custom.pairs import read_collection
 from medic_jax.datasets.downloaded import DownloadedBuilder, SourcePair
+from medic_jax.datasets.manifest import EXAMPLE
 
 logger = logging.getLogger(__name__)
 
 
 class Custom(DownloadedBuilder):
     """The pairs of a manifest."""
+
+    MANUAL_DOWNLOAD_INSTRUCTIONS = f"Give a manifest, or its folder. For example:\n\n{EXAMPLE}"
 
     def list_pairs(self, source: Path) -> list[SourcePair]:
         pairs, (self.taxonomy, self.labeller, note), warnings = read_collection(self.settings)

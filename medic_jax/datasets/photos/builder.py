@@ -45,7 +45,7 @@ class Photos(PairBuilder):
     """Generated pairs with exact masks, types and nouns, from a folder of pictures or drawn."""
 
     taxonomy = dataclasses.replace(PHOTOS, multi_change=True)
-    labeller = ""
+    MANUAL_DOWNLOAD_INSTRUCTIONS = "Give a folder of any photographs, or none for drawn scenes."
 
     def inspect_source(self) -> Any:
         sizes = [(path.as_posix(), (self._folder / path).stat().st_size) for path in self._paths]
@@ -89,8 +89,8 @@ class Photos(PairBuilder):
         return paths
 
     def _features(self) -> dict[str, Any]:
-        features = super()._features()
-        return {**features, "masks": features["before"], "facts": tfds.features.Text()}
+        features, masks = super()._features(), tfds.features.Tensor(shape=(), dtype=np.str_)
+        return {**features, "masks": masks, "facts": tfds.features.Text()}
 
 
 def read_pair(example: dict[str, Any]) -> Pair:
