@@ -26,6 +26,8 @@ from medic_jax.io.sources import ImageSource, Named, named
 from medic_jax.models.spec import ModelSpec
 from medic_jax.photos.model import PhotoModel
 from medic_jax.photos.vocabulary import read_nouns
+from medic_jax.plugins.loading import Name
+from medic_jax.plugins.loading import load as load_plugins
 from medic_jax.runtime.allocator import gpu_memory_on_demand, return_compiler_memory
 from medic_jax.storage.export_folder import ExportFolder
 from medic_jax.storage.locating import BUNDLED_PHOTOS, PHOTOS, SHAPES, built_in_name, locate_model
@@ -76,6 +78,7 @@ class Captioner:
         objects: str | os.PathLike[str] | None = None,
         bands: Sequence[int] | None = None,
         value_range: ValueRange | None = None,
+        plugins: Name | Iterable[Name] = (),
     ) -> "Captioner":
         """Opens a model. The first use of a pretrained network downloads it.
 
@@ -88,10 +91,13 @@ class Captioner:
                 as grey, counted from 1. By default, those that the model was trained on.
             value_range: The values of black and white in images of over 8 bits, or "auto" for
                 each pair's own percentiles. By default, the model's range if it has one.
+            plugins: Modules or `.py` files to import, for a model that was trained with them.
         """
         nouns = None if objects is None else read_nouns(user_path(objects))
         return_compiler_memory()
         folder, moved = locate_model(model), MovedFiles(weights=weights)
+        load_plugins(plugins)
+        folder.plugins.require()
         settings = moved.apply(folder.read_settings())
         spec = folder.read_spec(settings.model)
         scaling = Scaling.from_json(spec.scaling).override(

@@ -9,8 +9,8 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from medic_jax import __version__
-from medic_jax.commands import host_arguments
+from medic_jax import __version__, plugins
+from medic_jax.commands import arguments, host_arguments
 from medic_jax.commands.parsers import PARSERS
 from medic_jax.config.presets import PRESETS
 from medic_jax.errors import UserError
@@ -26,6 +26,7 @@ from medic_jax.runtime.progress import log_to_stderr
 from medic_jax.runtime.stopping import Stopped, stop_on_sigterm
 
 _RESUMABLE_COMMANDS = ("train", "extend", "sweep", "eval", "label")
+_MODEL_FREE_COMMANDS = ("label", "score", "compare")
 # Only the other commands come near a GPU's limit, where preallocation prevents fragmentation.
 _ON_DEMAND_COMMANDS = ("caption", "serve", "score", "report", "export", "import")
 
@@ -38,15 +39,21 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         about = add_flags.__doc__
         command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         add_flags(command)
+        command.set_defaults(plugins=None)
+        if name not in _MODEL_FREE_COMMANDS:
+            arguments.add_plugins(command)
         command.add_argument("--json", action="store_true", help="print only JSON")
 
     if argv and argv[0].startswith("-") and argv[0] not in ("-h", "--help", "--version"):
         argv = ["train", *argv]
     args, rest = parser.parse_known_args(argv or ["--help"])
-    if rest and "overrides" not in args:
+    takes_overrides = "overrides" in args
+    if rest and not takes_overrides:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     preset = getattr(args, "preset", None)
     args.overrides = [*PRESETS[preset], *rest] if preset else rest
+    if takes_overrides and args.plugins is not None:
+        args.overrides.append(f"--config.plugins={tuple(args.plugins)!r}")
     return args
 
 
@@ -60,6 +67,7 @@ def main(argv: Sequence[str]) -> int:
     try:
         with stop_on_sigterm(), log_to_stderr(), cache(), memory():
             host_arguments.join_hosts(args)
+            plugins.load(args.plugins or ())
             # Only the chosen command is imported, because most of them load JAX.
             module = f"medic_jax.commands.{PARSERS[args.command].__name__}"
             return importlib.import_module(module).run(args)

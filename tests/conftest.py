@@ -1,5 +1,6 @@
 import importlib.metadata
 import os
+import sys
 from pathlib import Path
 
 import hypothesis
@@ -115,6 +116,30 @@ def _private_cache(new_cache):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MEDIC_CACHE_DIR", str(new_cache()))
         yield
+
+
+@pytest.fixture
+def restart(tmp_path, monkeypatch):
+    """Works in `tmp_path`. Gives a function that forgets all plug-ins, as a new process would."""
+    import medic_jax.datasets.registry
+    import medic_jax.experiment.resolve  # noqa: F401 (These two import every registry.)
+    from medic_jax.plugins.registry import REGISTRIES, SETTINGS
+
+    def forget():
+        for table, entries in saved:
+            table.clear()
+            table.update(entries)
+        for name, module in list(sys.modules.items()):
+            if str(vars(module).get("__file__")).startswith(str(tmp_path)):
+                del sys.modules[name]
+        monkeypatch.setattr(sys, "path", list(path))
+
+    saved, path = [(x, dict(x)) for x in (SETTINGS, *REGISTRIES.values())], list(sys.path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # It misses two edits in one second.
+    forget()
+    yield forget
+    forget()
 
 
 @pytest.fixture(scope="session")

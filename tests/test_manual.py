@@ -18,9 +18,9 @@ pytestmark = pytest.mark.usefixtures("_newcomer")
 
 
 @pytest.fixture
-def _newcomer(tmp_path, monkeypatch):
+def _newcomer(restart):
     """The files that the pages speak of."""
-    monkeypatch.chdir(tmp_path)
+    Path("gated.py").write_text(manual.snippets("docs/design.md")[0])
     for folder in ("runs", "monday", "tuesday"):
         Path(folder).mkdir()
     for name, target in {"runs/demo": RUN, "docs": "docs", "configs": "configs"}.items():

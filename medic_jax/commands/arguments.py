@@ -1,6 +1,7 @@
 """Flags that several commands share, and functions that parse flag values. None needs JAX."""
 
 import argparse
+import ast
 import contextlib
 import re
 import shlex
@@ -45,6 +46,25 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 def add_preset(parser: argparse.ArgumentParser) -> None:
     about = "settings that beat the paper's on small models; --config.KEY flags override them"
     parser.add_argument("--preset", choices=PRESETS, help=about)
+
+
+def add_plugins(parser: argparse.ArgumentParser) -> None:
+    def names(text: str) -> list[str]:
+        """Also takes the tuple that any other setting would be given as."""
+        if text.startswith(("(", "[")):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError):
+                value = ast.literal_eval(text)
+                return [value] if isinstance(value, str) else list(map(str, value))
+        return [name.strip() for name in text.strip("()[]").split(",") if name.strip()]
+
+    parser.add_argument(
+        "--plugins",
+        "--config.plugins",
+        type=names,
+        action="extend",
+        metavar="FILE.py|MODULE",
+        help="import your own expert, loss, backbone, extractor or dataset; may be repeated",
+    )
 
 
 def add_callback(parser: argparse.ArgumentParser) -> None:

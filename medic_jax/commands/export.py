@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     with new_folder(args.output, "--output") as draft:
         export = ExportFolder(draft)
         export.write(trained.settings, trained.spec, devices.fetch(trained.params), trained.step)
-        files.write_text(export.card, model_card(trained, results))
+        files.write_text(export.card, model_card(trained, results, export.plugins.read()))
         if results:
             files.write_json(export.results, results)
         if trained.calibration:
@@ -36,11 +36,14 @@ def run(args: argparse.Namespace) -> int:
         if source.familiar.exists():
             shutil.copyfile(source.familiar, export.familiar)
 
-    size = sum(path.stat().st_size for path in args.output.iterdir())
+    size = sum(path.stat().st_size for path in args.output.rglob("*") if path.is_file())
     if args.json:
         print(json.dumps({"output": str(args.output), "step": trained.step, "bytes": size}))
         return 0
     print(f"Exported:  {args.output} (step {trained.step:,}, {size / 1e6:.1f} MB)")
-    model = shlex.quote(str(args.output))
+    record = ExportFolder(args.output).plugins
+    if flags := record.flags():
+        print(f"Code:      {record.copies} holds your plug-in's source. Read it before sharing it.")
+    model = f"{shlex.quote(str(args.output))} {flags}".strip()
     print(f"Next:      {arguments.program()} caption BEFORE AFTER --model={model}")
     return 0

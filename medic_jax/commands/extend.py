@@ -6,10 +6,12 @@ from pathlib import Path
 
 from medic_jax.commands import train
 from medic_jax.config import base
+from medic_jax.config.checks import as_declared, as_dict
 from medic_jax.config.flags import apply_overrides, load_config
 from medic_jax.errors import UserError
 from medic_jax.experiment.resolve import resolve
 from medic_jax.storage.locating import built_in_name, is_repository, locate_model
+from medic_jax.storage.plugin_record import MODEL_PARTS, WITH_DATA
 from medic_jax.storage.run_folder import RunFolder
 from medic_jax.storage.trained_model import read_captioning_settings
 
@@ -19,7 +21,10 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("Name a model with --model, or new data for the bundled one with --config.")
 
     folder = locate_model(args.model)
-    old = dataclasses.asdict(read_captioning_settings(folder))
+    config = load_config(args.config) if args.config else None  # This imports its plug-ins.
+    folder.plugins.require(MODEL_PARTS if config else (*WITH_DATA, "loss"))
+    old = as_dict(as_declared(read_captioning_settings(folder)))
+    del old["plugins"]  # Whoever made the folder must not choose what we import.
     installed = args.model is None or built_in_name(args.model) or is_repository(args.model)
     source = (
         Path("runs", Path(args.model or "bundled").name) if installed else folder.path
@@ -28,8 +33,8 @@ def run(args: argparse.Namespace) -> int:
     if workdir.resolve() == source:
         raise UserError("The extended model is a new run. Name another folder with --workdir.")
 
-    if args.config:
-        config = load_config(args.config)
+    if config:
+        base.add_plugins(config)
         config.update({"model": old["model"], "features": old["features"]})
         config.data.multi_change |= old["data"]["multi_change"]
     else:

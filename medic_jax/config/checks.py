@@ -9,8 +9,16 @@ from typing import Any
 
 import pydantic
 
-from medic_jax.config.settings import LossSettings, Role, Settings, keys_with
+from medic_jax.config.settings import (
+    OPEN_SECTIONS,
+    LossSettings,
+    Role,
+    Settings,
+    added_keys_with,
+    keys_with,
+)
 from medic_jax.errors import UserError, unknown_choice
+from medic_jax.plugins import SETTINGS
 
 _SETTINGS = pydantic.TypeAdapter(Settings)
 _EXPECTED = {  # By the type of pydantic's error.
@@ -32,6 +40,7 @@ def freeze(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Settings:
         defaults: By dotted key, the values for placeholders that the user left unset.
     """
     given = {key: value for key, value in leaves(values) if value is not None}
+    added = {key: given.pop(key) for key in list(given) if _is_added(key)}
     nested = _nest({**defaults, **_with_extra_losses(given)})
     try:
         # Only from JSON does strict validation take a list for a tuple, and a dict for a section.
@@ -40,7 +49,58 @@ def freeze(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> Settings:
         raise _explain(error.errors()[0], nested) from error
     for problem in _conflicts(settings):
         raise UserError(problem)
-    return settings
+    chosen = {f"{section.key}.{name}" for section, _, name in settings.choices()}
+    for key in added:
+        if key.rpartition(".")[0] not in {*chosen, *SETTINGS}:
+            raise unknown_choice("setting", key, keys_with())
+    return _with_added(settings, {k: x for k, x in added.items() if k.rpartition(".")[0] in chosen})
+
+
+def as_declared(settings: Settings) -> Settings:
+    """Checks and completes the plug-ins' own settings, and drops those that none has declared."""
+    added: dict[str, Any] = {}
+    for section, _, name in settings.choices():
+        if schema := SETTINGS.get(key := f"{section.key}.{name}"):
+            values, known = section.values_of(name), [x.name for x in dataclasses.fields(schema)]
+            for unknown in values.keys() - known:
+                raise unknown_choice("setting", f"{key}.{unknown}", [f"{key}.{x}" for x in known])
+            try:
+                text = json.dumps(values, default=repr)
+                checked: Any = pydantic.TypeAdapter(schema).validate_json(text, strict=True)
+            except pydantic.ValidationError as error:
+                first = error.errors()[0]
+                raise _explain({**first, "loc": (key, *first["loc"])}, {}) from error
+            added |= {f"{key}.{x}": getattr(checked, x) for x in known}
+    return _with_added(settings, added)
+
+
+def _is_added(key: str) -> bool:
+    """Whether `key` has the form OPEN_SECTION.NAME.FIELD, with a NAME that is not one of ours."""
+    section, _, name = key.rpartition(".")[0].rpartition(".")
+    return section in OPEN_SECTIONS and name not in OPEN_SECTIONS[section].__dataclass_fields__
+
+
+def _with_added(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    added: dict[str, Any] = {f"{key}.added": () for key in OPEN_SECTIONS}
+    for key, value in sorted(values.items()):
+        section, name, field = key.rsplit(".", 2)
+        added[f"{section}.added"] += ((f"{name}.{field}", _plain(value)),)
+    return replace_settings(settings, added)
+
+
+def _plain(value: Any) -> Any:
+    return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+def as_dict(settings: Any) -> dict[str, Any]:
+    """Returns `settings`, or one section, as the nested dicts that `freeze` takes."""
+
+    def section(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        values = dict(fields)
+        added = _nest(dict(values.pop("added", ())))
+        return values | added
+
+    return dataclasses.asdict(settings, dict_factory=section)
 
 
 def leaves(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -54,16 +114,17 @@ def leaves(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 def flatten(settings: Any) -> dict[str, Any]:
     """Returns the values of `settings`, or of one section, by dotted key."""
-    return dict(leaves(dataclasses.asdict(settings)))
+    return dict(leaves(as_dict(settings)))
 
 
 def differences(old: Settings, new: Settings, *ignored: Role) -> dict[str, str]:
     """Returns a line for each setting that has changed, and has none of the `ignored` roles."""
-    before, skipped = flatten(old), keys_with(*ignored)
+    before, skipped = flatten(old), keys_with(*ignored) + added_keys_with(*ignored)
+    # A plug-in's setting is on only one side if the choice of the plug-in, or its code, differs.
     return {
         key: f"\n  {key} was {before[key]!r}, and is now {value!r}"
         for key, value in flatten(new).items()
-        if value != before[key] and key not in skipped
+        if value != before.get(key, value) and key not in skipped
     }
 
 
@@ -114,6 +175,8 @@ def _explain(error: Mapping[str, Any], values: Mapping[str, Any]) -> UserError:
         return UserError(f"{key} is not set, and the backbone has no default for it.")
     if kind in ("missing", "too_long"):  # Every tuple of a fixed length is a pair.
         return UserError(f"{key} needs 2 values in a tuple, not {value!r}.")
+    if kind == "value_error" and location[-1] in SETTINGS:
+        return UserError(f"In {key}: {error['ctx']['error']}")  # From the dataclass itself.
     expected = error["ctx"]["error"] if kind == "value_error" else _EXPECTED.get(kind, "valid")
     return UserError(f"{key} must be {expected}, not {value!r}.")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from absl import flags
 from ml_collections import config_dict, config_flags
 
+from medic_jax.config.base import add_plugins
 from medic_jax.config.shipped import shipped_config
 from medic_jax.errors import UserError, unknown_choice
 
@@ -25,6 +26,14 @@ def load_config(path: str, overrides: Sequence[str] = ()) -> config_dict.ConfigD
 def apply_overrides(
     config: config_dict.ConfigDict, overrides: Sequence[str]
 ) -> config_dict.ConfigDict:
+    # Plug-ins come first, because the other overrides may name their settings.
+    config = _apply(config, [text for text in overrides if text.startswith("--config.plugins=")])
+    if config.get("plugins"):
+        add_plugins(config)
+    return _apply(config, overrides)
+
+
+def _apply(config: config_dict.ConfigDict, overrides: Sequence[str]) -> config_dict.ConfigDict:
     for override in overrides:
         _check_key(config, override)
     # The last of a repeated override wins. The library would join the values of a tuple.

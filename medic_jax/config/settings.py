@@ -7,7 +7,9 @@ import dataclasses
 import enum
 import typing
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
+
+from medic_jax.plugins import SETTINGS, Origin, origin_of
 
 
 class Role(enum.Enum):
@@ -66,6 +68,34 @@ RoutingKind = Literal["two_stage", "one_stage", "agnostic"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class OpenSection:
+    """A section in which a plug-in may declare a section of its own, which is then an attribute.
+
+    Attributes:
+        added: Their values, by keys such as `gated.rate`. They can be read without the plug-in.
+    """
+
+    key: ClassVar[str]
+    added: tuple[tuple[str, Any], ...] = ()
+
+    def values_of(self, name: str) -> dict[str, Any]:
+        start = f"{name}."
+        return {key.removeprefix(start): x for key, x in self.added if key.startswith(start)}
+
+    def added_that_matter(self) -> dict[str, Any]:
+        """The `added` values that a cache depends on."""
+        incidental = added_keys_with(Role.INCIDENTAL)
+        return {key: x for key, x in self.added if f"{self.key}.{key}" not in incidental}
+
+    if not typing.TYPE_CHECKING:  # A type checker would accept any misspelt setting.
+
+        def __getattr__(self, name: str) -> Any:
+            if (key := f"{self.key}.{name}") not in SETTINGS:
+                raise AttributeError(f"There is no setting {key}, and no SETTINGS[{key!r}].")
+            return SETTINGS[key](**self.values_of(name))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class SyntheticSettings:
     seed: Natural = 0  # Separate from the run's seed, so that runs of any seed share their data.
     train_pairs: Count = 6_000
@@ -95,7 +125,8 @@ class CustomSettings:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DataSettings:
+class DataSettings(OpenSection):
+    key = "data"
     name: Annotated[str, Role.PHOTOS] = "synthetic"
     source: Annotated[str, Role.PATH, Role.READING, Role.PHOTOS] = ""
     types: Annotated[str, Role.PATH] = ""
@@ -114,6 +145,11 @@ class DataSettings:
     reader_version: Annotated[int, _between(1, 3), Role.READING] = 3
     swap_distractors: bool = False  # New runs on CLEVR-Change have True.
 
+    def cache_key(self, source: Any) -> Any:
+        """Adds a plug-in's code and settings to a JSON value that identifies the source."""
+        origin = origin_of("data.name", self.name)
+        return [source, origin.code.digest, self.added_that_matter()] if origin else source
+
     @property
     def discovers_types(self) -> bool:
         return self.types == DISCOVER
@@ -124,7 +160,8 @@ class DataSettings:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FeatureSettings:
+class FeatureSettings(OpenSection):
+    key = "features"
     extractor: Annotated[str, Role.PHOTOS] = "resnet101"
     weights: Annotated[str, Role.WEIGHTS, Role.PHOTOS] = ""
     image_size: Annotated[tuple[Pixels, Pixels], Role.PHOTOS] = (224, 224)
@@ -137,7 +174,8 @@ class FeatureSettings:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class MedicSettings:
+class MedicSettings(OpenSection):
+    key = "model.medic"
     routing: RoutingKind = "two_stage"
     agnostic_experts: Annotated[int, _between(1, 1024)] = 6
     experts: str = "memory"
@@ -156,7 +194,8 @@ class Blip2Settings:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ModelSettings:
+class ModelSettings(OpenSection):
+    key = "model"
     task: Annotated[Literal["caption", "locate"], Role.PHOTOS] = "caption"
     backbone: Annotated[str, Role.METHOD, Role.PHOTOS] = "dirl"
     use_medic: Annotated[bool, Role.METHOD, Role.PHOTOS] = True
@@ -242,6 +281,8 @@ class Settings:
     __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}  # noqa: RUF012
 
     seed: Annotated[Natural, Role.PHOTOS] = 0
+    # The files may move: a run checks the code of whatever it uses from them.
+    plugins: Annotated[tuple[str, ...], Role.INCIDENTAL, Role.PHOTOS] = ()
     data: DataSettings = DataSettings()
     features: FeatureSettings = FeatureSettings()
     model: ModelSettings
@@ -250,10 +291,35 @@ class Settings:
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
 
+    def choices(self) -> list[tuple[OpenSection, str, str]]:
+        """The parts that plug-ins may supply, as (section for their settings, setting, name)."""
+        model, medic = self.model, self.model.medic
+        of_medic = [(medic, "loss", name) for name, _ in self.loss.extra]
+        return [
+            (self.data, "data.name", self.data.name),
+            (self.features, "features.extractor", self.features.extractor),
+            (model, "model.backbone", model.backbone),
+            *([(medic, "model.medic.experts", medic.experts), *of_medic] * model.use_medic),
+        ]
+
+    def origins(self) -> dict[tuple[str, str], Origin]:
+        """Returns the user's own code among the `choices`, by setting and name."""
+        found = {(setting, name): origin_of(setting, name) for _, setting, name in self.choices()}
+        return {key: origin for key, origin in found.items() if origin}
+
+
+OPEN_SECTIONS = {x.key: x for x in (DataSettings, FeatureSettings, ModelSettings, MedicSettings)}
+
 
 def keys_with(*roles: Role) -> tuple[str, ...]:
     """Returns the dotted keys of the settings that have any of `roles`, or with none, of all."""
     return tuple(key for key, own in _roles(Settings) if not roles or own.intersection(roles))
+
+
+def added_keys_with(*roles: Role) -> tuple[str, ...]:
+    """Like `keys_with`, for the settings that plug-ins have declared."""
+    fields = ((f"{at}.{key}", own) for at, kind in SETTINGS.items() for key, own in _roles(kind))
+    return tuple(key for key, own in fields if own.intersection(roles))
 
 
 def _roles(section: type) -> Iterator[tuple[str, set[object]]]:
@@ -262,5 +328,5 @@ def _roles(section: type) -> Iterator[tuple[str, set[object]]]:
         kind, *marks = typing.get_args(field.type) if is_annotated else (field.type,)
         if isinstance(kind, type) and dataclasses.is_dataclass(kind):
             yield from ((f"{field.name}.{key}", own.union(marks)) for key, own in _roles(kind))
-        else:
+        elif field.name != "added":
             yield field.name, set(marks)

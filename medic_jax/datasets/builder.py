@@ -97,7 +97,7 @@ class PairBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         self.settings, self._for_run = settings or DataSettings(name=self.name), for_run
         if for_run:
             kwargs["data_dir"] = files.cache_dir() / "datasets"
-            kwargs["config"] = _config_for(self.inspect_source())
+            kwargs["config"] = _config_for(self.settings.cache_key(self.inspect_source()))
         elif settings:  # Without the defaults, the folder stays when a release adds a setting.
             adapter = pydantic.TypeAdapter(type(settings))
             kwargs["config"] = _config_for(adapter.dump_python(settings, exclude_defaults=True))

@@ -12,8 +12,9 @@ from medic_jax.datasets.second_cc import SecondCc
 from medic_jax.datasets.spot_the_diff import SpotTheDiff
 from medic_jax.datasets.spot_the_diff_multi import SpotTheDiffMulti
 from medic_jax.datasets.synthetic.builder import Synthetic
+from medic_jax.plugins import Registry
 
-BUILDERS: dict[str, type[PairBuilder]] = {
+_BUILT_IN: dict[str, type[PairBuilder]] = {
     "synthetic": Synthetic,
     "photos": Photos,
     "clevr_dc": ClevrDc,
@@ -26,3 +27,4 @@ BUILDERS: dict[str, type[PairBuilder]] = {
     "second_cc": SecondCc,
     "custom": Custom,
 }
+BUILDERS = Registry("data.name", _BUILT_IN)

@@ -87,6 +87,7 @@ def locate(argument: str, split: str = "test") -> Source:
         return Source(path, name, path, None, {})
     run = RunFolder(path)
     settings, predictions = flatten(run.read_settings()), run.predictions(split)
+    settings |= {f"{entry['name']}.code": entry["digest"][:8] for entry in run.plugins.read()}
     if not predictions.is_file():
         raise UserError(
             f"{path} has no predictions for {split!r}. Finish its training, or run `medic eval`."
@@ -179,7 +180,7 @@ def _default_name(source: Source, sources: Sequence[Source]) -> str:
     details = [
         f"{key}={value}"
         for key, value in _mask_seed(source).items()
-        if key not in _IGNORED_SETTINGS and any(other[key] != value for other in alike)
+        if key not in _IGNORED_SETTINGS and any(other.get(key, value) != value for other in alike)
     ]
     return ", ".join([source.method, *details])
 

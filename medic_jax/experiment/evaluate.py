@@ -24,6 +24,7 @@ from medic_jax.models.parameters import count_parameters
 from medic_jax.report import ScoredRun
 from medic_jax.runtime import devices, hosts
 from medic_jax.storage import upgrade
+from medic_jax.storage.plugin_record import WITH_DATA
 from medic_jax.storage.run_folder import RunFolder
 from medic_jax.storage.trained_model import MovedFiles, TrainedModel
 
@@ -116,6 +117,7 @@ def _score(
 def evaluate_run(workdir: Path, trial: Trial, moved: MovedFiles = MovedFiles()) -> ScoredRun:
     """Scores a run's best checkpoint."""
     run = RunFolder(workdir)
+    run.plugins.require(WITH_DATA)
     trained = TrainedModel.read(run, moved)
     if trial.router_noise and trained.model.medic is None:
         raise UserError(f"{workdir} has no MEDIC, and so no router to add noise to.")
@@ -128,6 +130,7 @@ def evaluate_run(workdir: Path, trial: Trial, moved: MovedFiles = MovedFiles()) 
 def reopen_run(workdir: Path, split: str = "test", moved: MovedFiles = MovedFiles()) -> ScoredRun:
     """Captions `split` with a run's best checkpoint, and scores it unless stored scores hold."""
     run = RunFolder(workdir)
+    run.plugins.require(WITH_DATA)
     trained = TrainedModel.read(run, moved)
     data, results = _reopen_data(run, trained, split), run.read_results(trained.step)
     is_scored = split in results and run.references(split).exists()

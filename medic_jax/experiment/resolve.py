@@ -7,13 +7,22 @@ from typing import Any
 import jax
 from ml_collections import config_dict
 
-from medic_jax.config.checks import check_used_by_photos, flatten, freeze, replace_settings
+from medic_jax import plugins
+from medic_jax.config.checks import (
+    as_declared,
+    check_used_by_photos,
+    flatten,
+    freeze,
+    replace_settings,
+)
 from medic_jax.config.settings import DISCOVER, DataSettings, Role, Settings, keys_with
 from medic_jax.datasets.custom.sizing import size_to_data
 from medic_jax.datasets.custom.synonyms import match_names, stated_types
 from medic_jax.errors import UserError
 from medic_jax.models.backbones import get_backbone
+from medic_jax.models.medic import LOSSES
 from medic_jax.models.medic.experts import get_expert
+from medic_jax.models.medic.losses import PAPERS_LOSSES
 from medic_jax.storage.locating import locate_model
 from medic_jax.storage.run_folder import RunFolder
 from medic_jax.training.objective import Objective
@@ -39,6 +48,7 @@ def resolve(
     settings that a manifest would give.
     """
     values, name = config.to_dict(), config.get("data.name")
+    values["plugins"] = plugins.load(config.get("plugins", ()))
     backbone = get_backbone(config.get("model.backbone", "dirl"))
     defaults, stored = backbone.defaults, _stored_data_settings(workdir)
     if stored:
@@ -59,13 +69,17 @@ def resolve(
         "features.resize": "opencv" if name in _PAPERS_DATASETS else "pillow",
         **_stored_feature_settings(config, workdir),
     }
-    settings = _with_absolute_paths(freeze(values, defaults))
+    settings = _with_absolute_paths(as_declared(freeze(values, defaults)))
     if settings.model.locates:
         check_used_by_photos(settings, defaults)
     # Each of these refuses a name that is not registered.
     Objective.build(settings.model.backbone, settings.loss)
     get_expert(settings.model.medic.experts)
     get_encoder(settings.features.extractor)
+    for loss in LOSSES.keys() - dict(settings.loss.extra).keys() - set(PAPERS_LOSSES):
+        origin = LOSSES.origin(loss)  # A plug-in of another arm of a sweep needs no weight here.
+        if not origin or origin.plugin in ("", *settings.plugins):
+            raise UserError(f"The loss {loss!r} has no weight. Set config.loss.{loss}.")
     return settings
 
 

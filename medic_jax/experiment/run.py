@@ -98,8 +98,9 @@ def run_experiment(
 
 def check_settings(run: RunFolder, settings: Settings) -> None:
     """Refuses settings that differ between hosts, or that the folder or the devices cannot take."""
-    paths = keys_with(Role.PATH, Role.WEIGHTS)
+    paths = ("plugins", *keys_with(Role.PATH, Role.WEIGHTS))
     shared = {key: value for key, value in flatten(settings).items() if key not in paths}
+    shared |= {f"the code of {name}": x.code.digest for (_, name), x in settings.origins().items()}
     hosts.require_same(shared, "Run the same command on every host.")
     if hosts.is_first():
         run.check_settings(settings)

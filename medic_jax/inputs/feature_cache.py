@@ -12,6 +12,7 @@ import numpy as np
 from medic_jax.inputs.buffers import BufferPool
 from medic_jax.inputs.row_reader import outgrows_memory, read_rows
 from medic_jax.io import files
+from medic_jax.plugins import origin_of
 from medic_jax.runtime import exhaustion
 from medic_jax.runtime.prefetch import prefetch
 from medic_jax.runtime.progress import progress_bar
@@ -56,6 +57,8 @@ class FeatureCache:
             "extractor": extractor.identity,
             "shape": extractor.feature_shape,
         }
+        if origin := origin_of("features.extractor", extractor.identity.get("architecture", "")):
+            self._description["code"] = origin.code.digest
         self.folder = files.cache_dir() / "features" / files.fingerprint(self._description)
         self._rows_file = self.folder / "features.f16"
         self._digests_file = self.folder / "digests.txt"

@@ -15,7 +15,9 @@ ImageReader = Extractor | Pixels
 def open_image_reader(features: FeatureSettings, model: ModelSettings) -> ImageReader:
     if size := _pixels(model):
         return Pixels(size)
-    return Extractor(features.extractor, features.weights, features.image_size, features.resize)
+    return Extractor(
+        features.extractor, features.weights, features.image_size, features.resize, features
+    )
 
 
 def open_stored(

@@ -25,7 +25,9 @@ class StoredFeatures:
 
     def __init__(self, settings: FeatureSettings, sample: Path | None = None) -> None:
         self._axis = settings.channel_axis
-        self.feature_shape = get_encoder(settings.extractor).feature_shape(settings.image_size)
+        self.feature_shape = get_encoder(settings.extractor, settings).feature_shape(
+            settings.image_size
+        )
         self.identity: dict[str, Any] = {"stored": True}
         if self._axis != "auto":
             self.identity["channel_axis"] = self._axis

@@ -180,5 +180,5 @@ def build_model(
     backbone = get_backbone(settings.backbone)(settings, vocabulary, dtype)
     if not settings.use_medic:
         return ChangeCaptioner(backbone, None, taxonomy)
-    medic = Medic(taxonomy, settings.medic, settings.recipe, loss.router > 0, dtype)
+    medic = Medic.build(taxonomy, settings, loss, dtype=dtype)
     return ChangeCaptioner(backbone, medic, taxonomy)

@@ -1,6 +1,5 @@
 """An exported model: a run's best weights and their description, without any local paths."""
 
-import dataclasses
 import hashlib
 import logging
 import shutil
@@ -10,7 +9,7 @@ from typing import Any
 import safetensors.numpy
 from flax import traverse_util
 
-from medic_jax.config.checks import flatten, replace_settings
+from medic_jax.config.checks import as_dict, flatten, replace_settings
 from medic_jax.config.settings import Role, Settings, keys_with
 from medic_jax.errors import UserError
 from medic_jax.io import files
@@ -26,6 +25,7 @@ WEIGHTS, EXTRACTOR = "model.safetensors", "extractor.safetensors"
 
 class ExportFolder(ModelFolder):
     format_version = 1
+    is_export = True
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -42,7 +42,7 @@ class ExportFolder(ModelFolder):
         weights = safetensors.numpy.save({key: x.copy(order="C") for key, x in tensors.items()})
         files.write_bytes(self.weights, weights)
         settings, model = self._without_paths(settings), spec.to_json()
-        checksum = _checksum(weights, dataclasses.asdict(settings), model)
+        checksum = _checksum(weights, as_dict(settings), model)
         self._record(settings, model, kind="export", step=step, checksum=checksum)
 
     def read_settings(self) -> Settings:
@@ -67,7 +67,8 @@ class ExportFolder(ModelFolder):
 
     def _without_paths(self, settings: Settings) -> Settings:
         """Removes local paths. Extractor weights from a local file are copied into the export."""
-        changes = dict.fromkeys(keys_with(Role.PATH), "") | {"train.freeze": "nothing"}
+        changes: dict[str, Any] = dict.fromkeys(keys_with(Role.PATH), "")
+        changes |= {"train.freeze": "nothing", "plugins": (), "data.added": ()}
         if Path(settings.features.weights).is_absolute():
             shutil.copyfile(hub.locate(settings.features.weights), self.path / EXTRACTOR)
             changes["features.weights"] = EXTRACTOR

@@ -15,7 +15,7 @@ BUNDLED_PHOTOS = Path(__file__).parents[1] / "photos" / "weights"
 
 SHAPES, PHOTOS = "shapes", "photos"
 
-_FILES = ["*.json", "*.safetensors"]
+_FILES = ["*.json", "*.safetensors", "plugin_code/*"]
 _REMEDY = (
     "Name a run, a folder that `medic export` wrote, or a repository that holds such a folder."
 )

@@ -1,5 +1,6 @@
 """The README of an exported model, in the form that the Hugging Face Hub shows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from medic_jax import __version__
@@ -33,7 +34,9 @@ print(Captioner.load("FOLDER_OR_REPOSITORY")("before.png", "after.png").caption)
 """
 
 
-def model_card(trained: StoredModel[Any, Any], results: dict[str, Any]) -> str:
+def model_card(
+    trained: StoredModel[Any, Any], results: dict[str, Any], plugins: Sequence[dict[str, str]] = ()
+) -> str:
     settings, spec = trained.settings, trained.spec
     height, width = spec.extractor.get("pixels") or settings.features.image_size
     reader = "pixels" if "pixels" in spec.extractor else settings.features.extractor
@@ -47,6 +50,7 @@ def model_card(trained: StoredModel[Any, Any], results: dict[str, Any]) -> str:
         *([name, ", ".join(f"{x:g}" for x in values)] for name, values in scaling if values),
         *[["Vocabulary", f"{len(spec.vocabulary):,} tokens"]] * (not settings.model.locates),
         ["Types of change", ", ".join(spec.taxonomy.names)],
+        *([f"Plug-in for {x['setting']}", f"plugin_code/{x['copy']}"] for x in plugins),
         ["Exported by", f"medic-jax {__version__}"],
     ]
     return _TEMPLATE.format(

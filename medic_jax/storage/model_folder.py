@@ -1,17 +1,18 @@
 """The files that describe a model, which runs and exports have in common."""
 
-import dataclasses
 import importlib.metadata
 import platform
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
+from medic_jax.config.checks import as_dict
 from medic_jax.config.settings import ModelSettings, Settings
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.models.spec import ModelSpec
 from medic_jax.storage import upgrade
+from medic_jax.storage.plugin_record import PluginRecord
 from medic_jax.text.vocabulary import Tokenizer, Vocabulary
 
 _PACKAGES = ("medic-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -19,6 +20,7 @@ _PACKAGES = ("medic-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", 
 
 class ModelFolder:
     format_version: ClassVar[int]
+    is_export: ClassVar[bool] = False
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -27,6 +29,7 @@ class ModelFolder:
         self.familiar = path / "familiar.safetensors"
         self.calibration = path / "calibration.json"
         self.results = path / "results.json"
+        self.plugins = PluginRecord(path, is_export=self.is_export)
 
     def read_settings(self) -> Settings:
         stored = self._read(self.config)
@@ -59,10 +62,11 @@ class ModelFolder:
         config = {
             "format_version": self.format_version,
             **more,
-            "config": dataclasses.asdict(settings),
+            "config": as_dict(settings),
             "versions": {"python": platform.python_version(), **versions},
         }
         files.write_json(self.config, config)
+        self.plugins.write(settings)
         files.write_json(self.model, {"format_version": self.format_version, **model})
 
     def _read(self, path: Path) -> dict[str, Any]:

@@ -73,6 +73,8 @@ class RunFolder(ModelFolder):
             self.checkpoints,
             self.results,
             self.report,
+            self.plugins.path,
+            self.plugins.copies,
         ]
         ours += [self.predictions("test").parent, self.references("test").parent]
         if not self.config.exists():
@@ -89,6 +91,11 @@ class RunFolder(ModelFolder):
             raise UserError(
                 f"{self.path} holds a run with other settings:{''.join(changed.values())}\n"
                 f"{_ELSEWHERE}, or use the old settings to resume."
+            )
+        if saved and (edit := self.plugins.describe_edit()):
+            raise UserError(
+                f"{edit} {_ELSEWHERE}, or restore the old code to resume. "
+                f"{self.plugins.how_to_accept}"
             )
         if settings.train.steps < saved:
             raise UserError(

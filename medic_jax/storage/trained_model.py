@@ -85,6 +85,7 @@ class StoredModel(Generic[Network, Reader]):
     @classmethod
     def read(cls, folder: ModelFolder, moved: MovedFiles = MovedFiles()) -> Self:
         """Loads an export's weights, or the run's checkpoint that scored best on validation."""
+        folder.plugins.require()
         settings = moved.apply(folder.read_settings())
         spec = folder.read_spec(settings.model)
         model, frozen = build_network(settings.model, settings.loss, spec)

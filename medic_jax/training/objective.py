@@ -27,8 +27,6 @@ class Objective:
             raise unknown_choice(
                 "setting", f"loss.{name}", [f"loss.{x}" for x in (*LOSSES, "backbone")]
             )
-        for name in LOSSES.keys() - extra.keys() - {"router", "consistency", "disentangle"}:
-            raise UserError(f"The loss {name!r} has no weight. Set config.loss.{name}.")
         weights = {
             "caption": 1.0,
             **published,

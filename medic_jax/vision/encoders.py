@@ -7,7 +7,9 @@ from typing import Any
 
 import jax
 
+from medic_jax.config.settings import FeatureSettings
 from medic_jax.errors import unknown_choice
+from medic_jax.plugins import Registry
 from medic_jax.pretrained import dinov2, hub, siglip
 from medic_jax.pretrained.layers import Stack
 from medic_jax.pretrained.parameters import TensorSource, checked, random_tensor
@@ -37,6 +39,10 @@ class ImageEncoder(abc.ABC):
     @abc.abstractmethod
     def __call__(self, params: Any, images: jax.Array) -> jax.Array:
         """Maps normalised images [B, H, W, 3] to features [B, h, w, C]. It runs under `jit`."""
+
+    def configure(self, settings: FeatureSettings) -> "ImageEncoder":
+        """Returns the encoder for a run. Override it to read a plug-in's own settings."""
+        return self
 
     def read(self, source: str) -> Mapping[str, Any]:
         """Reads the weights as a (nested) dict of arrays. Their hash is part of the cache key."""
@@ -108,7 +114,7 @@ class SiglipEncoder(ImageEncoder):
         return siglip.IMAGES.load(_tensor_source(source, self.default_weights))
 
 
-EXTRACTORS: dict[str, ImageEncoder] = {
+_BUILT_IN: dict[str, ImageEncoder] = {
     "resnet18": ResNetEncoder("resnet18", "timm/resnet18.a1_in1k"),
     "resnet50": ResNetEncoder("resnet50", "timm/resnet50.a1_in1k"),
     "resnet101": ResNetEncoder("resnet101", "timm/resnet101.tv_in1k"),
@@ -117,12 +123,13 @@ EXTRACTORS: dict[str, ImageEncoder] = {
     "dinov2_base": Dinov2Encoder(dinov2.BASE, "facebook/dinov2-base"),
     "siglip": SiglipEncoder(),
 }
+EXTRACTORS = Registry("features.extractor", _BUILT_IN)
 
 
-def get_encoder(name: str) -> ImageEncoder:
+def get_encoder(name: str, settings: FeatureSettings = FeatureSettings()) -> ImageEncoder:
     if name not in EXTRACTORS:
         raise unknown_choice("feature extractor", name, EXTRACTORS)
-    return EXTRACTORS[name]
+    return EXTRACTORS[name].configure(settings)
 
 
 def _tensor_source(source: str, example: str) -> TensorSource:

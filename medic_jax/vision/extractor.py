@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
-from medic_jax.config.settings import Resize
+from medic_jax.config.settings import FeatureSettings, Resize
 from medic_jax.errors import UserError
 from medic_jax.io.images import FILTER_NAMES, load_pixels
 from medic_jax.io.sources import ImageSource
@@ -30,6 +30,7 @@ class Extractor:
             "random" for seeded weights that need no download. By default, the encoder's own.
         image_size: The height and width to scale images to. A ViT rounds them up to whole patches.
         resize: The library whose cubic filter scales them: "pillow" or "opencv".
+        settings: Where a plug-in's encoder finds its own settings.
 
     Attributes:
         feature_shape: The (h, w, C) of one image's features.
@@ -42,8 +43,9 @@ class Extractor:
         weights: str = "",
         image_size: tuple[int, int] = (224, 224),
         resize: Resize = "pillow",
+        settings: FeatureSettings = FeatureSettings(),
     ) -> None:
-        self._encoder = encoder = get_encoder(name)
+        self._encoder = encoder = get_encoder(name, settings)
         if len(image_size) != 2 or min(image_size) < 1:
             raise UserError(f"The image size must be a positive height and width: {image_size}.")
         self._source, self._resize = weights or encoder.default_weights, resize
@@ -64,6 +66,8 @@ class Extractor:
                 "std": [*encoder.std],
             },
         }
+        if own := settings.added_that_matter():
+            self.identity["settings"] = own
 
     def load(self, image: ImageSource) -> np.ndarray:
         """Loads an image's pixels at the size that `__call__` takes."""

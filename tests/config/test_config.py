@@ -148,7 +148,7 @@ def test_the_last_of_a_repeated_override_wins():
 def test_the_manual_lists_the_settings_that_may_change_on_resume():
     page = (ROOT / "docs" / "runs.md").read_text()
     table = page.split("### What may change")[1].split("\n## ")[0]
-    listed = set(re.findall(r"`(\w+\.[\w.]+)`", table))
+    listed = set(re.findall(r"`(plugins|\w+\.[\w.]+)`", table))
     assert listed == set(keys_with(Role.INCIDENTAL, Role.DURATION, Role.PATH, Role.WEIGHTS))
 
 

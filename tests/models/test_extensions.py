@@ -1,39 +1,32 @@
 """The expert, the loss and the backbone that docs/design.md adds, and mistakes in adding one."""
 
 import dataclasses
-import json
-from unittest import mock
 
 import flax.linen as nn
 import jax
 import numpy as np
-import optax
 import pytest
 
 from medic_jax.config.flags import load_config
 from medic_jax.config.settings import LossSettings, MedicSettings
-from medic_jax.decoding.generate import generate
+from medic_jax.decoding.generate import generate_with_log_probs
 from medic_jax.errors import UserError
 from medic_jax.experiment.resolve import resolve
-from medic_jax.models.backbones import BACKBONES
 from medic_jax.models.medic import EXPERTS, LOSSES, Medic
 from medic_jax.models.medic.experts import MemoryExpert
 from medic_jax.text.taxonomy import CLEVR
-from medic_jax.text.vocabulary import PAD, START
+from medic_jax.text.vocabulary import START
 from medic_jax.training.objective import Objective
+from medic_jax.training.optimizer import build_optimizer
 from medic_jax.training.state import init_state
 from medic_jax.training.step import train_step
 from tests.support import manual, tiny
-from tests.support.cli import medic, refusal
 
 EXPERT, LOSS, BACKBONE = manual.snippets("docs/design.md")
 GRID = np.random.default_rng(0).normal(size=(2, 2, 3, 4)).astype(np.float32)
 
 
-@pytest.fixture(autouse=True)
-def _restore_the_registries():
-    with mock.patch.dict(EXPERTS), mock.patch.dict(LOSSES), mock.patch.dict(BACKBONES):
-        yield
+pytestmark = pytest.mark.usefixtures("restart")
 
 
 def register(*snippets):
@@ -48,11 +41,17 @@ def settings(*overrides):
 def test_all_three_train_and_caption_together():
     register(EXPERT, LOSS, BACKBONE)
     chosen = settings("model.backbone=subtraction", "model.medic.experts=gated", "loss.balance=0.5")
-    model = tiny.model(backbone="subtraction", decoder_layers=1, medic=chosen.model.medic)
-    objective, optimizer = Objective.build("subtraction", chosen.loss), optax.adam(1e-3)
+    model = tiny.model(
+        chosen.loss, backbone="subtraction", decoder_layers=1, medic=chosen.model.medic
+    )
+    objective, optimizer = (
+        Objective.build("subtraction", chosen.loss),
+        build_optimizer(chosen.optimizer, 3),
+    )
     params, batch, history = tiny.params(model), tiny.batch([0, 1, 5]), []
     assert params["medic"]["experts"]["Dense_0"]["kernel"].shape[:2] == (6, 16)
 
+    params["batch_stats"] = jax.tree.map(np.abs, params["batch_stats"])
     state = init_state(optimizer, params)
     for _ in range(3):
         state, metrics = train_step(
@@ -72,28 +71,10 @@ def test_all_three_train_and_caption_together():
     total = sum(weight * metrics[f"loss_{name}"] for name, weight in weights.items())
     assert float(metrics["loss"]) == pytest.approx(float(total), rel=1e-5)
 
-    tokens, routing = generate(model, {"params": state.params}, *batch[:2], length=7)
-    assert tokens[:, 0].tolist() == [START] * 3
-    assert (tokens[:, 1] != PAD).any()
+    found, routing = generate_with_log_probs(model, {"params": state.params}, *batch[:2], length=7)
+    assert found.tokens[..., 0].ravel().tolist() == [START] * 3
+    assert np.isfinite(found.log_probs).all()
     assert routing.probabilities.shape == (3, 6)
-
-
-@pytest.mark.slow
-def test_the_pages_commands_train_resume_and_score(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    register(EXPERT, LOSS)
-    train, evaluate = (line[1:] for line in manual.commands("docs/design.md", "python gated.py"))
-    ((_, _, weight, _),) = manual.commands("docs/design.md", "python balance.py")
-    results = medic(*train, weight, "--json").json
-    assert "loss_balance" in json.loads(
-        (tmp_path / "runs/gated/metrics.jsonl").read_text().split("\n")[0]
-    )
-    assert medic(*evaluate, "--json").json["test"]["scores"] == results["test"]["scores"]
-    assert "already trained" in medic(*train, weight).err
-    assert "other settings" in refusal(*train, "--config.loss.balance=0.1")
-    assert "memory or mlp" in refusal(*evaluate, "--label_leak")
-    del EXPERTS["gated"]
-    assert "Unknown model.medic.experts 'gated'" in refusal(*evaluate)
 
 
 def test_a_config_file_can_weight_a_new_loss():

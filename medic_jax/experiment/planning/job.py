@@ -61,7 +61,7 @@ class Job:
         wanted = self.settings.features
         if stored := open_stored(self.data.feature_file, wanted, self.settings.model):
             return stored.feature_shape
-        return get_encoder(wanted.extractor).feature_shape(wanted.image_size)
+        return get_encoder(wanted.extractor, wanted).feature_shape(wanted.image_size)
 
     @property
     def row_bytes(self) -> int:

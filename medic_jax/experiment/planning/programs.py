@@ -18,7 +18,6 @@ from medic_jax.models.backbones.blip2 import Blip2Idc
 from medic_jax.models.backbones.blip2.architecture import Architecture
 from medic_jax.models.captioner import ChangeCaptioner, build_model
 from medic_jax.models.hardware import Target, compiling_for
-from medic_jax.models.medic import LOSSES
 from medic_jax.models.parameters import param_shapes
 from medic_jax.models.spec import ModelSpec
 from medic_jax.text.taxonomy import Taxonomy
@@ -79,11 +78,9 @@ def _float32_variables(model: Model) -> tuple[TrainState, dict[str, Any]]:
 
 @functools.cache
 def step_cost(model: Model, size: int, self_critical: bool = False) -> Cost:
-    """The cost of a train step on `size` pairs. Every loss term is counted, whatever its weight."""
+    """The cost of a train step on `size` pairs. Each built-in loss counts, whatever its weight."""
     batch, samples = input_shapes(_spec(model), size)
     backbone = model.settings.backbone
-    added = LOSSES.keys() - {field.name for field in dataclasses.fields(LossSettings)}
-    loss = LossSettings(extra=tuple((name, 1.0) for name in sorted(added)))
     with compiling_for(model.target):
         traced = train_step.trace(
             *variables(model),
@@ -91,7 +88,7 @@ def step_cost(model: Model, size: int, self_critical: bool = False) -> Cost:
             jax.eval_shape(jax.random.key, 0),
             samples if self_critical else None,
             model=_network(model),
-            objective=Objective.build(backbone, loss),
+            objective=Objective.build(backbone, LossSettings()),
             optimizer=_optimizer(model),
         )
     return count(traced.jaxpr.jaxpr)

@@ -54,16 +54,17 @@ class _BaseConfig:
 
     def __init__(self, config: str, flags: Sequence[str]) -> None:
         self.config = config
-        self._plain = dict(leaves(load_config(config).to_dict()))
+        # The flags come first, so that the defaults of their plug-ins' settings are plain values.
         changed = leaves(load_config(config, flags).to_dict()) if flags else ()
-        self.given = {key: value for key, value in changed if value != self._plain[key]}
+        self._plain = dict(leaves(load_config(config).to_dict()))
+        self.given = {key: value for key, value in changed if value != self._plain.get(key)}
 
     def simplify(self, overrides: Mapping[str, Any]) -> tuple[dict[str, Any], Settings]:
         """Drops overrides that have no effect. Returns the rest, and the resolved settings."""
         config = load_config(self.config, as_flags(overrides))
         wanted, values, kept = resolve(config), dict(leaves(config.to_dict())), dict(overrides)
         for key in overrides:
-            config.update_from_flattened_dict({key: self._plain[key]})
+            config.update_from_flattened_dict({key: self._plain.get(key)})
             with contextlib.suppress(UserError):  # The others may not be valid without it.
                 if resolve(config) == wanted:
                     del kept[key]
@@ -147,8 +148,8 @@ def _group(
         raise UserError('`label_leak` needs MEDIC with set.model.recipe = "released".')
 
     shared = [key for key in _IGNORED if base.given.get(key) == overrides.get(key)]
-    unnamed = (*keys_with(Role.METHOD), *shared, *start(seeds[0]))
-    changes = {key: values[key] for key in overrides if key not in unnamed}
+    unnamed = ("plugins", *keys_with(Role.METHOD), *shared, *start(seeds[0]))
+    changes = {key: values.get(key, x) for key, x in overrides.items() if key not in unnamed}
     origin = parents[seeds[0]].folder.parent.name if parents else ""
     folder /= naming.arm_folder(model, changes, origin)
     runs = []

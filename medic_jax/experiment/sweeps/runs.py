@@ -47,6 +47,7 @@ class Run:
             and run.report.is_file()
             and self.is_tested()
             and run.read_settings() == self.settings
+            and not run.plugins.describe_edit()
             and (
                 (step := run.saved_steps()) >= plan.steps
                 or 0 < plan.patience <= validations_since_best(run.metrics, step)

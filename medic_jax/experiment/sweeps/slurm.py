@@ -13,6 +13,7 @@ import submitit
 from submitit.core.utils import FailedJobError
 from submitit.slurm.slurm import SlurmInfoWatcher
 
+from medic_jax import plugins
 from medic_jax.errors import UserError
 from medic_jax.experiment.sweeps import execution
 from medic_jax.experiment.sweeps.runs import Run
@@ -62,9 +63,16 @@ def _queued_jobs() -> list[str] | None:
 class _Task(submitit.helpers.Checkpointable):
     """One run as a Slurm task. It is requeued and resumes after pre-emption or a timeout."""
 
-    def __call__(self, run: Run) -> None:
+    def __call__(self, run: Run, modules: Sequence[str] = ()) -> None:
         with log_to_stderr():
+            plugins.load(modules)
             execution.finish(run)
+
+
+def _modules(run: Run) -> list[str]:
+    """What a fresh process must import. A script that registers something counts as a plug-in."""
+    origins = run.settings.origins().values()
+    return [*run.settings.plugins, *(x.plugin or str(x.code.file) for x in origins)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,7 +151,7 @@ class Slurm:
             additional_parameters={"requeue": True, **self.options},
         )
         try:
-            return executor.map_array(_Task(), runs)
+            return executor.map_array(_Task(), runs, list(map(_modules, runs)))
         except FailedJobError as error:
             raise UserError(
                 f"Slurm refused the jobs: {str(error).strip()}\n"

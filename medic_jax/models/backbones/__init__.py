@@ -7,16 +7,18 @@ from medic_jax.models.backbones.dirl import Dirl
 from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
 from medic_jax.models.backbones.scorer import Scorer
 from medic_jax.models.backbones.smart import Smart
+from medic_jax.plugins import Registry
 
 __all__ = ["BACKBONES", "Backbone", "Decoding", "Encoding", "Targets", "get_backbone"]
 
-BACKBONES: dict[str, type[Backbone]] = {
+_BUILT_IN: dict[str, type[Backbone]] = {
     "dirl": Dirl,
     "scorer": Scorer,
     "smart": Smart,
     "blip2idc": Blip2Idc,
     "aligner": Aligner,
 }
+BACKBONES = Registry("model.backbone", _BUILT_IN)
 
 
 def get_backbone(name: str) -> type[Backbone]:

@@ -72,7 +72,7 @@ class Locator(WholeModel):
 
     @classmethod
     def build(cls, settings: ModelSettings, loss: LossSettings) -> "Locator":
-        medic = Medic(PHOTOS, settings.medic, settings.recipe, loss.router > 0, per_cell=True)
+        medic = Medic.build(PHOTOS, settings, loss, per_cell=True)
         return cls(settings, medic if settings.use_medic else None)
 
     def setup(self) -> None:

@@ -19,6 +19,7 @@ from medic_jax.models.layers.linear import fan_in_uniform, xavier
 from medic_jax.models.medic.outputs import ExpertOutputs
 from medic_jax.models.ops import unit
 from medic_jax.models.statistics import STATISTICS
+from medic_jax.plugins import Registry
 
 
 class FactoredExpert(nn.Module):
@@ -63,10 +64,11 @@ class MlpExpert(FactoredExpert):
         return jnp.concatenate([units, bias_unit], -1), jnp.vstack([values, value_bias])
 
 
-EXPERTS: dict[str, Callable[[MedicSettings], nn.Module]] = {
+_BUILT_IN: dict[str, Callable[[MedicSettings], nn.Module]] = {
     "memory": MemoryExpert,
     "mlp": MlpExpert,
 }
+EXPERTS = Registry("model.medic.experts", _BUILT_IN)
 
 
 def get_expert(name: str) -> Callable[[MedicSettings], nn.Module] | None:

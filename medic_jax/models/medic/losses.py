@@ -3,7 +3,7 @@
 `labels` [B, T] is multi-hot. A pair of unknown type has an all-false row and counts in no loss.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -16,6 +16,7 @@ from medic_jax.errors import UserError
 from medic_jax.models.medic.outputs import ExpertOutputs, Feature
 from medic_jax.models.medic.routing import OneStageRouting, Routing
 from medic_jax.models.ops import Losses, binary_cross_entropy, cross_entropy, masked_mean, unit
+from medic_jax.plugins import Registry
 from medic_jax.text.taxonomy import Taxonomy
 
 
@@ -154,16 +155,21 @@ def _disentangle(x: LossInputs) -> Losses:
 
 
 # A new loss returns a scalar. These three may return a dict of terms, which an ablation can empty.
-LOSSES: dict[str, Callable[[LossInputs], jax.Array | Losses]] = {
+_BUILT_IN: dict[str, Callable[[LossInputs], jax.Array | Losses]] = {
     "router": _router,
     "consistency": _consistency,
     "disentangle": _disentangle,
 }
+LOSSES = Registry("loss", _BUILT_IN)
+PAPERS_LOSSES = tuple(_BUILT_IN)
 
 
-def all_losses(inputs: LossInputs) -> Losses:
+def all_losses(inputs: LossInputs, extra: Collection[str] | None = None) -> Losses:
+    """Computes the paper's losses and the `extra` ones, or by default all that are registered."""
     terms: Losses = {}
     for name, loss in LOSSES.items():
+        if extra is not None and name not in (*PAPERS_LOSSES, *extra):
+            continue
         result = loss(inputs)
         new = result if isinstance(result, dict) else {name: result}
         if taken := new.keys() & terms.keys():

@@ -1,13 +1,19 @@
 """MEDIC as one Flax module, for any model that yields a grid of features for each image."""
 
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from medic_jax.config.settings import MedicSettings, Recipe, RoutingKind
+from medic_jax.config.settings import (
+    LossSettings,
+    MedicSettings,
+    ModelSettings,
+    Recipe,
+    RoutingKind,
+)
 from medic_jax.errors import unknown_choice
 from medic_jax.models.fast import FAST
 from medic_jax.models.kernels import Kernels
@@ -43,6 +49,7 @@ class Medic(nn.Module):
         router_noise: The standard deviation of Gaussian noise on the routers' logits (0.M).
         per_cell: Whether each cell is routed on its own. The routers still see its neighbours, but
             the outputs and the labels then have a row for each cell, as for a pair of 1 x 1 grids.
+        extra_losses: Which of a user's `LOSSES` to compute. By default, all of them.
     """
 
     taxonomy: Taxonomy
@@ -53,6 +60,16 @@ class Medic(nn.Module):
     router_noise: float = 0.0
     per_cell: bool = False
     kernels: Kernels = FAST
+    extra_losses: tuple[str, ...] | None = None
+
+    @classmethod
+    def build(
+        cls, taxonomy: Taxonomy, model: ModelSettings, loss: LossSettings, **fields: Any
+    ) -> "Medic":
+        extra = tuple(name for name, _ in loss.extra)
+        return cls(
+            taxonomy, model.medic, model.recipe, loss.router > 0, extra_losses=extra, **fields
+        )
 
     @property
     def typed(self) -> bool:
@@ -107,7 +124,7 @@ class Medic(nn.Module):
             self.settings,
             self.recipe,
         )
-        return MedicOutput(feature, routing, readout), all_losses(inputs)
+        return MedicOutput(feature, routing, readout), all_losses(inputs, self.extra_losses)
 
     def _run_experts(
         self, first: jax.Array, second: jax.Array, train: bool

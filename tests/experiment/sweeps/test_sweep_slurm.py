@@ -3,17 +3,24 @@
 import contextlib
 import io
 import os
+import runpy
 import shlex
 import signal
 import stat
 import types
+from pathlib import Path
 
 import pytest
 from submitit.core.submission import process_job
 
+from medic_jax.config.flags import load_config
 from medic_jax.errors import UserError
+from medic_jax.experiment.resolve import resolve
 from medic_jax.experiment.sweeps import execution
+from medic_jax.experiment.sweeps.runs import Run
 from medic_jax.experiment.sweeps.slurm import Slurm, _Watcher
+from medic_jax.models.medic import EXPERTS
+from tests.support import manual
 from tests.support.cli import SMOKE, medic
 from tests.support.sweeps import means
 
@@ -73,6 +80,30 @@ def test_slurm_gets_one_array_for_each_wave(trainer, sweep, cluster):
     assert "Slurm job 101_6 failed" in next(iter(outcome["failed"].values()))
     rows = outcome["results"][0]["comparison"]["rows"]
     assert [len(row["runs"]) for row in rows] == [2, 2, 2, 2, 1, 1]
+
+
+@pytest.mark.parametrize("is_script", [False, True])
+def test_a_task_imports_its_plugins_in_any_folder(
+    trainer, sweep, cluster, restart, monkeypatch, is_script
+):
+    def work(job):
+        restart()
+        with contextlib.chdir(cluster.folder):
+            cluster.work(job)
+
+    def train(settings, workdir):
+        seen.append(getattr(settings.model.medic, "gated", None) and "gated" in EXPERTS)
+        trainer.train(settings, workdir)
+
+    seen = []
+    Path("gated.py").write_text(manual.snippets("docs/design.md")[0])
+    Path("table.toml").write_text('[[arm]]\nset.model.medic.experts = "gated"')
+    monkeypatch.setattr("submitit.SlurmJob.wait", work)
+    monkeypatch.setattr(execution, "run_experiment", train)
+    if is_script:
+        runpy.run_path("gated.py", run_name="__main__")
+    sweep("table.toml", "--seeds=0", "--slurm", *["--plugins=gated"] * (not is_script))
+    assert seen == [True]
 
 
 def test_a_preempted_task_is_queued_again(trainer, sweep, cluster, monkeypatch):
@@ -149,7 +180,8 @@ def test_a_new_job_that_is_suspended_is_awaited(trainer, sweep, cluster, monkeyp
     ],
 )
 def test_an_option_replaces_ours_for_the_same_resource(cluster, option, value, replaced):
-    Slurm(cluster.logs, "s", 5, 1, 1, {option: value})._submit([None])
+    run = Run(cluster.folder, "smoke", {}, resolve(load_config("smoke")))
+    Slurm(cluster.logs, "s", 5, 1, 1, {option: value})._submit([run])
     ours = {"mem", "cpus-per-task", "gpus-per-node"}
     assert {name for name in ours if f"--{name}=" in cluster.scripts()[0]} == ours - {replaced}
 
