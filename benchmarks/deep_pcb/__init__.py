@@ -1,0 +1,1 @@
+"""Tests MEDIC on real pairs: the circuit boards of DeepPCB."""
