@@ -21,6 +21,7 @@ pytestmark = pytest.mark.usefixtures("_newcomer")
 def _newcomer(restart):
     """The files that the pages speak of."""
     Path("gated.py").write_text(manual.snippets("docs/design.md")[0])
+    Path("shelves.py").write_text(manual.snippets("docs/datasets.md")[-1])
     for folder in ("runs", "monday", "tuesday"):
         Path(folder).mkdir()
     for name, target in {"runs/demo": RUN, "docs": "docs", "configs": "configs"}.items():

@@ -6,7 +6,6 @@ import pickle
 import shutil
 import subprocess
 import sys
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -35,9 +34,8 @@ USAGE, SHELVES = manual.snippets("docs/datasets.md")
 
 
 @pytest.fixture(autouse=True)
-def _own_folder_and_registries(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with mock.patch.dict(BUILDERS), tfds.core.registered.skip_registration():
+def _own_folder_and_registries(restart):
+    with tfds.core.registered.skip_registration():
         yield
 
 
@@ -152,6 +150,7 @@ def test_load_shuffles_and_shards(tmp_path):
 
 
 def _write_shelves(folder):
+    (folder / "shelves.py").write_text(SHELVES)
     events = ["restocked", "sold", "no_change"] * 4
     splits = ["train"] * 8 + ["validation", "test"] * 2
     rows = [
@@ -165,8 +164,7 @@ def _write_shelves(folder):
 
 def test_the_manuals_new_dataset_is_prepared_by_medic_and_by_tfds(tmp_path):
     _write_shelves(tmp_path)
-    exec(SHELVES, {"__name__": __name__})
-    flags = ["--config=smoke", "--config.data.name=shelves", "--config.data.source=shelves.zip"]
+    flags = [x for x in manual.commands("docs/datasets.md")[-1] if "--workdir" not in x]
     report = medic("prepare", *flags, "--json").json
     assert report["splits"]["train"]["types"] == {"restocked": 2, "sold": 3, "no_change": 2}
     assert report["skipped"] == [{"id": "0.png", "split": "train", "reason": "no after image"}]
@@ -176,7 +174,6 @@ def test_the_manuals_new_dataset_is_prepared_by_medic_and_by_tfds(tmp_path):
 @pytest.mark.slow
 def test_the_manuals_new_dataset_trains(tmp_path):
     _write_shelves(tmp_path)
-    exec(SHELVES, {"__name__": __name__})
     medic(*manual.commands("docs/datasets.md")[-1], "--config.train.steps=2")
     results = json.loads((tmp_path / "runs/shelves/results.json").read_text())
     assert list(results["test"]["per_type"]) == ["restocked", "no_change"]
