@@ -40,6 +40,11 @@ TRAIN_VARIANTS: dict[str, dict[str, Any]] = {
     "dirl+medic/unfused": {},
     "dirl+medic/unfused+remat": {"model.remat": True},
     "dirl+medic/unfused+4_micro_batches": {"train.micro_batches": 4},
+    "dirl+medic/2_tuned_blocks": {"features.tuned_blocks": 2},
+    "smolvlm+medic/500m": {
+        "model.backbone": "smolvlm",
+        "model.smolvlm.checkpoint": "HuggingFaceTB/SmolVLM-500M-Instruct",
+    },
     "blip2idc+medic/2_micro_batches": {"model.backbone": "blip2idc", "train.micro_batches": 2},
 }
 

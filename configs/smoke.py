@@ -23,6 +23,8 @@ def get_config() -> ConfigDict:
     config.model.decoder_layers = 1
     config.model.word_width = 16
     config.model.blip2.checkpoint = "random"
+    config.model.smolvlm.checkpoint = "random"
+    config.model.smolvlm.image_size = (32, 48)
     config.model.medic.slots = 8
     config.model.medic.router_width = 8
 

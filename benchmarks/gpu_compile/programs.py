@@ -1,10 +1,7 @@
 """Lowers the product's own jitted functions at the paper's size, from shapes alone."""
 
 import functools
-import json
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -13,11 +10,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from medic_jax.config.checks import freeze, replace_settings
 from medic_jax.decoding.generate import generate
-from medic_jax.experiment.planning.weights import OPT_2_7B
+from medic_jax.experiment.planning.weights import without_download
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import Batch, build_model
 from medic_jax.models.parameters import param_shapes
 from medic_jax.models.spec import ModelSpec
+from medic_jax.models.tuned_extractor import TunedExtractor
 from medic_jax.text.taxonomy import CLEVR
 from medic_jax.text.vocabulary import SPECIAL_WORDS, Vocabulary
 from medic_jax.training.objective import Objective
@@ -49,34 +47,31 @@ def lower(program: str, overrides: Mapping[str, Any], mesh: Mesh) -> jax.stages.
         pixels = batch_of(features.batch_size, (*encoder.input_size(features.image_size), 3), "u1")
         return _extract.lower(encoder, place(encoder.prepare(encoder.read(RANDOM))), pixels)
 
-    with tempfile.TemporaryDirectory() as folder:
-        # BLIP-2 reads its sizes from a checkpoint's config. Those not given are the published ones.
-        config = {"model_type": "blip-2", "text_config": OPT_2_7B}
-        Path(folder, "config.json").write_text(json.dumps(config), encoding="utf-8")
-        settings = replace_settings(settings, {"model.blip2.checkpoint": folder})
-        model: Any = build_model(settings.model, settings.loss, CLEVR, VOCABULARY)
-        size, length = kind.pixels(settings.model), settings.data.max_length
-        spec = ModelSpec(VOCABULARY, CLEVR, "", length, (*size, 3) if size else FEATURES, {})
-        # BLIP-2's weights need not be here, and SCORER's and SMART's are drawn from a seed.
-        weights = model.backbone.frozen_shapes() if size else model.backbone.load_frozen()
-        frozen = {"frozen": {"backbone": weights}} if weights else {}
-        params = param_shapes(model, spec, frozen)
+    chosen, features, tuned = without_download(settings.model), settings.features, None
+    size, length = kind.pixels(chosen), settings.data.max_length
+    if features.tuned_blocks:
+        tuned = TunedExtractor(get_encoder(features.extractor), RANDOM, features.tuned_blocks)
+        size = tuned.encoder.input_size(features.image_size)
+    model: Any = build_model(chosen, settings.loss, CLEVR, VOCABULARY, tuned)
+    spec = ModelSpec(VOCABULARY, CLEVR, "", length, (*size, 3) if size else FEATURES, {})
+    frozen = model.frozen_shapes()
+    params = param_shapes(model, spec, frozen)
 
-        if program == "search":
-            pairs = batch_of(settings.eval.batch_size, spec.feature_shape, np.float16)
-            variables, beams = place({**frozen, "params": params}), settings.eval.beam_size
-            return generate.lower(model, variables, pairs, pairs, length=length, beam_size=beams)
+    if program == "search":
+        pairs = batch_of(settings.eval.batch_size, spec.feature_shape, np.float16)
+        variables, beams = place({**frozen, "params": params}), settings.eval.beam_size
+        return generate.lower(model, variables, pairs, pairs, length=length, beam_size=beams)
 
-        optimizer = build_optimizer(settings.optimizer, settings.train.steps)
-        rows = functools.partial(batch_of, settings.train.batch_size)
-        pairs = rows(spec.feature_shape, np.float16)
-        return train_step.lower(
-            place(jax.eval_shape(functools.partial(init_state, optimizer), params)),
-            place(frozen),
-            Batch(pairs, pairs, rows((length,), np.int32), rows((len(CLEVR.names),), bool)),
-            place(jax.random.key(0)),
-            model=model,
-            objective=Objective.build(settings.model.backbone, settings.loss),
-            optimizer=optimizer,
-            micro_batches=settings.train.micro_batches,
-        )
+    optimizer = build_optimizer(settings.optimizer, settings.train.steps)
+    rows = functools.partial(batch_of, settings.train.batch_size)
+    pairs = rows(spec.feature_shape, np.float16)
+    return train_step.lower(
+        place(jax.eval_shape(functools.partial(init_state, optimizer), params)),
+        place(frozen),
+        Batch(pairs, pairs, rows((length,), np.int32), rows((len(CLEVR.names),), bool)),
+        place(jax.random.key(0)),
+        model=model,
+        objective=Objective.build(settings.model.backbone, settings.loss),
+        optimizer=optimizer,
+        micro_batches=settings.train.micro_batches,
+    )

@@ -168,6 +168,7 @@ class FeatureSettings(OpenSection):
     resize: Resize = "pillow"  # New runs on the paper's datasets get "opencv".
     batch_size: Annotated[Count, Role.INCIDENTAL, Role.PHOTOS] = 32
     align: bool = False
+    tuned_blocks: Natural = 0
     bands: tuple[Count, ...] = ()
     value_range: tuple[float, ...] = ()  # If it is empty, training fits one.
     channel_axis: Literal["auto", "first", "last"] = "auto"  # The layout of .npy feature files.
@@ -194,6 +195,14 @@ class Blip2Settings:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class SmolVlmSettings:
+    checkpoint: Annotated[str, Role.WEIGHTS] = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    rank: Annotated[int, _between(1, 1024)] = 8
+    image_size: tuple[Pixels, Pixels] = (512, 512)
+    prompt: str = "What changed from the first image to the second?"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelSettings(OpenSection):
     key = "model"
     task: Annotated[Literal["caption", "locate"], Role.PHOTOS] = "caption"
@@ -214,6 +223,7 @@ class ModelSettings(OpenSection):
     fused_attention: Annotated[bool, Role.INCIDENTAL] = False
     medic: Annotated[MedicSettings, Role.PHOTOS] = MedicSettings()
     blip2: Blip2Settings = Blip2Settings()
+    smolvlm: SmolVlmSettings = SmolVlmSettings()
 
     @property
     def locates(self) -> bool:

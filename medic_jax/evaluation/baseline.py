@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from medic_jax.datasets.records import Record
-from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.pixel_store import FeatureStore
 
 _CHUNK = 256
 
 
 def nearest_records(
-    records: Sequence[Record], training: Sequence[Record], features: FeatureCache
+    records: Sequence[Record], training: Sequence[Record], features: FeatureStore
 ) -> list[Record]:
     """Finds, for each record, the training pair with the most cosine-similar feature change."""
     queries = np.concatenate(list(_change_vectors(records, features)))
@@ -23,7 +23,7 @@ def nearest_records(
     return [training[index] for index in nearest]
 
 
-def _change_vectors(records: Sequence[Record], features: FeatureCache) -> Iterator[np.ndarray]:
+def _change_vectors(records: Sequence[Record], features: FeatureStore) -> Iterator[np.ndarray]:
     """Yields unit vectors of each channel's largest increase and decrease over the feature grid."""
     for start in range(0, len(records), _CHUNK):
         chunk = records[start : start + _CHUNK]

@@ -16,7 +16,7 @@ from medic_jax.evaluation.overlap import Corpus, rouge_l
 from medic_jax.evaluation.routing import routed_types, routing_measures
 from medic_jax.evaluation.sentences import exact_matches, few_and_alike, sentence_scores
 from medic_jax.inputs.batches import feature_batches
-from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.pixel_store import FeatureStore
 from medic_jax.models.captioner import ChangeCaptioner
 from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
@@ -183,7 +183,7 @@ def caption_split(
     variables: Any,
     spec: ModelSpec,
     records: Sequence[Record],
-    features: FeatureCache,
+    features: FeatureStore,
     *,
     batch_size: int,
     beam_size: int = 1,

@@ -8,7 +8,7 @@ import numpy as np
 from medic_jax.datasets.records import Record
 from medic_jax.decoding.signals import Signals
 from medic_jax.evaluation.splits import CaptionedSplit
-from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.pixel_store import FeatureStore
 from medic_jax.storage.calibration import Calibration
 
 logger = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 _FEW_PAIRS = 100
 
 
-def fit_calibration(captioned: CaptionedSplit, features: FeatureCache, step: int) -> Calibration:
+def fit_calibration(captioned: CaptionedSplit, features: FeatureStore, step: int) -> Calibration:
     """Fits the confidence of the checkpoint of `step`, which wrote these validation captions."""
     criterion, right = captioned.verdicts
     signals, probe = validation_signals(captioned, features)
@@ -30,11 +30,11 @@ def fit_calibration(captioned: CaptionedSplit, features: FeatureCache, step: int
 
 
 def validation_signals(
-    captioned: CaptionedSplit, features: FeatureCache
+    captioned: CaptionedSplit, features: FeatureStore
 ) -> tuple[list[Signals], np.ndarray | None]:
     """Returns each caption's signals, and the weights of the judge's probe if it gives some."""
     signals = [p.signals for p in captioned.predictions]
-    if captioned.judge is None or "pixels" in captioned.spec.extractor:
+    if captioned.judge is None or captioned.spec.pixels:
         return signals, None
     captions = [(record, prediction.caption) for record, prediction in captioned.pairs]
     if not (probe := captioned.judge.fit_probe(captions, lambda record: _read(record, features))):
@@ -45,7 +45,7 @@ def validation_signals(
 
 
 def with_confidence(
-    captioned: CaptionedSplit, calibration: Calibration | None, features: FeatureCache
+    captioned: CaptionedSplit, calibration: Calibration | None, features: FeatureStore
 ) -> CaptionedSplit:
     if calibration is None:
         return captioned
@@ -57,5 +57,5 @@ def with_confidence(
     return dataclasses.replace(captioned, predictions=predictions)
 
 
-def _read(record: Record, features: FeatureCache) -> np.ndarray:
+def _read(record: Record, features: FeatureStore) -> np.ndarray:
     return features.read([record.before, record.after])

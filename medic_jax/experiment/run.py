@@ -24,7 +24,7 @@ from medic_jax.experiment.planning import hours
 from medic_jax.experiment.run_data import RunData, open_data
 from medic_jax.inputs.batches import training_batches, training_order
 from medic_jax.inputs.device_features import DeviceFeatures
-from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.pixel_store import FeatureStore
 from medic_jax.inputs.placement import keep_on_device
 from medic_jax.inputs.sources import open_image_reader, open_stored
 from medic_jax.io.files import fingerprint
@@ -183,8 +183,8 @@ def _train(
         hours.announce(learner, train, data)
 
     data.extract(list(data.dataset.splits))
-    # A backbone that reads pixels has no features to measure familiarity on.
-    if hosts.is_first() and "pixels" not in spec.extractor:
+    # A model that reads pixels has no features to measure familiarity on.
+    if hosts.is_first() and not spec.pixels:
         Familiar.measure(data.training_pairs(), data.features.read).write(run.familiar)
     hosts.meet()  # With a cache on each host, one may finish extracting long after another.
     source = _place_features(learner, data, train) if trained_steps < train.steps else data.features
@@ -221,7 +221,7 @@ def _train(
 
 def _place_features(
     learner: Learner, data: RunData, settings: TrainSettings
-) -> FeatureCache | DeviceFeatures:
+) -> FeatureStore | DeviceFeatures:
     """Copies the training features to the device, if they fit there beside a train step."""
     images = list(dict.fromkeys(digest for pair in data.training_pairs() for digest in pair))
     fits = keep_on_device(

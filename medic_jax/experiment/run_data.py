@@ -8,7 +8,8 @@ from medic_jax.datasets.builder import PairBuilder
 from medic_jax.datasets.loading import load_dataset, with_swapped_pairs
 from medic_jax.datasets.records import SWAPPED, Dataset, Record
 from medic_jax.inputs.aligned import align_dataset
-from medic_jax.inputs.feature_cache import FeatureCache, FeatureSource
+from medic_jax.inputs.feature_cache import FeatureSource
+from medic_jax.inputs.pixel_store import FeatureStore, open_store
 from medic_jax.inputs.scaled import choose_scaling, scale_dataset
 from medic_jax.io.scaling import Scaling
 from medic_jax.models.spec import ModelSpec
@@ -26,7 +27,7 @@ class RunData:
     builder: PairBuilder
     dataset: Dataset
     scaling: Scaling
-    features: FeatureCache
+    features: FeatureStore
     batch_size: int
 
     def records(self, split: str) -> tuple[Record, ...]:
@@ -66,4 +67,4 @@ def open_data(
         inherited = Scaling.from_json(initial.scaling if initial else {})
         scaling = choose_scaling(dataset, wanted, inherited)
     dataset = align_dataset(scale_dataset(dataset, scaling), settings)
-    return RunData(builder, dataset, scaling, FeatureCache(extractor), settings.batch_size)
+    return RunData(builder, dataset, scaling, open_store(extractor), settings.batch_size)

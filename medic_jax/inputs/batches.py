@@ -9,7 +9,7 @@ import numpy as np
 
 from medic_jax.datasets.records import Record
 from medic_jax.inputs.device_features import DeviceFeatures
-from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.pixel_store import FeatureStore
 from medic_jax.models.captioner import Batch
 from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
@@ -28,7 +28,7 @@ def training_order(
 
 def training_batches(
     records: Sequence[Record],
-    features: FeatureCache | DeviceFeatures,
+    features: FeatureStore | DeviceFeatures,
     spec: ModelSpec,
     *,
     steps: range,
@@ -71,7 +71,7 @@ def training_batches(
 
 def feature_batches(
     records: Sequence[Record],
-    features: FeatureCache,
+    features: FeatureStore,
     *,
     batch_size: int,
     sharding: jax.sharding.Sharding,

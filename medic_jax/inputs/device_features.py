@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.pixel_store import FeatureStore
 from medic_jax.runtime import devices
 from medic_jax.runtime.prefetch import prefetch
 from medic_jax.runtime.progress import progress_bar
@@ -24,7 +24,7 @@ class DeviceFeatures:
     They are uploaded in small chunks, in place, so neither host nor device holds a second copy.
     """
 
-    def __init__(self, cache: FeatureCache, digests: Iterable[str]) -> None:
+    def __init__(self, cache: FeatureStore, digests: Iterable[str]) -> None:
         distinct = list(dict.fromkeys(digests))
         self._rows = {digest: row for row, digest in enumerate(distinct)}
         elements = math.prod(cache.feature_shape)

@@ -14,10 +14,18 @@ ImageReader = Extractor | Pixels
 
 def open_image_reader(features: FeatureSettings, model: ModelSettings) -> ImageReader:
     if size := _pixels(model):
+        if features.tuned_blocks:
+            raise UserError(
+                f"{model.backbone} has an image encoder of its own, and no extractor to tune. Set "
+                "features.tuned_blocks to 0."
+            )
         return Pixels(size)
-    return Extractor(
+    frozen = Extractor(
         features.extractor, features.weights, features.image_size, features.resize, features
     )
+    if count := features.tuned_blocks:
+        return Pixels(frozen.image_size, features.resize, frozen=frozen.identity, tuned=count)
+    return frozen
 
 
 def open_stored(
@@ -31,9 +39,10 @@ def open_stored(
             f"{model.backbone} reads images, and {sample.parent} holds .npy features. Give the "
             "images with --config.data.source."
         )
-    if features.align:
+    if features.align or features.tuned_blocks:
+        key = "align" if features.align else "tuned_blocks"
         raise UserError(
-            f"features.align needs images, and {sample.parent} holds .npy features. Turn it off, "
+            f"features.{key} needs images, and {sample.parent} holds .npy features. Turn it off, "
             "or give the images with --config.data.source."
         )
     stored = StoredFeatures(features, sample)

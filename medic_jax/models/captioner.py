@@ -18,6 +18,7 @@ from medic_jax.models.kernels import PLAIN
 from medic_jax.models.medic import Feature, Medic, MedicOutput, Routing
 from medic_jax.models.ops import Losses, cross_entropy
 from medic_jax.models.statistics import WholeModel
+from medic_jax.models.tuned_extractor import TunedExtractor
 from medic_jax.text.taxonomy import Taxonomy
 from medic_jax.text.vocabulary import Tokenizer
 
@@ -52,12 +53,14 @@ class ChangeCaptioner(WholeModel):
 
     Attributes:
         fast: Whether the backbone and MEDIC get the `Kernels` of `models/fast/`, or the plain ones.
+        extractor: If there is one, the model reads pixels and the backbone gets its features.
     """
 
     backbone: Backbone
     medic: Medic | None
     taxonomy: Taxonomy
     fast: bool = True
+    extractor: TunedExtractor | None = None
 
     def __post_init__(self) -> None:
         fastest = WITH_FUSED_ATTENTION if self.backbone.settings.fused_attention else FAST
@@ -83,6 +86,8 @@ class ChangeCaptioner(WholeModel):
         Both make scenes harder to memorise: one fades what the two images have in common, and
         the other hides the same random channels of both.
         """
+        if self.extractor is not None:
+            before, after = self.extractor(before, after)
         if share := self.backbone.settings.subtract_common:
             common = share / 2 * (before.astype(jnp.float32) + after)
             before, after = before - common, after - common
@@ -114,7 +119,7 @@ class ChangeCaptioner(WholeModel):
             lambda model, *inputs: model.backbone.losses(*inputs, train=train),
             encoding,
             decoding,
-            Targets(batch.tokens, ~unchanged),
+            Targets(batch.tokens, ~unchanged, self._scored(batch.tokens)),
         )
         return TrainingPass(encoding, medic, memory, decoding, losses | medic_losses)
 
@@ -126,10 +131,14 @@ class ChangeCaptioner(WholeModel):
             jnp.repeat(memory, tokens.shape[1], 0),
             flat,
         )
-        stops = jnp.isin(flat[:, 1:], np.array(self.backbone.vocabulary.specials.stops))
-        after_end = jnp.cumsum(stops, 1) > stops
-        errors = jnp.where(after_end, 0, cross_entropy(logits[:, :-1], flat[:, 1:]))
+        errors = jnp.where(self._scored(flat), cross_entropy(logits[:, :-1], flat[:, 1:]), 0)
         return -errors.sum(1).reshape(tokens.shape[:2])
+
+    @nn.nowrap
+    def _scored(self, tokens: jax.Array) -> jax.Array:
+        """Marks the ids after the start, up to the first that ends the caption."""
+        stops = jnp.isin(tokens[:, 1:], np.array(self.backbone.vocabulary.specials.stops))
+        return jnp.cumsum(stops, 1) == stops
 
     @nn.nowrap
     def _stage(self, function: Callable[..., Any], *inputs: Any) -> Any:
@@ -140,8 +149,16 @@ class ChangeCaptioner(WholeModel):
     @nn.nowrap
     def load_frozen(self) -> dict[str, Any]:
         """Loads the Flax collections that `apply` needs in addition to `params`."""
-        weights = self.backbone.load_frozen()
-        return {"frozen": {"backbone": weights}} if weights else {}
+        extractor = self.extractor.load_frozen() if self.extractor else {}
+        return _frozen_collection(backbone=self.backbone.load_frozen(), extractor=extractor)
+
+    @nn.nowrap
+    def frozen_shapes(self) -> dict[str, Any]:
+        """Returns the shapes of `load_frozen`'s result, and reads no large backbone's weights."""
+        extractor = jax.eval_shape(
+            lambda x: x, self.extractor.load_frozen() if self.extractor else {}
+        )
+        return _frozen_collection(backbone=self.backbone.frozen_shapes(), extractor=extractor)
 
     @nn.nowrap
     def with_router_noise(self, deviation: float) -> "ChangeCaptioner":
@@ -173,12 +190,19 @@ class ChangeCaptioner(WholeModel):
         return self.backbone.step(context, cache, tokens, position)
 
 
+def _frozen_collection(**parts: dict[str, Any]) -> dict[str, Any]:
+    present = {name: weights for name, weights in parts.items() if weights}
+    return {"frozen": present} if present else {}
+
+
 def build_model(
-    settings: ModelSettings, loss: LossSettings, taxonomy: Taxonomy, vocabulary: Tokenizer
+    settings: ModelSettings,
+    loss: LossSettings,
+    taxonomy: Taxonomy,
+    vocabulary: Tokenizer,
+    extractor: TunedExtractor | None = None,
 ) -> ChangeCaptioner:
     dtype = compute_dtype(settings.dtype)
     backbone = get_backbone(settings.backbone)(settings, vocabulary, dtype)
-    if not settings.use_medic:
-        return ChangeCaptioner(backbone, None, taxonomy)
-    medic = Medic.build(taxonomy, settings, loss, dtype=dtype)
-    return ChangeCaptioner(backbone, medic, taxonomy)
+    medic = Medic.build(taxonomy, settings, loss, dtype=dtype) if settings.use_medic else None
+    return ChangeCaptioner(backbone, medic, taxonomy, extractor=extractor)

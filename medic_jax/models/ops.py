@@ -6,8 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from medic_jax.text.vocabulary import PAD
-
 Losses = dict[str, jax.Array]
 
 
@@ -75,9 +73,3 @@ def binary_cross_entropy(logits: jax.Array, truth: jax.Array) -> jax.Array:
 def info_nce(scores: jax.Array) -> jax.Array:
     """The InfoNCE loss of `scores` [B, B], where each row's positive is its own column."""
     return cross_entropy(scores, jnp.arange(len(scores))).mean()
-
-
-def caption_loss(logits: jax.Array, tokens: jax.Array) -> jax.Array:
-    """The next-token cross-entropy of `logits` [B, L, V] on `tokens` [B, L], ignoring padding."""
-    targets = tokens[:, 1:]
-    return masked_mean(cross_entropy(logits[:, :-1], targets), targets != PAD)

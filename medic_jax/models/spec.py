@@ -33,6 +33,11 @@ class ModelSpec:
     extractor: Mapping[str, Any]
     scaling: Mapping[str, Any] | None = dataclasses.field(default_factory=dict)
 
+    @property
+    def pixels(self) -> tuple[int, int] | None:
+        """The height and width of its input if that is pixels, or None if it is features."""
+        return self.feature_shape[:2] if "pixels" in self.extractor else None
+
     def types_said(self, caption: str) -> Types:
         """The types that a caption states: all in a multi-change taxonomy, or else the first."""
         stated = get_labeller(self.labeller)(caption) if self.labeller else ()

@@ -124,6 +124,11 @@ def attend(
     return jax.lax.collapse(sum(others, first), -2), weights.mean(-3)
 
 
+def stack_size(module: nn.Module, collection: str, name: str) -> int:
+    """The number of layers whose weights are stacked under `name`, or 0 if there are none."""
+    return next(map(len, jax.tree.leaves(module.get_variable(collection, name))), 0)
+
+
 def repeated(layer: Any, count: int, *, train_at: int, **axes: Any) -> Any:
     """Scans `count` copies of `layer`, compiled once, with their weights stacked on axis 0.
 

@@ -21,7 +21,11 @@ from medic_jax.pretrained.layers import (
     gelu,
     repeated,
     split_heads,
+    stack_size,
 )
+
+# The last layers' weights may be split off into a stack of their own, to be fine-tuned.
+LAYERS, LAST_LAYERS = "encoder.layers", "encoder.last"
 
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "quick_gelu": lambda x: x * jax.nn.sigmoid(1.702 * x),
@@ -79,10 +83,14 @@ class Vit(Frozen):
         tuning, sizes, x = self.tuning, self.sizes, self._embed(pictures)
         if self.input_norm:
             x = LayerNorm(tuning, sizes.epsilon, name="pre_layrnorm")(x)  # CLIP's own spelling.
-        layers = repeated(VitLayer, sizes.layers, train_at=2, in_axes=nn.broadcast)(
-            tuning, sizes, self.activation, adapter=self.adapter, name="encoder.layers"
-        )
-        return LayerNorm(tuning, sizes.epsilon, name="post_layernorm")(layers(x, train)[0])
+        last = stack_size(self, "frozen", LAST_LAYERS)
+        for name, count in (LAYERS, sizes.layers - last), (LAST_LAYERS, last):
+            if count:
+                layers = repeated(VitLayer, count, train_at=2, in_axes=nn.broadcast)
+                x, _ = layers(tuning, sizes, self.activation, adapter=self.adapter, name=name)(
+                    x, train
+                )
+        return LayerNorm(tuning, sizes.epsilon, name="post_layernorm")(x)
 
     def _embed(self, pictures: jax.Array) -> jax.Array:
         batch, width, side = len(pictures), self.sizes.width, self.patch_size

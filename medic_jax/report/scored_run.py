@@ -6,7 +6,7 @@ from typing import Any
 
 from medic_jax.evaluation import sentences
 from medic_jax.evaluation.splits import CaptionedSplit
-from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.pixel_store import FeatureStore
 from medic_jax.storage.run_folder import RunFolder
 from medic_jax.storage.trained_model import TrainedModel
 
@@ -27,7 +27,7 @@ class ScoredRun:
     trained: TrainedModel
     captioned: CaptionedSplit
     images: Mapping[str, bytes]
-    features: FeatureCache
+    features: FeatureStore
     results: Mapping[str, Any]
     name: str
     label: str = ""

@@ -38,8 +38,8 @@ def model_card(
     trained: StoredModel[Any, Any], results: dict[str, Any], plugins: Sequence[dict[str, str]] = ()
 ) -> str:
     settings, spec = trained.settings, trained.spec
-    height, width = spec.extractor.get("pixels") or settings.features.image_size
-    reader = "pixels" if "pixels" in spec.extractor else settings.features.extractor
+    height, width = spec.pixels or settings.features.image_size
+    reader = "pixels" if spec.pixels else settings.features.extractor
     tuned = bool(settings.train.start_from)
     stored = spec.scaling or {}
     scaling = ("Bands", stored.get("bands")), ("Black and white", stored.get("value_range"))

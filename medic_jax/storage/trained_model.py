@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Generic, Self, TypeVar, cast
 
 from medic_jax.config.checks import replace_settings
-from medic_jax.config.settings import LossSettings, ModelSettings, Settings
+from medic_jax.config.settings import Settings
 from medic_jax.errors import UserError
 from medic_jax.inputs.sources import ImageReader, open_image_reader
 from medic_jax.io.files import fingerprint, user_path
@@ -17,12 +17,14 @@ from medic_jax.models.captioner import ChangeCaptioner, build_model
 from medic_jax.models.locator import Locator
 from medic_jax.models.parameters import param_shapes
 from medic_jax.models.spec import ModelSpec
+from medic_jax.models.tuned_extractor import TunedExtractor
 from medic_jax.runtime import devices
 from medic_jax.storage.calibration import Calibration
 from medic_jax.storage.export_folder import ExportFolder
 from medic_jax.storage.locating import locate_model
 from medic_jax.storage.model_folder import ModelFolder
 from medic_jax.storage.run_folder import RunFolder
+from medic_jax.vision.encoders import get_encoder
 from medic_jax.vision.extractor import Extractor
 
 logger = logging.getLogger(__name__)
@@ -88,7 +90,7 @@ class StoredModel(Generic[Network, Reader]):
         folder.plugins.require()
         settings = moved.apply(folder.read_settings())
         spec = folder.read_spec(settings.model)
-        model, frozen = build_network(settings.model, settings.loss, spec)
+        model, frozen = build_network(settings, spec)
         step, params, is_fallback = _read_params(folder, lambda: param_shapes(model, spec, frozen))
         calibration = Calibration.read(folder.calibration, step)
         return cls(settings, spec, model, params, step, frozen, is_fallback, calibration)
@@ -140,13 +142,15 @@ class TrainedModel(StoredModel[ChangeCaptioner, ImageReader]):
 TrainedLocator = StoredModel[Locator, Extractor]
 
 
-def build_network(
-    settings: ModelSettings, loss: LossSettings, spec: ModelSpec
-) -> tuple[Any, Mapping[str, Any]]:
+def build_network(settings: Settings, spec: ModelSpec) -> tuple[Any, Mapping[str, Any]]:
     """Returns a `ChangeCaptioner` or a `Locator`, and its frozen weights on the devices."""
-    if settings.locates:
-        return Locator.build(settings, loss), {}
-    model = build_model(settings, loss, spec.taxonomy, spec.vocabulary)
+    if settings.model.locates:
+        return Locator.build(settings.model, settings.loss), {}
+    features, tuned = settings.features, None
+    if features.tuned_blocks:
+        encoder = get_encoder(features.extractor, features)
+        tuned = TunedExtractor(encoder, features.weights, features.tuned_blocks)
+    model = build_model(settings.model, settings.loss, spec.taxonomy, spec.vocabulary, tuned)
     return model, devices.replicate(model.load_frozen())
 
 

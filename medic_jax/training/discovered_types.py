@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_predict
 
 from medic_jax.datasets.records import Dataset, Record
 from medic_jax.errors import UserError
-from medic_jax.inputs.feature_cache import FeatureCache
+from medic_jax.inputs.pixel_store import FeatureStore
 from medic_jax.io import files
 from medic_jax.labeling.discovery import Group, find_groups, format_groups, name_groups
 from medic_jax.runtime import hosts
@@ -30,7 +30,7 @@ ReadFeatures = Callable[[Sequence[str]], np.ndarray]
 
 
 def discover_types(
-    run: RunFolder, dataset: Dataset, features: FeatureCache, batch_size: int
+    run: RunFolder, dataset: Dataset, features: FeatureStore, batch_size: int
 ) -> Dataset:
     """Relabels `dataset` with discovered types. A resumed run keeps those that it found."""
     if run.saved_steps() and run.discovered_types.is_file():

@@ -50,7 +50,7 @@ class InitialModel:
         path = Path(settings.train.start_from)
         # The backbone's frozen weights may have moved since. Loading checks that they are the same.
         own_weights = get_backbone(settings.model.backbone).weights_setting
-        moved = MovedFiles(weights=flatten(settings)[own_weights] if own_weights else "")
+        moved = MovedFiles(weights=flatten(settings)[own_weights or "features.weights"])
         trained = TrainedModel.load(path, moved)
         free = Role.TUNABLE, Role.INCIDENTAL, Role.WEIGHTS
         changed = differences(trained.settings, settings, *free)
@@ -72,8 +72,12 @@ class InitialModel:
         """Adds every type and word that this model knows to the spec of the new `data`."""
         old, name = self.spec, self.train.start_from
         comparable = not old.extractor.get("stored")  # Features from .npy files name no extractor.
-        if old.feature_shape != data.feature_shape or (
-            comparable and fingerprint(old.extractor) != fingerprint(data.extractor)
+        # A model whose extractor was frozen may go on to tune it.
+        new = data.extractor if old.pixels else data.extractor.get("frozen", data.extractor)
+        if (
+            fingerprint(old.extractor) != fingerprint(new)
+            if comparable
+            else old.feature_shape != data.feature_shape
         ):
             raise UserError(f"{name} was trained on other features. Use these: {old.extractor}.")
         if old.taxonomy.multi_change and not data.taxonomy.multi_change:

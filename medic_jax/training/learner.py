@@ -47,7 +47,7 @@ class Learner:
         objective = Objective.build(settings.model.backbone, settings.loss)
         if settings.model.locates:
             objective = Objective((*objective.weights, *LOSS_WEIGHTS.items()))
-        model, frozen = build_network(settings.model, settings.loss, spec)
+        model, frozen = build_network(settings, spec)
         optimizer = build_optimizer(settings.optimizer, settings.train.steps)
         if initial and settings.train.freeze != "nothing":
             trainable = initial.trainable(param_shapes(model, spec, frozen), spec.taxonomy)

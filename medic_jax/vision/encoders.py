@@ -2,15 +2,16 @@
 
 import abc
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from medic_jax.config.settings import FeatureSettings
-from medic_jax.errors import unknown_choice
+from medic_jax.errors import UserError, unknown_choice
 from medic_jax.plugins import Registry
-from medic_jax.pretrained import dinov2, hub, siglip
+from medic_jax.pretrained import dinov2, hub, siglip, vit
 from medic_jax.pretrained.layers import Stack
 from medic_jax.pretrained.parameters import TensorSource, checked, random_tensor
 from medic_jax.pretrained.tensors import TensorFiles
@@ -18,6 +19,8 @@ from medic_jax.vision import resnet
 from medic_jax.vision.weights import fold_batch_norm, random_tensors, read_tensors
 
 RANDOM = "random"
+
+Tune = Callable[[Any], Any]  # Maps a tree of weights to new ones of the same shapes.
 
 
 class ImageEncoder(abc.ABC):
@@ -28,6 +31,8 @@ class ImageEncoder(abc.ABC):
         stride: The side of a cell, in pixels.
         default_weights: The source passed to `read` unless `features.weights` is set.
         mean, std: The per-channel statistics that normalise images, on a scale of 0 to 1.
+        blocks: For `tuned`, its blocks from first to last. Each is the name of an entry of
+            `params`, or the part before a dot that several names begin with.
     """
 
     channels: int
@@ -35,6 +40,7 @@ class ImageEncoder(abc.ABC):
     default_weights: str = ""
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
     std: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    blocks: tuple[str, ...] = ()
 
     @abc.abstractmethod
     def __call__(self, params: Any, images: jax.Array) -> jax.Array:
@@ -51,6 +57,16 @@ class ImageEncoder(abc.ABC):
     def prepare(self, tensors: Mapping[str, Any]) -> Any:
         """Converts the result of `read` to the `params` that `__call__` takes."""
         return tensors
+
+    def normalise(self, pixels: jax.Array) -> jax.Array:
+        mean, std = jnp.array([self.mean, self.std], jnp.float32).reshape(2, 1, 1, 1, 3)
+        return (pixels.astype(jnp.float32) / 255 - mean) / std
+
+    def tuned(self, params: Any, count: int, tune: Tune) -> Any:
+        """Returns `params` with the last `count` blocks replaced, by one call of `tune`."""
+        _check_count(count, len(self.blocks))
+        starts = tuple(f"{name}." for name in self.blocks[-count:])
+        return params | tune({k: x for k, x in params.items() if f"{k}.".startswith(starts)})
 
     def feature_shape(self, image_size: tuple[int, ...]) -> tuple[int, int, int]:
         height, width = (math.ceil(side / self.stride) for side in image_size)
@@ -84,6 +100,19 @@ class ResNetEncoder(ImageEncoder):
     def prepare(self, tensors: Mapping[str, Any]) -> Any:
         return fold_batch_norm(tensors, self.name)
 
+    def tuned(self, params: Any, count: int, tune: Tune) -> Any:
+        depths = self._network.architecture.depths
+        _check_count(count, sum(depths))
+        kept, last = dict(params), {}
+        for stage, depth in reversed(list(enumerate(depths, 1))):
+            if stacked := min(count, depth - 1):
+                rest = f"layer{stage}.rest"
+                kept[rest], last[f"layer{stage}.last"] = _split(params[rest], stacked)
+            if count >= depth:
+                last[f"layer{stage}.0"] = params[f"layer{stage}.0"]
+            count = max(count - depth, 0)
+        return kept | tune(last)
+
     def input_size(self, image_size: tuple[int, int]) -> tuple[int, int]:
         return image_size  # Its convolutions pad the last cell.
 
@@ -101,6 +130,9 @@ class Dinov2Encoder(ImageEncoder):
     def read(self, source: str) -> Mapping[str, Any]:
         return dinov2.load(self.sizes, _tensor_source(source, self.default_weights))
 
+    def tuned(self, params: Any, count: int, tune: Tune) -> Any:
+        return _tuned_vit(params, self.sizes, count, tune)
+
 
 class SiglipEncoder(ImageEncoder):
     channels, stride, mean, std = siglip.BASE.width, siglip.PATCH_SIZE, siglip.MEAN, siglip.STD
@@ -112,6 +144,11 @@ class SiglipEncoder(ImageEncoder):
 
     def read(self, source: str) -> Mapping[str, Any]:
         return siglip.IMAGES.load(_tensor_source(source, self.default_weights))
+
+    def tuned(self, params: Any, count: int, tune: Tune) -> Any:
+        return params | {
+            "vision_model": _tuned_vit(params["vision_model"], siglip.BASE, count, tune)
+        }
 
 
 _BUILT_IN: dict[str, ImageEncoder] = {
@@ -130,6 +167,25 @@ def get_encoder(name: str, settings: FeatureSettings = FeatureSettings()) -> Ima
     if name not in EXTRACTORS:
         raise unknown_choice("feature extractor", name, EXTRACTORS)
     return EXTRACTORS[name].configure(settings)
+
+
+def _check_count(count: int, blocks: int) -> None:
+    if count > blocks:
+        remedy = "Lower it." if blocks else "List them in the class's `blocks`."
+        raise UserError(
+            f"features.tuned_blocks is {count}, and the extractor has {blocks} blocks. {remedy}"
+        )
+
+
+def _split(stack: Any, count: int) -> tuple[Any, Any]:
+    """Parts stacked blocks from the last `count`, so that the gradient need not pass the others."""
+    return jax.tree.map(lambda x: x[:-count], stack), jax.tree.map(lambda x: x[-count:], stack)
+
+
+def _tuned_vit(params: Any, sizes: Stack, count: int, tune: Tune) -> Any:
+    _check_count(count, sizes.layers)
+    kept, last = _split(params[vit.LAYERS], count)
+    return params | {vit.LAYERS: kept, vit.LAST_LAYERS: tune(last)}
 
 
 def _tensor_source(source: str, example: str) -> TensorSource:

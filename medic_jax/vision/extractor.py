@@ -113,8 +113,6 @@ class Extractor:
 @functools.partial(jax.jit, static_argnames="encoder")
 def _extract(encoder: ImageEncoder, params: Any, pixels: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The features in float16, and whether all of them are finite."""
-    mean, std = jnp.array([encoder.mean, encoder.std], jnp.float32).reshape(2, 1, 1, 1, 3)
-    images = (pixels.astype(jnp.float32) / 255 - mean) / std
     with jax.default_matmul_precision("highest"):  # Accelerators default to lower precision.
-        features = encoder(params, images).astype(jnp.float16)
+        features = encoder(params, encoder.normalise(pixels)).astype(jnp.float16)
     return features, jnp.isfinite(features).all()

@@ -1,7 +1,8 @@
-"""A ResNet for inference only, cut after its third stage.
+"""A ResNet, cut after its third stage.
 
 Batch norm is folded into the convolutions, which therefore have biases. Modules are named as in
 torchvision and timm, except that a stage's blocks after the first are stacked as `layerN.rest`.
+The last of these may be split off as `layerN.last`, to be fine-tuned.
 """
 
 import dataclasses
@@ -13,6 +14,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from medic_jax.pretrained.layers import stack_size
 from medic_jax.vision.winograd import winograd
 
 STRIDE = 16
@@ -150,12 +152,15 @@ class ResNet(nn.Module):
             first_blocks.append(x)
             # In an unrolled stage, XLA's CPU backend keeps every block's output, and adds them all
             # up again for each later block.
-            x, _ = nn.scan(
-                lambda block, x: (block(x), None),
-                variable_axes={"params": 0},
-                split_rngs={"params": True},
-                length=depth - 1,
-            )(Block(width, 1, bottleneck, name=f"layer{stage}.rest"), x)
+            last = stack_size(self, "params", f"layer{stage}.last")
+            for name, count in ("rest", depth - 1 - last), ("last", last):
+                if count:
+                    x, _ = nn.scan(
+                        lambda block, x: (block(x), None),
+                        variable_axes={"params": 0},
+                        split_rngs={"params": True},
+                        length=count,
+                    )(Block(width, 1, bottleneck, name=f"layer{stage}.{name}"), x)
         if not self.multiscale:
             return x
         return jnp.concatenate([x, _pool(first_blocks[1], 2), _pool(first_blocks[0], 4)], -1)

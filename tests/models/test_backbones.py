@@ -185,7 +185,7 @@ def test_sparsity_counts_only_changed_pairs(smart):
 
     @jax.jit
     def sparsity(changed):
-        arguments = encoding, decoding, Targets(tokens, changed)
+        arguments = encoding, decoding, Targets(tokens, changed, tokens[:, 1:] > 0)
         losses = backbone.apply({"params": params}, *arguments, train=True, method="losses")
         return losses["sparsity"]
 

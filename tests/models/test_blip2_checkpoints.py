@@ -1,5 +1,6 @@
 """Reading a BLIP-2 checkpoint and its tokeniser, and a run that depends on one."""
 
+import dataclasses
 import json
 import shutil
 import types
@@ -14,28 +15,35 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 from PIL import Image
 
 from medic_jax.config.flags import load_config
+from medic_jax.config.settings import Blip2Settings
 from medic_jax.errors import UserError
 from medic_jax.experiment.resolve import resolve
 from medic_jax.models.backbones.blip2 import Blip2Idc
-from medic_jax.models.backbones.blip2.checkpoint import Checkpoint
-from medic_jax.models.backbones.blip2.network import frozen_shapes
-from medic_jax.pretrained.layers import Tuning
 from medic_jax.pretrained.parameters import assemble
 from medic_jax.storage.trained_model import MovedFiles
+from tests.support import tiny
 from tests.support.paths import CONFIGS, FIXTURES
 
 FIXTURE = FIXTURES / "blip2"
 WORDS = "language_model.model.decoder.embed_tokens.weight"
 
 
+def settings_of(source):
+    return dataclasses.replace(tiny.SETTINGS, blip2=Blip2Settings(checkpoint=str(source)))
+
+
+def tokenizer_of(source):
+    return Blip2Idc.new_tokenizer(settings_of(source), [], sentences=False)
+
+
 @pytest.fixture(scope="module")
 def shapes():
-    return frozen_shapes(Checkpoint(str(FIXTURE)).architecture, Tuning(1, 0.0, jnp.float32))
+    return Blip2Idc(settings_of(FIXTURE), tokenizer_of(FIXTURE)).frozen_shapes()["network"]
 
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    return Checkpoint(str(FIXTURE)).tokenizer()
+    return tokenizer_of(FIXTURE)
 
 
 @pytest.fixture
@@ -91,7 +99,7 @@ def test_ids_that_are_no_text_are_never_written(tokenizer):
 
 def test_the_digest_does_not_depend_on_the_shards(folder, tokenizer):
     rewrite_weights(folder)
-    assert Checkpoint(str(folder)).tokenizer() == tokenizer
+    assert tokenizer_of(folder) == tokenizer
 
 
 @pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
@@ -101,14 +109,14 @@ def test_half_precision_and_the_other_name_of_the_tied_table(folder, shapes, dty
         tensors.update({name: tensor.astype(dtype) for name, tensor in tensors.items()})
 
     rewrite_weights(folder, change)
-    checkpoint = Checkpoint(str(folder))
-    assert checkpoint.tokenizer().model_digest
+    checkpoint = Blip2Idc.open(settings_of(folder))
+    assert tokenizer_of(folder).model_digest
     jax.tree.map(
         lambda got, exact: np.testing.assert_array_equal(
             got, np.asarray(exact).astype(dtype).astype(np.float32)
         ),
         assemble(shapes, checkpoint.tensor),
-        assemble(shapes, Checkpoint(str(FIXTURE)).tensor),
+        assemble(shapes, Blip2Idc.open(settings_of(FIXTURE)).tensor),
     )
 
 
@@ -126,11 +134,11 @@ def test_a_hub_name_downloads_the_config_first_and_then_the_shards(monkeypatch, 
     asked = []
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder / "hub"))
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    assert Checkpoint("owner/blip2").tokenizer() == tokenizer
+    assert tokenizer_of("owner/blip2") == tokenizer
     assert (asked[0], asked[-1]) == ("config.json", "model-00004-of-00004.safetensors")
     (folder / "model.safetensors.index.json").unlink()
     with pytest.raises(UserError, match=r"owner/blip2 has no model\.safetensors or"):
-        Checkpoint("owner/blip2").tokenizer()
+        tokenizer_of("owner/blip2")
 
 
 SHARD = "model-00002-of-00004.safetensors"
@@ -163,8 +171,8 @@ DAMAGE = {
 @pytest.mark.parametrize("message", DAMAGE)
 def test_a_bad_checkpoint_is_refused(folder, shapes, message):
     def load():
-        checkpoint = Checkpoint(str(folder))
-        return checkpoint.tokenizer(), assemble(shapes, checkpoint.tensor)
+        checkpoint = Blip2Idc.open(settings_of(folder))
+        return tokenizer_of(folder), assemble(shapes, checkpoint.tensor)
 
     DAMAGE[message](folder)
     with pytest.raises(UserError) as caught:

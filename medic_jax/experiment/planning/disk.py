@@ -51,7 +51,8 @@ def distinct_items(jobs: Sequence[Job], machine: Machine) -> dict[Item, Job]:
     found: dict[Hashable, tuple[Item, Job]] = {}
     for job in jobs:
         items = [*_dataset(job), *_weights(job, machine), _run_folder(job, machine)]
-        if ("features", _feature_identity(job)) not in found:  # Finding their cache is slow.
+        # Pixels are not cached, and finding the cache of features is slow.
+        if not job.pixels and ("features", _feature_identity(job)) not in found:
             items.append(_features(job))
         for item in items:
             # Nothing is known of what a described disk holds.
@@ -86,17 +87,17 @@ def _source(job: Job) -> Hashable:
 
 
 def _feature_identity(job: Job) -> Hashable:
-    return _source(job), job.pixels, dataclasses.replace(job.settings.features, batch_size=1)
+    return _source(job), dataclasses.replace(job.settings.features, batch_size=1)
 
 
 def _weights(job: Job, machine: Machine) -> Iterator[Item]:
-    if weights.is_blip2(job.settings.model):
-        source = job.settings.model.blip2.checkpoint
+    if kind := weights.adapted(job.settings.model):
+        source = kind.source(job.settings.model)
         _, frozen = programs.variables(job.model(machine))
-        size = 4.0 * count_parameters(frozen)  # The published files are in float32.
-        is_there = weights.has_blip2_tensors(source)
-    elif job.extractor:
-        name, source = job.extractor
+        size = float(kind.stored_bytes * count_parameters(frozen))
+        is_there = weights.has_tensors(source)
+    elif extractor := job.extractor or job.tuned:
+        name, source = extractor
         usual = weights.DOWNLOAD_BYTES.get(get_encoder(name).default_weights)
         size = usual or programs.size_of(programs.extractor_weights(name, source))
         is_there = weights.is_local(source)
@@ -121,8 +122,6 @@ def _run_folder(job: Job, machine: Machine) -> Item:
 def _extracted(job: Job) -> int:
     """Counts the prepared dataset's images that have features in the cache, without locking it."""
     model = job.settings.model
-    if weights.is_blip2(model) and not weights.has_blip2_tensors(model.blip2.checkpoint):
-        return 0
     if job.extractor and hub.is_name(job.extractor[1]) and not weights.is_local(job.extractor[1]):
         return 0
     stored = open_stored(job.data.feature_file, job.settings.features, model)

@@ -39,18 +39,24 @@ class Job:
 
     @functools.cached_property
     def pixels(self) -> tuple[int, int] | None:
-        """The size of its images, if the backbone reads pixels in place of features."""
-        model = self.settings.model
-        if weights.is_blip2(model):
-            side = weights.blip2_architecture(model.blip2.checkpoint).image_size
-            return side // 2, side
+        """The size of its images, if the model reads pixels in place of features."""
+        model, features = weights.without_download(self.settings.model), self.settings.features
+        if features.tuned_blocks:
+            return get_encoder(features.extractor).input_size(features.image_size)
         return get_backbone(model.backbone).pixels(model)
 
     @property
     def extractor(self) -> tuple[str, str] | None:
-        """The name and the weights of the network that extracts its features, if it needs one."""
-        if self.pixels or self.data.feature_file:
-            return None
+        """The name and the weights of the network that fills its feature cache, if it needs one."""
+        return None if self.pixels or self.data.feature_file else self._extractor
+
+    @property
+    def tuned(self) -> tuple[str, str] | None:
+        """The same for an extractor that is part of the model."""
+        return self._extractor if self.settings.features.tuned_blocks else None
+
+    @property
+    def _extractor(self) -> tuple[str, str]:
         name = self.settings.features.extractor
         return name, self.settings.features.weights or get_encoder(name).default_weights
 
@@ -82,7 +88,7 @@ class Job:
         )
 
     def model(self, machine: Machine) -> programs.Model:
-        data, model = self.settings.data, self.settings.model
+        data, model = self.settings.data, weights.without_download(self.settings.model)
         if model.dtype == "auto":
             model = dataclasses.replace(model, dtype=machine.dtype)
         if machine.is_cpu:
@@ -97,4 +103,5 @@ class Job:
             data.max_length,
             self.feature_shape,
             machine.target,
+            self.tuned and (*self.tuned, self.settings.features.tuned_blocks),
         )

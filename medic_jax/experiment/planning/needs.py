@@ -130,7 +130,7 @@ def _assumptions(job: Job) -> Iterator[str]:
     model = job.settings.model
     if job.data.assumption:
         yield job.data.assumption
-    if weights.is_blip2(model) and not weights.is_local(model.blip2.checkpoint, "config.json"):
-        yield f"{model.blip2.checkpoint} is not on the disk, and is sized as BLIP-2 with OPT 2.7B."
+    if name := weights.sized_as(model):
+        yield f"The backbone's checkpoint is not on the disk, and is sized as {name}."
     if job.settings.train.patience:
         yield "Training is assumed to take all its steps, but train.patience may stop it sooner."

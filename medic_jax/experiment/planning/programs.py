@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,14 +13,14 @@ from medic_jax.decoding.generate import generate
 from medic_jax.experiment.planning import weights
 from medic_jax.experiment.planning.operations import Cost, count
 from medic_jax.models.backbones import get_backbone
-from medic_jax.models.backbones.blip2 import Blip2Idc
-from medic_jax.models.backbones.blip2.architecture import Architecture
+from medic_jax.models.backbones.adapted import AdaptedBackbone
 from medic_jax.models.captioner import ChangeCaptioner, build_model
 from medic_jax.models.hardware import Target, compiling_for
 from medic_jax.models.parameters import param_shapes
 from medic_jax.models.spec import ModelSpec
+from medic_jax.models.tuned_extractor import TunedExtractor
 from medic_jax.text.taxonomy import Taxonomy
-from medic_jax.text.vocabulary import Vocabulary
+from medic_jax.text.vocabulary import Tokenizer, Vocabulary
 from medic_jax.training.learner import input_shapes
 from medic_jax.training.objective import Objective
 from medic_jax.training.optimizer import build_optimizer
@@ -40,14 +39,7 @@ class Model(NamedTuple):
     max_length: int
     feature_shape: tuple[int, int, int]
     target: Target
-
-
-class _Blip2Sizes(Blip2Idc):
-    """A BLIP2IDC whose checkpoint need not have been downloaded."""
-
-    @nn.nowrap
-    def architecture(self) -> Architecture:
-        return weights.blip2_architecture(self.settings.blip2.checkpoint)
+    tuned: tuple[str, str, int] | None = None  # An extractor, its weights, and its tuned blocks.
 
 
 def size_of(arrays: Any) -> int:
@@ -59,7 +51,7 @@ def variables(model: Model) -> tuple[TrainState, dict[str, Any]]:
     """Returns the shapes of the training state and of the frozen weights."""
     plain = dataclasses.replace(model.settings, dtype="float32", remat=False)
     state, frozen = _float32_variables(model._replace(settings=plain, target=Target("cpu")))
-    if isinstance(_network(model).backbone, Blip2Idc):  # It keeps its weights in the compute type.
+    if isinstance(_network(model).backbone, AdaptedBackbone):  # Its weights have the compute type.
         frozen = jax.tree.map(lambda x: x.update(dtype=jnp.dtype(model.settings.dtype)), frozen)
     return state, frozen
 
@@ -68,10 +60,7 @@ def variables(model: Model) -> tuple[TrainState, dict[str, Any]]:
 def _float32_variables(model: Model) -> tuple[TrainState, dict[str, Any]]:
     with compiling_for(model.target):
         network = _network(model)
-        if isinstance(backbone := network.backbone, Blip2Idc):
-            frozen = {"frozen": {"backbone": backbone.frozen_shapes()}}
-        else:
-            frozen = jax.eval_shape(network.load_frozen)
+        frozen = network.frozen_shapes()
         params = param_shapes(network, _spec(model), frozen)
         return jax.eval_shape(functools.partial(init_state, _optimizer(model)), params), frozen
 
@@ -107,10 +96,9 @@ def search_cost(model: Model, size: int, beams: int) -> Cost:
 
 @functools.cache
 def extractor_weights(name: str, source: str) -> Any:
-    """Returns their shapes. Random weights stand in for those that are not on the disk."""
+    """Returns their shapes."""
     encoder = get_encoder(name)
-    tensors = encoder.read(source if not source or weights.is_local(source) else RANDOM)
-    return jax.eval_shape(lambda params: params, encoder.prepare(tensors))
+    return jax.eval_shape(lambda params: params, encoder.prepare(encoder.read(_at_hand(source))))
 
 
 @functools.cache
@@ -125,12 +113,19 @@ def extractor_cost(name: str, source: str, image_size: tuple[int, int], target: 
 @functools.cache
 def _network(model: Model) -> ChangeCaptioner:
     settings, words = model.settings, tuple(f"word{n}" for n in range(model.words))
-    if weights.is_blip2(settings):
-        network = build_model(settings, LossSettings(), model.taxonomy, Vocabulary(words))
-        backbone = _Blip2Sizes(settings, Vocabulary(words), network.backbone.dtype)
-        return network.clone(backbone=backbone)
-    vocabulary = get_backbone(settings.backbone).new_tokenizer(settings, words, sentences=False)
-    return build_model(settings, LossSettings(), model.taxonomy, vocabulary)
+    vocabulary: Tokenizer = Vocabulary(words)  # A checkpoint's own may need a download.
+    if not weights.adapted(settings):
+        vocabulary = get_backbone(settings.backbone).new_tokenizer(settings, words, sentences=False)
+    tuned = None
+    if model.tuned:
+        name, source, blocks = model.tuned
+        tuned = TunedExtractor(get_encoder(name), _at_hand(source), blocks)
+    return build_model(settings, LossSettings(), model.taxonomy, vocabulary, tuned)
+
+
+def _at_hand(source: str) -> str:
+    """Random weights stand in for an extractor's that are not on the disk."""
+    return source if not source or weights.is_local(source) else RANDOM
 
 
 def _optimizer(model: Model) -> Any:

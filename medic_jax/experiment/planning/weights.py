@@ -1,13 +1,17 @@
 """What is known of pretrained weights before they are downloaded."""
 
+import functools
+import json
 import os
+import tempfile
+from pathlib import Path
 
+from medic_jax.config.checks import replace_settings
 from medic_jax.config.settings import ModelSettings
 from medic_jax.io.files import user_path
-from medic_jax.models.backbones.blip2.architecture import Architecture
-from medic_jax.models.backbones.blip2.checkpoint import Checkpoint
+from medic_jax.models.backbones import get_backbone
+from medic_jax.models.backbones.adapted import RANDOM, AdaptedBackbone
 from medic_jax.pretrained import hub
-from medic_jax.vision.encoders import RANDOM
 
 DOWNLOAD_BYTES = {
     "timm/resnet18.a1_in1k": 47e6,
@@ -17,17 +21,12 @@ DOWNLOAD_BYTES = {
     "facebook/dinov2-base": 346e6,
     "google/siglip-base-patch16-224": 813e6,
 }
-OPT_2_7B = {
-    "hidden_size": 2560,
-    "ffn_dim": 10240,
-    "num_hidden_layers": 32,
-    "num_attention_heads": 32,
-}
 
 
-def is_blip2(model: ModelSettings) -> bool:
-    """Whether the model is built on a pretrained BLIP-2."""
-    return model.backbone == "blip2idc" and model.blip2.checkpoint != RANDOM
+def adapted(model: ModelSettings) -> type[AdaptedBackbone] | None:
+    """Returns the backbone, if it is built on a pretrained checkpoint."""
+    kind = get_backbone(model.backbone)
+    return kind if issubclass(kind, AdaptedBackbone) and kind.source(model) != RANDOM else None
 
 
 def is_local(source: str, name: str = hub.WEIGHTS) -> bool:
@@ -36,12 +35,27 @@ def is_local(source: str, name: str = hub.WEIGHTS) -> bool:
     return any(map(os.path.isfile, (path, path / name))) or bool(hub.cached(source, [name]))
 
 
-def has_blip2_tensors(source: str) -> bool:
+def has_tensors(source: str) -> bool:
     return is_local(source) or is_local(source, f"{hub.WEIGHTS}.index.json")
 
 
-def blip2_architecture(source: str) -> Architecture:
-    """Reads the checkpoint's sizes if they are on the disk, and else gives the default one's."""
-    if is_local(source, "config.json"):
-        return Checkpoint(source).architecture
-    return Architecture.from_config({"model_type": "blip-2", "text_config": OPT_2_7B})
+def sized_as(model: ModelSettings) -> str | None:
+    """Names the published checkpoint whose sizes stand in for one that is not on the disk."""
+    if not (kind := adapted(model)) or is_local(source := kind.source(model), "config.json"):
+        return None
+    return source if source in kind.published else next(iter(kind.published))
+
+
+def without_download(model: ModelSettings) -> ModelSettings:
+    """Returns settings from which the model's shapes follow with no download."""
+    if not ((kind := adapted(model)) and (name := sized_as(model))):
+        return model
+    key = kind.weights_setting.removeprefix("model.")
+    return replace_settings(model, {key: _config_folder(json.dumps(kind.published[name])).name})
+
+
+@functools.cache  # The folder is deleted when the process ends.
+def _config_folder(config: str) -> tempfile.TemporaryDirectory[str]:
+    folder = tempfile.TemporaryDirectory()
+    Path(folder.name, "config.json").write_text(config, encoding="utf-8")
+    return folder

@@ -7,6 +7,7 @@ from medic_jax.models.backbones.dirl import Dirl
 from medic_jax.models.backbones.interface import Backbone, Decoding, Encoding, Targets
 from medic_jax.models.backbones.scorer import Scorer
 from medic_jax.models.backbones.smart import Smart
+from medic_jax.models.backbones.smolvlm import SmolVlm
 from medic_jax.plugins import Registry
 
 __all__ = ["BACKBONES", "Backbone", "Decoding", "Encoding", "Targets", "get_backbone"]
@@ -17,6 +18,7 @@ _BUILT_IN: dict[str, type[Backbone]] = {
     "smart": Smart,
     "blip2idc": Blip2Idc,
     "aligner": Aligner,
+    "smolvlm": SmolVlm,
 }
 BACKBONES = Registry("model.backbone", _BUILT_IN)
 

@@ -12,7 +12,7 @@ from medic_jax.config.settings import ModelSettings
 from medic_jax.models.fast import FAST
 from medic_jax.models.kernels import Kernels
 from medic_jax.models.medic import Feature
-from medic_jax.models.ops import Losses, caption_loss
+from medic_jax.models.ops import Losses, cross_entropy, masked_mean
 from medic_jax.text.vocabulary import Tokenizer, Vocabulary
 
 
@@ -33,6 +33,7 @@ class Targets(NamedTuple):
 
     tokens: jax.Array  # [B, L]
     changed: jax.Array  # [B]: false only for pairs that are labelled as unchanged.
+    scored: jax.Array  # [B, L - 1]: true for the words after the start, and for the end.
 
 
 class Backbone(nn.Module):
@@ -84,6 +85,11 @@ class Backbone(nn.Module):
         """Loads the `frozen` collection: weights that are neither trained nor checkpointed."""
         return {}
 
+    @nn.nowrap
+    def frozen_shapes(self) -> dict[str, Any]:
+        """Returns the shapes of `load_frozen`'s result. Override it if loading is slow."""
+        return jax.eval_shape(self.load_frozen)
+
     def encode(self, before: jax.Array, after: jax.Array, *, train: bool) -> Encoding:
         """Compares two images, given as features [B, H, W, C] or as pixels from 0 to 255."""
         raise NotImplementedError
@@ -102,7 +108,8 @@ class Backbone(nn.Module):
         self, encoding: Encoding, decoding: Decoding, targets: Targets, *, train: bool
     ) -> Losses:
         """Returns the unweighted terms: `caption`, and one for each of `loss_weights`."""
-        return {"caption": caption_loss(decoding.logits, targets.tokens)}
+        errors = cross_entropy(decoding.logits[:, :-1], targets.tokens[:, 1:])
+        return {"caption": masked_mean(errors, targets.scored)}
 
     def prefill(self, memory: jax.Array, beams: int, length: int) -> tuple[Any, Any]:
         """Prepares for `step`.

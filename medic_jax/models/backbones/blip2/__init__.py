@@ -1,5 +1,5 @@
 """BLIP2IDC: a frozen BLIP-2 with LoRA adapters, whose input is the two images stacked."""
 
-from medic_jax.models.backbones.blip2.backbone import RANDOM, Blip2Idc
+from medic_jax.models.backbones.blip2.backbone import Blip2Idc
 
-__all__ = ["RANDOM", "Blip2Idc"]
+__all__ = ["Blip2Idc"]

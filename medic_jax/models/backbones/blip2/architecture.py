@@ -5,9 +5,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from medic_jax.config.settings import ModelSettings
+from medic_jax.pretrained.configs import positive, require_type, section, stack
 from medic_jax.pretrained.layers import Stack
 
 RANDOM_IMAGE_SIZE = 64
+OPT_2_7B = {
+    "model_type": "blip-2",
+    "text_config": {
+        "hidden_size": 2560,
+        "ffn_dim": 10240,
+        "num_hidden_layers": 32,
+        "num_attention_heads": 32,
+    },
+}
 
 # A config may leave out any value that is Transformers' default.
 _DEFAULTS: Mapping[str, Mapping[str, int | float]] = {
@@ -102,48 +112,21 @@ class Architecture:
     @classmethod
     def from_config(cls, config: Any) -> "Architecture":
         """Parses a `config.json`. Raises `ValueError` if it is invalid or not supported."""
-        if (kind := config.get("model_type") if isinstance(config, dict) else None) != "blip-2":
-            raise ValueError(f"its model_type is {kind!r}, not 'blip-2'")
-        vision, qformer, text = (_section(config, name) for name in _DEFAULTS)
+        require_type(config, "blip-2")
+        vision, qformer, text = (section(config, x, _DEFAULTS[x], _FIXED[x]) for x in _DEFAULTS)
         if text.get("word_embed_proj_dim") not in (None, text["hidden_size"]):
             raise ValueError("text_config.word_embed_proj_dim differs from its hidden_size")
         if vision["image_size"] % (2 * vision["patch_size"]):
             raise ValueError("its input image does not split into two halves of whole patches")
         return cls(
-            vision=_stack(vision, vision["intermediate_size"], vision["layer_norm_eps"]),
-            qformer=_stack(qformer, qformer["intermediate_size"], qformer["layer_norm_eps"]),
-            language=_stack(text, text["ffn_dim"], _OPT_EPSILON),
+            vision=stack(vision, vision["intermediate_size"], vision["layer_norm_eps"]),
+            qformer=stack(qformer, qformer["intermediate_size"], qformer["layer_norm_eps"]),
+            language=stack(text, text["ffn_dim"], _OPT_EPSILON),
             image_size=vision["image_size"],
             patch_size=vision["patch_size"],
-            queries=_positive("num_query_tokens", config.get("num_query_tokens", 32), int),
+            queries=positive("num_query_tokens", config.get("num_query_tokens", 32), int),
             cross_every=qformer["cross_attention_frequency"],
             words=text["vocab_size"],
             positions=text["max_position_embeddings"],
             start=text["bos_token_id"],
         )
-
-
-def _section(config: Mapping[str, Any], name: str) -> dict[str, Any]:
-    given = config.get(name) or {}
-    if not isinstance(given, dict):
-        raise ValueError(f"{name} is not a section")
-    for key, only in _FIXED[name].items():
-        if given.get(key, only) != only:
-            raise ValueError(f"{name}.{key} is {given[key]!r}, and only {only!r} is supported")
-    return given | {
-        key: _positive(f"{name}.{key}", given.get(key, default), type(default))
-        for key, default in _DEFAULTS[name].items()
-    }
-
-
-def _positive(key: str, value: Any, kind: type) -> Any:
-    if not (type(value) is kind and isinstance(value, int | float) and value > 0):
-        raise ValueError(f"{key} is {value!r}, not a positive {kind.__name__}")
-    return value
-
-
-def _stack(section: Mapping[str, Any], hidden: int, epsilon: float) -> Stack:
-    width, heads = section["hidden_size"], section["num_attention_heads"]
-    if width % heads:
-        raise ValueError(f"a hidden_size of {width} does not split into {heads} heads")
-    return Stack(width, hidden, section["num_hidden_layers"], heads, epsilon)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from medic_jax.models.attention import KeyValues
 from medic_jax.models.backbones.blip2.architecture import Stack
-from medic_jax.models.backbones.blip2.layers import LoraLinear
+from medic_jax.models.backbones.lora import LoraLinear
 from medic_jax.models.dropout import Dropout
 from medic_jax.pretrained.layers import Frozen, LayerNorm, Linear, attend, gelu, split_heads
 

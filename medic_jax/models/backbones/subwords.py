@@ -1,8 +1,8 @@
-"""OPT's byte-pair tokeniser, as BLIP2IDC uses it."""
+"""A pretrained language model's byte-pair tokeniser, as a `Tokenizer` of captions."""
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,42 +24,55 @@ _PLAIN: dict[str, Any] = {
 
 @dataclasses.dataclass(frozen=True)
 class BytePairTokenizer:
-    """A tokeniser with one id for start, end and padding. It keeps case and punctuation.
+    """A tokeniser that pads with its end token. It keeps case and punctuation.
 
     Attributes:
         digest: The hash of the tokenisation rules.
+        added: The id of each special token.
         model_digest: The hash of the checkpoint's weights.
+        lead: Is put before every caption.
+        prompt: The ids that the language model reads before the start id.
     """
 
     specials: Specials
     size: int
     digest: str
     engine: Any = dataclasses.field(compare=False, repr=False)
+    added: Mapping[str, int] = dataclasses.field(compare=False, repr=False)
     model_digest: str = ""
+    lead: str = ""
+    prompt: tuple[int, ...] = ()
 
     @classmethod
-    def read(cls, path: Path, start: int, words: int) -> "BytePairTokenizer":
-        """Reads a `tokenizer.json`, for a model whose embedding table has `words` rows."""
+    def read(cls, path: Path, words: int, end: int | str) -> "BytePairTokenizer":
+        """Reads a `tokenizer.json`, for a model whose embedding table has `words` rows.
+
+        `end` is the end token, or its id.
+        """
         stored = read_json(path)
         try:
             plain = stored | _PLAIN
             engine = build_tokenizer(plain)
             ids = set(stored["model"]["vocab"].values())
-            special = {token["id"] for token in stored["added_tokens"]}
-            (newline,) = engine.encode("\n").ids
+            added = {token["content"]: token["id"] for token in stored["added_tokens"]}
+            (_,) = engine.encode("\n").ids
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(
                 f"{path} is not a byte-pair tokeniser ({error}). Use the checkpoint's own."
             ) from error
-        if max(ids) >= words or start not in special:
+        special, stop = set(added.values()), added.get(end, end)
+        if max(ids) >= words or stop not in special:
             raise UserError(
-                f"{path} does not fit its model, which has {words:,} ids and starts a text with "
-                f"id {start}. Use the checkpoint's own."
+                f"{path} does not fit its model, which has {words:,} ids and ends a text with "
+                f"the token {end}. Use the checkpoint's own."
             )
-        # The pretrained model ends a caption with a newline, and the fine-tuned one with `start`.
-        stops = (start, newline)
-        banned = tuple(sorted(set(range(words)) - (ids - special) - set(stops)))
-        return cls(Specials(start, start, stops, banned), len(ids), fingerprint(plain), engine)
+        banned = tuple(sorted(set(range(words)) - (ids - special) - {stop}))
+        specials = Specials(stop, stop, (stop,), banned)
+        return cls(specials, len(ids), fingerprint(plain), engine, added)
+
+    def ids(self, text: str) -> list[int]:
+        """Returns the ids of `text` as it is, with no start or end."""
+        return list(self.engine.encode(text.encode(errors="replace").decode()).ids)
 
     def to_json(self) -> dict[str, Any]:
         return {"tokenizer": self.digest, "weights": self.model_digest}
@@ -80,5 +93,4 @@ class BytePairTokenizer:
         return " ".join(self.engine.decode(list(written)).split())
 
     def _ids(self, caption: str) -> list[int]:
-        one_line = " ".join(caption.encode(errors="replace").decode().split())
-        return list(self.engine.encode(one_line).ids)
+        return self.ids(self.lead + " ".join(caption.split()))

@@ -1,4 +1,4 @@
-"""The LoRA layer that adapts BLIP-2's frozen weights."""
+"""The LoRA layer that adapts a pretrained model's frozen weights."""
 
 import flax.linen as nn
 import jax
@@ -14,6 +14,7 @@ class LoraLinear(Frozen):
     """A frozen linear layer plus a trainable low-rank update, which starts at zero."""
 
     features: int
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
@@ -23,4 +24,5 @@ class LoraLinear(Frozen):
         kept = Dropout(self.tuning.dropout / 2)(x, train=train)
         update = project(project(kept, down.astype(dtype)), up.astype(dtype))
         y = project(x, self.weight("weight", self.features, inputs))
-        return add(y, self.weight("bias", self.features)) + LORA_SCALE * update
+        y = add(y, self.weight("bias", self.features)) if self.use_bias else y
+        return y + LORA_SCALE * update
