@@ -79,7 +79,7 @@ def test_the_loss_covers_the_words_and_the_end_whatever_id_pads(apply):
     tokens = np.array([[2, 5, 6, 3, 3, 3, 3]] * 4)  # A pretrained tokeniser pads with its end.
     result = jax.jit(lambda: apply(BATCH._replace(tokens=tokens), train=False))()
     scores = jax.nn.log_softmax(result.decoding.logits)[:, [0, 1, 2], [5, 6, 3]]
-    assert result.losses["caption"] == pytest.approx(-scores.mean(), abs=1e-5)
+    assert result.losses["caption"] == pytest.approx(-float(scores.mean()), abs=1e-5)
     np.testing.assert_allclose(result.decoding.attention.sum(-1), np.ones((4, 7)), atol=1e-5)
 
 
@@ -124,7 +124,8 @@ def test_a_run_learns_from_uncached_pixels_and_its_export_captions(
 ):
     monkeypatch.setenv("MEDIC_CACHE_DIR", str(new_cache()))
     run, export = tmp_path / "run", tmp_path / "export"
-    medic(SMOKE, "--config.model.backbone=smolvlm", f"--workdir={run}")
+    flags = "--config.model.backbone=smolvlm", "--config.optimizer.schedule=constant"
+    medic(SMOKE, *flags, f"--workdir={run}")
     lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
     first, *_, last = (line["loss_caption"] for line in lines if "loss_caption" in line)
     assert last < 0.8 * first
