@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit, logit
 
-from medic_jax.captioning.interface import Options, Pictures
+from medic_jax.captioning.interface import Options, Pictures, Sensitivity
 from medic_jax.captioning.result import Result
 from medic_jax.decoding.signals import log
 from medic_jax.models.locator import Maps
@@ -17,6 +17,7 @@ from medic_jax.photos.finding import Change, least_peak
 from medic_jax.photos.naming import Namer
 from medic_jax.photos.networks import Networks
 from medic_jax.photos.registration import Aligned, align
+from medic_jax.photos.results import Findings
 from medic_jax.photos.screens.comparison import compare_pages
 from medic_jax.photos.screens.describing import Describer
 from medic_jax.photos.screens.elements import Page
@@ -52,47 +53,48 @@ class PhotoModel:
         self._namer = Namer(self._networks, nouns)
 
     def __call__(self, pictures: Pictures, options: Options) -> Result:
-        before, after = np.asarray(pictures.before), np.asarray(pictures.after)
-        if np.array_equal(before, after):
+        if np.array_equal(np.asarray(pictures.before), np.asarray(pictures.after)):
             return results.identical(pictures.after.size, options.heat_maps)
-        old, new = Page.of(before), Page.of(after)
-        if are_pages(old, new):
-            result = self._pages(old, new, pictures, options)
-        else:
-            result = self._photographs(before, after, pictures, options)
-            # The network is trained to overlook a camera's specks. An exact copy has none.
-            is_quiet = not (result.changed or result.conditions or options.sensitivity == "low")
-            if is_quiet and is_retouched(old, new):
-                exact = self._pages(old, new, pictures, options)
-                result = exact if exact.changed else result
+        result = self.examine(pictures, options.sensitivity).result(heat_maps=options.heat_maps)
         confidence = self._calibration(result.signals) if self._calibration else None
         return dataclasses.replace(result, confidence=confidence)
 
+    def examine(self, pictures: Pictures, sensitivity: Sensitivity = "normal") -> Findings:
+        before, after = np.asarray(pictures.before), np.asarray(pictures.after)
+        old, new, is_low = Page.of(before), Page.of(after), sensitivity == "low"
+        if are_pages(old, new):
+            return self._pages(old, new, pictures, is_low)
+        found = self._photographs(before, after, pictures, is_low)
+        # The network is trained to overlook a camera's specks. An exact copy has none.
+        is_quiet = not (found.groups or found.unrelated or found.conditions or is_low)
+        if is_quiet and is_retouched(old, new):
+            exact = self._pages(old, new, pictures, is_low)
+            return exact if exact.groups else found
+        return found
+
     def _photographs(
-        self, before: np.ndarray, after: np.ndarray, pictures: Pictures, options: Options
-    ) -> Result:
+        self, before: np.ndarray, after: np.ndarray, pictures: Pictures, is_low: bool
+    ) -> Findings:
         pair, size = align(before, after, self._networks.features), pictures.after.size
         margins, resized = framing.margins(pair, before.shape, after.shape, pictures.ignored)
         pair = pair.without(pictures.ignored)
         seen = self._networks.see(*pair.images, pair.covered, CELLS)
-        maps = seen.maps
+        maps, doubt = seen.maps, _below_peak(seen.maps, pair)
+        shown = expit(maps.change), expit(maps.sides), pair.in_before_frame
+        found = Findings(pair.images, size, (), (), doubt, {}, covered=pair.covered, maps=shown)
         unrelated = float(expit(maps.looks[:, LOOKS.index(UNRELATED)].mean()))
         if unrelated > 0.5 and not pair.registered:
-            result = results.different_scenes(unrelated, size)
-        else:
-            changes = look_closer(self._networks, pair, seen)
-            changes = [x for x in changes if options.sensitivity != "low" or _is_clear(x)]
-            groups = [*margins, *self._describe(pair, changes)]
-            conditions = (*_look(maps), *(resized or pair.conditions))
-            signals = {
+            return dataclasses.replace(found, unrelated=unrelated)
+        changes = look_closer(self._networks, pair, seen)
+        changes = [x for x in changes if not is_low or _is_clear(x)]
+        return dataclasses.replace(
+            found,
+            groups=[*margins, *self._describe(pair, changes)],
+            conditions=(*_look(maps), *(resized or pair.conditions)),
+            signals={
                 "log_conditions": log(float(expit(abs(maps.looks)).min())),
                 "log_agreement": log(max(pair.agreement, 0.05)),
-            }
-            result = results.described(groups, conditions, size, _below_peak(maps, pair), signals)
-        if not options.heat_maps:
-            return result
-        return results.with_maps(
-            result, size, expit(maps.change), expit(maps.sides), pair.in_before_frame
+            },
         )
 
     def _describe(self, pair: Aligned, changes: Sequence[Change]) -> list[Group]:
@@ -106,8 +108,8 @@ class PhotoModel:
         groups = [*signs, *describe(self._namer, pair.images, others)]
         return sorted(groups, key=lambda group: -sum(change.weight for change in group.changes))
 
-    def _pages(self, old: Page, new: Page, pictures: Pictures, options: Options) -> Result:
-        tolerance = _LOW_TOLERANCE if options.sensitivity == "low" else 1
+    def _pages(self, old: Page, new: Page, pictures: Pictures, is_low: bool) -> Findings:
+        tolerance = _LOW_TOLERANCE if is_low else 1
         found = compare_pages(old, new, pictures.ignored, tolerance)
         conditions = framing.resized(found.old.grey.shape, found.new.grey.shape)
         elements = len(found.new.elements)
@@ -121,8 +123,9 @@ class PhotoModel:
         groups = Describer(self._namer, found, pictures.backdrop).groups()
         # Words that were read are more often right than the name of anything else on a page.
         signals = {"unread_on_page": float(any(not x.text for x in found.findings))}
-        result = results.described(groups, conditions, pictures.after.size, _MISSED, signals)
-        return results.with_maps(result, pictures.after.size) if options.heat_maps else result
+        images, size = (old.pixels, new.pixels), pictures.after.size
+        covered = None if pictures.ignored is None else ~pictures.ignored
+        return Findings(images, size, groups, conditions, _MISSED, signals, covered=covered)
 
 
 def _is_clear(change: Change) -> bool:

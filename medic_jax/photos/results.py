@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,25 +17,55 @@ _CHANGES = PHOTO_TYPES[:-1]
 _MAP_SIDE = 128  # The longer side of a map that only shows boxes.
 
 
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    """What the model found in a pair, before it is put into words.
+
+    Attributes:
+        images: The two pictures. Photographs are aligned, in the after picture's frame.
+        size: The after picture's own width and height.
+        doubt: The probability of a change, if there are no `groups`.
+        unrelated: If the pictures show different scenes, the probability of that.
+        covered: True where the two `images` can be compared, or None for everywhere.
+        maps: The arguments of `with_maps` that follow the size.
+    """
+
+    images: tuple[np.ndarray, np.ndarray]
+    size: tuple[int, int]
+    groups: Sequence[Group]
+    conditions: tuple[str, ...]
+    doubt: float
+    signals: Signals
+    unrelated: float = 0.0
+    covered: np.ndarray | None = None
+    maps: tuple[Any, ...] = ()
+
+    def result(self, *, heat_maps: bool = False) -> Result:
+        if self.unrelated:
+            result = _different_scenes(self.unrelated, self.size)
+        else:
+            result = _described(self.groups, self.conditions, self.size, self.doubt, self.signals)
+        return with_maps(result, self.size, *self.maps) if heat_maps else result
+
+
 def identical(size: tuple[int, int], heat_maps: bool) -> Result:
-    result = dataclasses.replace(described((), (), size, 0, {}), confidence=1.0)
+    result = dataclasses.replace(_described((), (), size, 0, {}), confidence=1.0)
     return with_maps(result, size) if heat_maps else result
 
 
-def different_scenes(probability: float, size: tuple[int, int]) -> Result:
+def _different_scenes(probability: float, size: tuple[int, int]) -> Result:
     regions = [Region((0, 0, *size), probability, "replace")]
     signals = {"whole_image": 1.0, "log_change": log(probability)}
     return _result(sentences.DIFFERENT_SCENES, regions, probability, {"replace": 1.0}, (), signals)
 
 
-def described(
+def _described(
     groups: Sequence[Group],
     conditions: tuple[str, ...],
     size: tuple[int, int],
     doubt: float,
     signals: Signals,
 ) -> Result:
-    """`doubt` is the probability of a change if there are no `groups`."""
     omitted = sum(len(group.changes) for group in groups[MAX_CLAUSES:])
     caption = sentences.caption([x.clause for x in groups[:MAX_CLAUSES]], omitted, conditions)
     regions = [

@@ -42,7 +42,7 @@ class Job:
         """The size of its images, if the model reads pixels in place of features."""
         model, features = weights.without_download(self.settings.model), self.settings.features
         if features.tuned_blocks:
-            return get_encoder(features.extractor).input_size(features.image_size)
+            return get_encoder(features.extractor, features).input_size(features.image_size)
         return get_backbone(model.backbone).pixels(model)
 
     @property
