@@ -211,6 +211,20 @@ def test_an_edit_stops_resuming_and_loading_until_the_old_code_is_named(restart,
     run.plugins.require()
 
 
+def test_a_plugin_imports_the_files_beside_it_and_no_namesakes(monkeypatch, tmp_path):
+    for folder in ("old", "new"):
+        Path(folder).mkdir()
+        Path(folder, "sizes.py").write_text(f"NAME = {folder!r}")
+        code = "import sizes\n" + EXPERT.replace('["gated"]', "[sizes.NAME]")
+        Path(folder, "mine.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path / "new")  # As `python -m` does with the working directory.
+    plugins.load("old/mine.py")
+    assert "old" in EXPERTS
+    Path("new/other.py").write_text("import sizes")
+    with pytest.raises(UserError, match=r"'sizes' already means .*old/sizes.py"):
+        plugins.load("new/other.py")
+
+
 def test_only_a_run_of_ones_own_imports_code_unasked(restart, monkeypatch, tmp_path):
     chosen = settings(*GATED)
     run = recorded(chosen)

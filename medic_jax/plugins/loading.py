@@ -49,17 +49,26 @@ def _import(name: str) -> None:
     if not name.endswith(".py"):
         importlib.import_module(name)
         return
-    file, origins = Path(name), (table.origin(x) for table in REGISTRIES.values() for x in table)
-    if Code.read(file).digest in {origin.code.digest for origin in origins if origin}:
+    code, root = Code.read(Path(name)), import_root(Path(name))
+    origins = (table.origin(key) for table in REGISTRIES.values() for key in table)
+    if code.digest in {origin.code.digest for origin in origins if origin}:
         return  # It is the running script, or a copy of a file that has been imported.
-    root = import_root(file)
-    module = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-    if str(root) not in sys.path:
-        sys.path.append(str(root))  # As for a script, so that it can import the files beside it.
-    importlib.invalidate_caches()
-    found = getattr(importlib.import_module(module), "__file__", None)
-    if not (found and file.samefile(found)):
-        raise UserError(
-            f"{file} cannot be imported, because {module!r} already means {found or 'a module'}. "
-            "Rename the file, or name only one of the two."
-        )
+    sys.path.insert(0, str(root))  # As for a script, so that it imports the files beside it.
+    try:
+        importlib.invalidate_caches()
+        importlib.import_module(_module_name(code.name))
+    finally:
+        if sys.path.count(str(root)) > 1:
+            sys.path.remove(str(root))
+    for path, source in code.sources.items():  # The digest must be of the code that runs.
+        if module := sys.modules.get(_module_name(path)):
+            found = getattr(module, "__file__", None)
+            if not (found and Path(found).read_bytes() == source):
+                raise UserError(
+                    f"{root / path} cannot be imported, because {module.__name__!r} already means "
+                    f"{found or 'another module'}. Rename the file, or name only one of the two."
+                )
+
+
+def _module_name(path: Path) -> str:
+    return ".".join(path.with_suffix("").parts).removesuffix(".__init__")
