@@ -43,7 +43,9 @@ def write(trained: TrainedModel, params: Any, pairs: Sequence[Any]) -> Iterator[
         sides = zip(*pairs[start : start + _BATCH], strict=True)
         old, new = (reader(np.stack([reader.load(x) for x in side])) for side in sides)
         variables = {**trained.frozen, "params": params}
-        yield from (x.caption for x in predict(trained.model, variables, trained.spec, [(old, new)]))
+        yield from (
+            x.caption for x in predict(trained.model, variables, trained.spec, [(old, new)])
+        )
 
 
 def is_changed(caption: str) -> bool:

@@ -20,9 +20,9 @@ class Pass(NamedTuple):
 class Linear:
     """Stands in for a model. It compiles quickly, and reads every argument of the step."""
 
-    def apply(self, variables, batch, train, rngs):
+    def apply(self, variables, batch, train, rngs, mutable):
         inputs = sum(x.mean() for x in batch) + jax.random.normal(rngs["dropout"])
-        return Pass({"caption": (variables["params"] @ variables["frozen"]).mean() * inputs})
+        return Pass({"caption": (variables["params"] @ variables["frozen"]).mean() * inputs}), {}
 
 
 def test_measuring_the_step_compiles_it_for_training_too(monkeypatch):
