@@ -1,7 +1,9 @@
 """The page on which a user looks through captioned pairs, and corrects them for training."""
 
+import collections
 import logging
 import os
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,8 +15,10 @@ from PIL import Image
 from medic_jax.captioning.regions import Region, on_first_page
 from medic_jax.errors import UserError
 from medic_jax.io import files
+from medic_jax.report import review_files
 from medic_jax.report.gallery import colours_of, to_script_json, webp_address
 from medic_jax.report.rendering import render
+from medic_jax.report.review_files import Paths
 from medic_jax.vision import alignment
 
 logger = logging.getLogger(__name__)
@@ -24,7 +28,6 @@ MIN_IMAGE_BYTES = 11_250
 _SIDE, _QUALITY = 800, 65
 
 Record = Mapping[str, Any]
-Paths = tuple[Path, Path]
 
 
 def write_review(
@@ -33,6 +36,9 @@ def write_review(
     paths: Sequence[Paths],
     types: Sequence[str],
     read_pair: Callable[[int], Sequence[Image.Image]],
+    *,
+    model: str = "photos",
+    corrections: Mapping[str, Record] | None = None,
 ) -> None:
     """Writes the review page.
 
@@ -41,6 +47,8 @@ def write_review(
         paths: Each record's two images.
         types: The types to offer. The page lets the user add others.
         read_pair: Loads the two images of the record at an index, as the model saw them.
+        model: The model that the page's command extends.
+        corrections: The `caption`, `type` and `regions` to start from, by the pair's fingerprint.
     """
     image_bytes = max(PICTURE_BYTES // (2 * len(records)), MIN_IMAGE_BYTES)
 
@@ -51,23 +59,82 @@ def write_review(
         try:
             before, after = read_pair(row)
             pictures = _pictures(before, after, record, image_bytes)
-        except UserError as error:  # The file has changed since it was captioned.
+            return described | pictures | {"fingerprint": review_files.fingerprint(pair)}
+        except (UserError, OSError) as error:  # The file has changed since it was captioned.
             logger.warning("%s", error)
             return described | {"error": str(error)}
-        return described | pictures | {"paths": [str(side.resolve()) for side in pair]}
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         pairs = list(pool.map(describe, range(len(records)), records, paths))
+    earlier = _earlier_fingerprints(pairs, records, paths)
+    root = review_files.root_of([x for x, y in zip(paths, pairs, strict=True) if not y["error"]])
+    for pair, sides in zip(pairs, paths, strict=True):
+        pair["paths"] = [review_files.relative(side, root) for side in sides]
+        pair["error"] = pair["error"] and review_files.without_folders(pair["error"], sides, root)
+    captioned = [pair for pair in pairs if not pair["error"]]
+    _add_corrections(captioned, corrections or {})
+    fingerprint = files.fingerprint(sorted(pair["fingerprint"] for pair in captioned))
     data = {
-        "fingerprint": files.fingerprint(pairs),  # The browser stores corrections under it.
+        "fingerprint": fingerprint,
+        "corrections": files.fingerprint([fingerprint, corrections]),
+        "earlier": earlier,
         "manifest": f"{path.stem}_reviewed.csv",
         "types": types,
         "colours": colours_of(types),
         "pairs": pairs,
     }
-    models = sorted({record["model"] for record in records if "model" in record})
-    values = {"title": path.stem, "models": models, "pairs": pairs, "data": to_script_json(data)}
+    values = {
+        "title": path.stem,
+        "models": sorted({review_files.model_name(x["model"]) for x in records if "model" in x}),
+        "pairs": pairs,
+        "data": to_script_json(data),
+        "example": (captioned or pairs)[0]["paths"][0],
+        **_commands(review_files.model_name(model), "." if root == Path.cwd() else "FOLDER"),
+    }
     files.write_text(path, render("review.html", **values))
+
+
+def _commands(model: str, root: str) -> dict[str, str]:
+    workdir = "runs/mine_2" if Path(model) == Path("runs/mine") else "runs/mine"
+    command = (
+        f"medic extend --model={shlex.quote(model)} --config=custom --config.data.source=FILE "
+        f"--config.data.root={root} --workdir={workdir}"
+    )
+    return {"command": command, "workdir": workdir, "root": root}
+
+
+def _add_corrections(pairs: Sequence[dict[str, Any]], corrections: Mapping[str, Record]) -> None:
+    """Numbers the fingerprints of pairs that repeat another's pictures, and looks each one up."""
+    seen = collections.Counter[str]()
+    for pair in pairs:
+        seen[pair["fingerprint"]] += 1
+        if (copy := seen[pair["fingerprint"]]) > 1:
+            pair["fingerprint"] += f"-{copy}"
+        pair["correction"] = corrections.get(pair["fingerprint"])
+    if absent := len(corrections.keys() - {pair["fingerprint"] for pair in pairs}):
+        logger.warning("%d corrected pairs have pictures that are not on this page.", absent)
+
+
+def _earlier_fingerprints(
+    pairs: Sequence[Record], records: Sequence[Record], paths: Sequence[Paths]
+) -> list[str]:
+    """The two hashes under which earlier releases had the browser store this page's corrections."""
+    first = ("id", "caption", "error", "changed", "confidence", "unfamiliar", "type")
+    first_pages, later_pages = [], []
+    for pair, record, sides in zip(pairs, records, paths, strict=True):
+        old = {name: pair[name] for name in first} | {"names": [record["before"], record["after"]]}
+        if not pair["error"]:
+            width, height = pair["canvas"]
+            boxes = [100 * np.divide(x["box"], pair["canvas"] * 2) for x in pair["regions"]]
+            old |= {
+                **{name: pair[name] for name in ("images", "aligned")},
+                "aspect": width / height,
+                "boxes": np.round(boxes, 2).tolist(),
+                "paths": [str(side.resolve()) for side in sides],
+            }
+        first_pages.append(old)
+        later_pages.append(old | {name: pair[name] for name in ("conditions", "page", "texts")})
+    return [files.fingerprint(first_pages), files.fingerprint(later_pages)]
 
 
 def _describe(record: Record) -> dict[str, Any]:
@@ -77,7 +144,6 @@ def _describe(record: Record) -> dict[str, Any]:
         "conditions": record.get("conditions", []),
         "page": _page(record),
         "texts": [region["text"] for region in record.get("regions", ()) if region["text"]],
-        "names": [record["before"], record["after"]],
         "type": record.get("change_type") or "",
     }
 
@@ -91,21 +157,23 @@ def _page(record: Record) -> int | None:
 def _pictures(
     before: Image.Image, after: Image.Image, record: Record, image_bytes: int
 ) -> dict[str, Any]:
-    """Both images in one frame, and the boxes in percent of its sides."""
+    """Both images in one frame, the `canvas`, and the boxes in pixels of the after image."""
+    size = after.size
     resized = {"taller", "shorter", "wider", "narrower"}.intersection(record.get("conditions", ()))
     if resized:
         before, after = _on_one_canvas(before, after, is_as_wide=resized <= {"taller", "shorter"})
     shown = on_first_page([Region(**region) for region in record["regions"]])
-    boxes = [np.round(100 * np.divide(x.box, after.size * 2), 2).tolist() for x in shown]
     old, new = (Image.fromarray(alignment.shrink(np.asarray(x), _SIDE)) for x in (before, after))
     # Aligning a screen, or a picture that grew, would hide the very change.
     is_screen = old.size == new.size and np.mean(np.asarray(old) == np.asarray(new)) > 0.5
     aligned = old if resized or is_screen else alignment.align(old, new)
     return {
         "images": _encode([aligned, new], new.size, image_bytes),
-        "aspect": after.width / after.height,
+        "canvas": after.size,
+        "size": size,
         "aligned": aligned is not old,
-        "boxes": boxes,
+        "regions": [{"box": x.box, "type": x.type, "object": x.object} for x in shown],
+        "drawable": list(record.get("pages", [1, 1])) == [1, 1],  # Training reads no other page.
     }
 
 

@@ -52,7 +52,7 @@ function wordPatterns(search) {
 }
 
 // Lists a `card` for each pair that `passes` the form's filters and has the search's words among its
-// `texts`. Returns a function that resets the form to the given values.
+// `texts`. Returns `setFilters`, which resets the form to the given values, and `update`.
 function showGallery({ card, passes, texts, orders }) {
   let matches, applied;
 
@@ -61,16 +61,47 @@ function showGallery({ card, passes, texts, orders }) {
     more.hidden = list.childElementCount === matches.length;
   }
 
-  function refresh() {
+  function findMatches() {
     const wanted = Object.fromEntries(new FormData(form));
-    if (applied === JSON.stringify(wanted)) return;
-    applied = JSON.stringify(wanted);
     const words = wordPatterns(wanted.search);
     matches = pairs.filter((pair) => passes(pair, wanted) && words.every((word) => word.test(texts(pair).join(" "))));
     if (wanted.order) matches.sort(orders[wanted.order]);
     document.getElementById("matches").textContent = `${count(matches)} of ${count(pairs)} pairs`;
+  }
+
+  function refresh() {
+    const wanted = JSON.stringify([...new FormData(form)]);
+    if (applied === wanted) return;
+    applied = wanted;
+    findMatches();
     list.replaceChildren();
     showMore();
+  }
+
+  // Lists the pairs again after they have changed, and returns the card of the pair `kept`. That pair
+  // is listed even if it no longer passes, and does not move on the screen.
+  function update(kept) {
+    const old = [...list.children];
+    const cards = new Map(old.map((node, index) => [matches[index], node]));
+    const anchor = cards.get(kept);
+    findMatches();
+    if (kept && !matches.slice(0, old.length).includes(kept)) {
+      matches = matches.filter((pair) => pair !== kept).toSpliced(Math.max(old.indexOf(anchor), 0), 0, kept);
+    }
+    const shown = matches.slice(0, Math.max(old.length, PAGE)).map((pair) => cards.get(pair) ?? card(pair));
+    if (shown.length !== old.length || shown.some((node, index) => node !== old[index])) arrange(shown, anchor);
+    more.hidden = shown.length === matches.length;
+    return shown[matches.indexOf(kept)];
+  }
+
+  // The anchor is never taken out of the page, since it would lose the focus.
+  function arrange(cards, anchor) {
+    if (!anchor) return list.replaceChildren(...cards);
+    const { top } = anchor.getBoundingClientRect();
+    for (const node of [...list.children]) if (!cards.includes(node)) node.remove();
+    anchor.before(...cards.slice(0, cards.indexOf(anchor)));
+    anchor.after(...cards.slice(cards.indexOf(anchor) + 1));
+    scrollBy(0, anchor.getBoundingClientRect().top - top);
   }
 
   function setFilters(values) {
@@ -91,5 +122,5 @@ function showGallery({ card, passes, texts, orders }) {
     link.addEventListener("click", () => setFilters(link.dataset));
   }
   refresh();
-  return setFilters;
+  return { setFilters, update };
 }
