@@ -32,11 +32,15 @@ def run(args: argparse.Namespace) -> int:
     form = _choose_format(args, alone)
     if args.word_maps and not alone:
         raise UserError("--word_maps draws one pair. Give two images, BEFORE and AFTER.")
+    if args.corrections and not args.report:
+        raise UserError("--corrections fills in the review page. Name one with --report=FILE.")
     if args.report:
         _check_report(args, len(pairs))
     with caption_output.claim(args) as journal:
         from medic_jax.api import Captioner  # Loads JAX, so check the inputs first.
+        from medic_jax.commands.caption_corrections import read_corrections
 
+        corrections = read_corrections(args) if args.report else {}
         captioner = Captioner.load(args.model, **arguments.captioner_options(args))
         if args.word_maps:
             options = {"beam_size": args.beam_size, "sensitivity": args.sensitivity}
@@ -48,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
             if "error" in (record := next(records)):
                 raise UserError(record["error"])
             records = iter([record])
-        counts = _write(records, captioner, pairs, form, alone, args)
+        counts = _write(records, captioner, pairs, corrections, form, alone, args)
     _summarise(counts, len(pairs), alone)
     return 1 if counts["failed"] else 3 if args.exit_code and counts["changed"] else 0
 
@@ -76,6 +80,7 @@ def _write(
     records: Iterator[dict[str, Any]],
     captioner: "Captioner",
     pairs: list[Pair],
+    corrections: dict[str, dict[str, Any]],
     form: str,
     alone: bool,
     args: argparse.Namespace,
@@ -104,6 +109,8 @@ def _write(
                 [pair.paths for pair in pairs],
                 (*types, *more_types),
                 lambda row: _shown(captioner, pairs[row], reported[row]),
+                model=args.model or "photos",
+                corrections=corrections,
             )
     return counts
 

@@ -1,6 +1,7 @@
 """The pairs that `medic caption` is given: two files, two folders or a manifest."""
 
 import argparse
+import logging
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from medic_jax.io.ignored import Area, parse_ignore, read_mask
 from medic_jax.io.images import read_image_bytes
 from medic_jax.io.pages import Pages
 from medic_jax.io.sources import Named, named
+
+logger = logging.getLogger(__name__)
 
 
 class Pair(NamedTuple):
@@ -32,6 +35,8 @@ def list_pairs(args: argparse.Namespace) -> tuple[list[Pair], bool]:
 def _named_pairs(args: argparse.Namespace) -> tuple[list[Pair], bool]:
     if not (args.after and not args.pairs) and not (args.pairs and not args.before):
         raise UserError("Give two images or two folders, BEFORE and AFTER, or else --pairs=FILE.")
+    if args.root and not (args.pairs or args.corrections):
+        raise UserError("--root is for a manifest's paths. Give --pairs or --corrections with it.")
     paths = (arguments.path(args.before), arguments.path(args.after)) if args.after else None
     if paths and not all(path.is_dir() for path in paths):
         for path in paths:  # Report an unreadable image before the model is loaded.
@@ -48,9 +53,15 @@ def _named_pairs(args: argparse.Namespace) -> tuple[list[Pair], bool]:
 
     from medic_jax.datasets.manifest import read_manifest  # Only --pairs needs it.
 
-    reading = Reading(args.columns, args.encoding)
+    reading = Reading(args.columns, args.encoding, root=args.root)
     if not (entries := read_manifest(args.pairs, needs_captions=False, reading=reading)):
         raise UserError(f"There are no images in {args.pairs}.")
+    if not any(path.is_file() for entry in entries for path in entry.paths):
+        logger.warning(
+            "None of the images in %s is in %s. Name the folder that their paths start from with "
+            "--root=DIR.",
+            *(args.pairs, args.root or "its folder"),
+        )
     lacking = "{} does not name both images."
     return [
         Pair(e.names, e.paths, "" if all(e.names) else lacking.format(e.place), e.id, e.ignore)

@@ -95,6 +95,7 @@ def caption(parser: argparse.ArgumentParser) -> None:
     add("before", nargs="?", metavar="BEFORE", help="the earlier image, or a folder of them")
     add("after", nargs="?", metavar="AFTER", help="the later image, or a folder matched by name")
     add("--pairs", type=path, metavar="FILE", help="a manifest of image pairs")
+    add("--root", type=path, metavar="DIR", help="the folder that a manifest's paths start from")
     arguments.add_reading(parser)
     arguments.add_model(parser, photos=True)
     add(
@@ -104,6 +105,7 @@ def caption(parser: argparse.ArgumentParser) -> None:
     )
     add("--output", type=path, metavar="FILE", help="a new file (default: print)")
     add("--report", type=path, metavar="FILE", help="a new .html page to view and correct them on")
+    add("--corrections", type=path, metavar="FILE", help="a manifest that --report starts from")
     add("--heat_maps", type=path, metavar="DIR", help="a new folder for heat map images")
     add("--word_maps", type=path, metavar="FILE", help="a .pdf or .svg of each word's attention")
     add(

@@ -129,6 +129,7 @@ class DataSettings(OpenSection):
     key = "data"
     name: Annotated[str, Role.PHOTOS] = "synthetic"
     source: Annotated[str, Role.PATH, Role.READING, Role.PHOTOS] = ""
+    root: Annotated[str, Role.PATH, Role.READING] = ""
     types: Annotated[str, Role.PATH] = ""
     strict: bool = False
     max_length: Annotated[int, _between(3, 1024)] = 40

@@ -19,6 +19,7 @@ from medic_jax.datasets.image_folders import (
     split_folders,
 )
 from medic_jax.datasets.layout import IMAGE_SUFFIXES
+from medic_jax.datasets.manifest_regions import LabelledBox, parse_regions
 from medic_jax.errors import UserError, abridge
 from medic_jax.io.columns import DEFAULT_READING, Reading, how_to_name
 from medic_jax.io.ignored import Area, parse_ignore
@@ -33,6 +34,7 @@ EXAMPLE = """\
 
 # The files that a folder may hold, preferred first. `metadata` is Hugging Face's name.
 _TABLE_NAMES = ("manifest", "captions", "metadata", "levircccaptions", "second-cc-aug")
+_FINGERPRINT = re.compile(r"p[0-9a-f]{16}(-[0-9]+)?")
 _LABEL_STUDIO_URL = re.compile(r"(?:https?://[^/]+)?/data/(?:local-files/?\?d=|(?=upload/))(.+)")
 
 
@@ -49,6 +51,8 @@ class Entry:
     split: str
     group: str
     ignore: tuple[Area, ...] = ()  # It is not read for training.
+    regions: tuple[LabelledBox, ...] | None = None  # None if they are unknown.
+    fingerprint: str = ""  # Of the two images, in a row that the review page wrote.
 
 
 def read_manifest(
@@ -60,6 +64,8 @@ def read_manifest(
     `source` may also be a folder that holds such a file, or that has one such folder or file
     per split.
     """
+    if reading.root and not reading.root.is_dir():
+        raise UserError(f"The root {reading.root} is not a folder. Name the one with the images.")
     if not source.is_dir():
         return _read_file(source, needs_captions, reading)
     if table := _find_table(source):
@@ -99,7 +105,8 @@ def _read_file(
     path: Path, needs_captions: bool, reading: Reading, sides: Sequence[Sides] = ()
 ) -> list[Entry]:
     layouts = [("before", "after", "caption")[: 2 + needs_captions]]
-    if sides := sides or find_sides(path.parent):
+    root = reading.root or path.parent
+    if sides := sides or find_sides(root):
         layouts.append(("id", "caption"))
     if reading.version > 2:  # A type can stand in for a caption.
         layouts += [(*names, "type") for *names, last in layouts if last == "caption"]
@@ -110,12 +117,14 @@ def _read_file(
     cached = functools.cache(listing)
 
     def make_entry(record: Record, names: tuple[str, str], paths: tuple[Path, Path]) -> Entry:
-        areas = (
-            () if needs_captions else _ignore(record, lambda x: _resolve(path.parent, x, cached))
-        )
+        areas = () if needs_captions else _ignore(record, lambda x: _resolve(root, x, cached))
         tidy = (" ".join(unicodedata.normalize("NFC", text).split()) for text in record.captions())
         rest = {name: _text(record, name) for name in ("id", "type", "split", "group")}
-        return Entry(record.place, names, paths, tuple(filter(None, tidy)), ignore=areas, **rest)
+        if is_reviewed := _FINGERPRINT.fullmatch(record.hint("fingerprint")):
+            rest["fingerprint"] = is_reviewed[0]
+        regions = _regions(record) if is_reviewed or needs_captions else None
+        captions = tuple(filter(None, tidy))
+        return Entry(record.place, names, paths, captions, ignore=areas, regions=regions, **rest)
 
     if not {"before", "after"} <= set(file.columns):
         if reading.version > 1:
@@ -127,7 +136,7 @@ def _read_file(
         if needs_captions and not (before and after):  # When captioning, only that pair fails.
             side = "after" if before else "before"
             raise UserError(f"{record.place} lacks its {side} image. Name it.")
-        paths = _resolve(path.parent, before, cached), _resolve(path.parent, after, cached)
+        paths = _resolve(root, before, cached), _resolve(root, after, cached)
         entries.append(make_entry(record, names, paths))
     return entries
 
@@ -248,6 +257,13 @@ def _ignore(record: Record, resolve: Callable[[str], Path]) -> tuple[Area, ...]:
     except UserError as error:
         raise UserError(f"{record.place}: {error}") from error
     return tuple(x._replace(source=resolve(x.name)) if isinstance(x, Named) else x for x in areas)
+
+
+def _regions(record: Record) -> tuple[LabelledBox, ...] | None:
+    try:
+        return parse_regions(record.value("regions")) if record.version > 2 else None
+    except UserError as error:
+        raise UserError(f"{record.place}: {error}") from error
 
 
 def _uncaptioned(image: Path, paths: tuple[Path, Path]) -> Entry:

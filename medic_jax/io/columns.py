@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import re
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 
 from medic_jax.errors import UserError, unknown_choice
 from medic_jax.io.csv_reader import heading_key
@@ -18,6 +19,8 @@ _HEADINGS = {
     "split": ("split",),
     "group": ("group",),
     "ignore": ("ignore",),
+    "regions": ("regions",),
+    "fingerprint": ("fingerprint",),
 }
 _FIRST_RELEASE = _HEADINGS | {"id": ("id", "imageid", "pairid")}
 # Headings of captions. Each may also be plural, or numbered as in `caption_2`.
@@ -34,7 +37,7 @@ _SIDES = (("before", "after"), ("pre", "post"), ("a", "b"), ("0", "1"), ("1", "2
 
 PARTS = (
     *("id", "before", "after", "caption", "prediction", "reference"),
-    *("type", "split", "group", "ignore"),
+    *("type", "split", "group", "ignore", "regions"),
 )
 
 Columns = dict[str, list[str]]
@@ -52,11 +55,13 @@ class Reading:
         encoding: The encoding of files that are not Unicode. It is detected if this is empty.
         version: An older one reads a manifest as it was read when a run was made. 1 is the first
             release's. Before 3, a cell keeps its formula escape and a pair needs a caption.
+        root: The folder that a manifest's relative paths start from, if it is not its own.
     """
 
     columns: str = ""
     encoding: str = ""
     version: int = 3
+    root: Path | None = None
 
     @functools.cached_property
     def named(self) -> Columns:

@@ -91,7 +91,8 @@ def test_every_output_shows_the_page_that_changed_with_only_its_boxes(spotter):
     text = medic("caption", *files, "--model=photos", "--report=a.html", "--heat_maps=maps").out
     assert "region: page 3, x 30 to 34, y 20 to 24 (add)" in text
     (pair,) = gallery_of(Path("a.html")).values()
-    assert (pair["page"], pair["boxes"]) == (2, [[16.67, 12.5, 25, 25]])
+    assert (pair["page"], pair["drawable"]) == (2, False)
+    assert [region["box"] for region in pair["regions"]] == [[8, 4, 12, 8]]
     assert greens(pair["images"]) == pytest.approx([160, 160], abs=8)
     drawn = np.asarray(load_image("maps/1_after.png"))[28:348, 496:976]
     rows, columns = np.nonzero((drawn == (0, 230, 118)).all(2))

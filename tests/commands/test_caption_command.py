@@ -151,7 +151,7 @@ def test_the_review_page_has_every_pair_of_folders_a_manifest_or_the_command_lin
     pairs = gallery_of(Path("new/changes.html"))
     for record, pair in zip(map(json.loads, out.splitlines()), pairs.values(), strict=True):
         assert all(pair[name] == record.get(name, "") for name in ("id", "caption", "error"))
-    paths = [str(Path(side, "a.png").resolve()) for side in ("old", "new")]
+    paths = ["old/a.png", "new/a.png"]
     assert pairs["a.png"]["paths"] == paths
 
     Path("old/pairs.csv").write_text("before,after\na.png,../new/a.png")
@@ -159,6 +159,50 @@ def test_the_review_page_has_every_pair_of_folders_a_manifest_or_the_command_lin
         caption(*source, f"--report={name}.html")
         (pair,) = gallery_of(Path(f"{name}.html")).values()
         assert (pair["paths"], pair["images"]) == (paths, pairs["a.png"]["images"])
+
+
+@pytest.mark.parametrize(("start", "root"), [(".", "."), ("elsewhere", "FOLDER")])
+def test_the_review_page_shows_none_of_the_users_folders(tmp_path, monkeypatch, start, root):
+    Path(start).mkdir(exist_ok=True)
+    Path("pairs.csv").write_text(f"before,after\nold/a.png,\nold/a.png,{tmp_path}/new/gone.png")
+    monkeypatch.chdir(start)
+    caption(f"--pairs={tmp_path}/pairs.csv", "--report=failed.html", status=1)
+    caption(tmp_path / "old", tmp_path / "new", "--report=a.html", status=1)
+    for page in ("a.html", "failed.html"):
+        text = Path(page).read_text()
+        assert not [x for x in (tmp_path.name, tmp_path.parent.name, "fixtures") if x in text]
+    pairs = gallery_of(Path("a.html"))
+    assert pairs["a.png"]["paths"] == ["old/a.png", "new/a.png"]
+    assert pairs["c.png"]["error"] == "old/c.png has no partner, such as new/c.png."
+    assert (
+        f"medic extend --model={EXPORT.name} --config=custom --config.data.source=FILE "
+        f"--config.data.root={root} --workdir=runs/mine"
+    ) in Path("a.html").read_text()
+
+
+def test_the_review_page_starts_from_a_manifest_saved_elsewhere():
+    def corrections(*arguments, status=0):
+        caption(*arguments, "--report=a.html", status=status)
+        pairs = gallery_of(Path("a.html"))
+        Path("a.html").unlink()
+        return pairs["a.png"]["correction"], pairs["a.png"]["fingerprint"]
+
+    row = 'a.png,old/a.png,new/a.png,a van is here,add,"[{""box"": [1, 2, 3, 4]}]"'
+    regions = [{"box": [1, 2, 3, 4], "type": None, "object": None}]
+    expected = {"caption": "a van is here", "type": "add", "regions": regions}
+    (manifest := Path("downloads/a.csv")).parent.mkdir()
+    manifest.write_text(f"id,before,after,caption,type,regions\n{row}")
+    assert "--root=DIR" in caption(f"--pairs={manifest}", status=1).err
+    correct = "old", "new", f"--corrections={manifest}"
+    assert "--root=DIR" in caption(*correct, "--report=a.html", status=2).err
+    assert corrections(*correct, "--root=.", status=1)[0] == expected
+    unreviewed, fingerprint = corrections(f"--pairs={manifest}", "--root=.")
+    assert unreviewed is None  # No review page wrote it.
+
+    manifest.write_text(f"id,before,after,caption,type,regions,fingerprint\n{row},{fingerprint}")
+    assert corrections(f"--pairs={manifest}", "--root=.")[0] == expected
+    Path("old").rename("older")
+    assert corrections("older", *correct[1:], status=1)[0] == expected
 
 
 @pytest.mark.parametrize("output", [[], ["--output=all.csv"]])
@@ -215,6 +259,9 @@ def test_text_stays_text_in_a_spreadsheet():
         ([*PAIR, "--report=changes.csv"], ".html"),
         ([*PAIR, "--report=taken.html"], "exists. Delete it, or name another with --report"),
         ([*PAIR, "--report=a.html", "--output=a.html"], "the same file"),
+        ([*PAIR, "--corrections=a.csv"], "--report=FILE"),
+        ([*PAIR, "--root=old"], "Give --pairs or --corrections"),
+        (["--pairs=a.csv", "--root=absent"], "is not a folder"),
         ([*PAIR, "--heat_maps=old"], "already in use"),
         ([*PAIR, "--json", "--format=csv"], "disagree"),
         (["old", "new", "--word_maps=words.pdf"], "one pair"),

@@ -9,6 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from medic_jax.captioning.regions import Region, Text
+from medic_jax.commands.caption_formats import csv_header, format_record
 from medic_jax.config.flags import load_config
 from medic_jax.config.settings import CustomSettings, DataSettings
 from medic_jax.datasets.custom.pairs import read_collection
@@ -346,3 +348,62 @@ def test_several_changes_bring_their_further_types_and_full_stops(folder):
     data = resolve(load_config(CUSTOM, [f"--config.data.{k}={v}" for k, v in flags.items()])).data
     assert data.max_length == 10
     assert "dent" in read_collection(data).typing.taxonomy.names
+
+
+def regions_of(folder, *cells, **custom):
+    rows = [ROWS[2] | {"regions": cell} for cell in cells] + ROWS[3:]
+    return collect(folder, rows, **custom).pairs["p2"].regions
+
+
+def test_regions_reach_the_pair_with_their_types_spelled_as_the_pairs_are(folder):
+    one = '[{"box": [1, 2.5, 30, 40.5], "type": "Added", "object": "van"}]'
+    two = "[{'box': [5, 6, 7, 8], 'type': None}]"  # As pandas prints it.
+    assert regions_of(folder, one, "", two, one, rename="added:add") == (
+        ((1, 2, 30, 41), "add", "van"),
+        ((5, 6, 7, 8), None, None),
+    )
+    assert (regions_of(folder, ""), regions_of(folder, "[]")) == (None, ())
+
+
+@pytest.mark.parametrize(
+    "cell", ["north", '["north"]', '[{"name": "north"}]', '[{"box": [1, 2, 3, 4], "page": 2}]']
+)
+def test_other_regions_are_unknown(folder, cell):
+    assert regions_of(folder, cell) is None
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_the_output_of_caption_is_a_manifest_with_regions(folder, form):
+    region = Region((1, 2, 3, 4), 0.5, "text", text=Text("a, b", 'c "d"')).to_json()
+    lines = [format_record(x | {"regions": [region]}, form, (), alone=False) for x in ROWS[:2]]
+    (path := folder / f"said.{form}").write_text("\n".join([csv_header(())] * (form == "csv") + lines))
+    assert read_manifest(path, needs_captions=True)[0].regions == (((1, 2, 3, 4), "text", None),)
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ('[{"box": [1, 2, 3, 4]', "not valid JSON"),
+        ('[{"box": [1, 2, 3]}]', "four numbers"),
+        ('[{"box": [1, 2, NaN, 4]}]', "four numbers"),
+        ('[{"box": [1, 2, 3, 4]}, "van"]', "four numbers"),
+        ('[{"box": [50, 50, 10, 10]}]', "not a size"),
+        ('[{"box": [0.1, 0.1, 0.5, 1]}]', "fractions"),
+        ('[{"box": [1, 2, 3, 4], "type": 7}]', "must be text"),
+    ],
+)
+def test_a_bad_box_is_refused_with_its_row(folder, cell, message):
+    with pytest.raises(UserError, match=f"pairs.csv, (line|row) 2: .*{message}"):
+        regions_of(folder, cell)
+
+
+def test_a_manifest_saved_elsewhere_needs_a_root_and_is_then_the_same_dataset(folder):
+    def prepared(path, rows, **settings):
+        path.write_text(table(rows), "utf-8")
+        return get_builder(DataSettings(name="custom", source=str(path), **settings)).data_dir
+
+    (elsewhere := folder / "downloads" / "pairs.csv").parent.mkdir()
+    with pytest.raises(UserError, match=r"--config\.data\.root=DIR"):
+        prepared(elsewhere, ROWS)
+    boxed = [row | {"regions": '[{"box": [1, 2, 3, 4]}]'} for row in ROWS]
+    assert prepared(elsewhere, boxed, root=str(folder)) == prepared(folder / "pairs.csv", ROWS)

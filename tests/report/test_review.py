@@ -39,13 +39,13 @@ def decoded(pair):
     return [np.asarray(load_image(base64.b64decode(x.split(",")[1])), int) for x in pair["images"]]
 
 
-def test_the_pair_is_aligned_and_its_boxes_are_in_percent(tmp_path):
+def test_the_pair_is_aligned_and_its_boxes_are_in_pixels(tmp_path):
     photo = skimage.data.coffee()
     pair = written(tmp_path, photo[20:220, 130:430], photo[:200, 100:400])
     before, after = decoded(pair)
     assert pair["aligned"]
     assert np.abs(before - after).mean() < 5 < np.abs(after - photo[20:220, 130:430]).mean() / 4
-    assert pair["boxes"] == [[10, 10, 50, 100]]
+    assert (pair["canvas"], pair["regions"][0]["box"]) == ([300, 200], [30, 20, 150, 200])
 
 
 @pytest.mark.parametrize("shape", [(240, 320), (900, 3)])
@@ -68,6 +68,6 @@ def test_a_picture_that_grew_is_not_filled_in_from_the_other(tmp_path):
     photo = skimage.data.coffee()
     pair = written(tmp_path, photo[:400, :300], photo[:200, :300], conditions=["shorter"])
     before, after = decoded(pair)
-    assert (pair["aligned"], pair["boxes"]) == (False, [[10, 5, 50, 50]])
+    assert (pair["aligned"], pair["canvas"], pair["size"]) == (False, [300, 400], [300, 200])
     assert np.abs(before - photo[:, :300]).mean() < 5
     assert np.abs(after[210:] - 211).mean() < 2  # Light grey.

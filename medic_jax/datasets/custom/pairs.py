@@ -15,6 +15,7 @@ from medic_jax.datasets.custom.type_names import (
     unify_spellings,
 )
 from medic_jax.datasets.manifest import EXAMPLE, Entry, read_manifest
+from medic_jax.datasets.manifest_regions import LabelledBox
 from medic_jax.errors import UserError, abridge
 from medic_jax.io.columns import Reading
 from medic_jax.io.ids import id_key
@@ -32,6 +33,7 @@ class Pair:
     types: tuple[str, ...]
     split: str
     group: str
+    regions: tuple[LabelledBox, ...] | None = None  # None if they are unknown.
 
     @property
     def is_complete(self) -> bool:
@@ -52,7 +54,8 @@ def read_collection(settings: DataSettings) -> Collection:
         raise UserError(
             f"Name your pairs with --config.data.source=pairs.csv, a file such as:\n{EXAMPLE}"
         )
-    reading = Reading(settings.columns, settings.encoding, settings.reader_version)
+    root = Path(settings.root).expanduser() if settings.root else None
+    reading = Reading(settings.columns, settings.encoding, settings.reader_version, root)
     entries = read_manifest(Path(settings.source), needs_captions=True, reading=reading)
     rows, extra_types = _group_by_id(entries), list[str]()
     if settings.types_file:  # The file overrides the manifest's column.
@@ -63,7 +66,9 @@ def read_collection(settings: DataSettings) -> Collection:
     spellings = [*(row.type for same in rows.values() for row in same), *extra_types]
     names = unify_spellings(spellings, settings.custom.rename)
     plain = _caption_by_type(rows, names) if reading.version > 2 else {}
-    pairs = {id: _merge(same, names) for id, same in (rows | plain).items()}
+    of_boxes = (box.type or "" for entry in entries for box in entry.regions or ())
+    all_names = unify_spellings([*spellings, *of_boxes], settings.custom.rename) | names
+    pairs = {id: _merge(same, all_names) for id, same in (rows | plain).items()}
     pairs, warnings = _assign_splits(pairs, settings.custom.seed)
     if plain:
         example = next(iter(plain.values()))
@@ -153,6 +158,8 @@ def _merge(rows: Sequence[Entry], type_names: Mapping[str, str]) -> Pair:
             f"{row.place} has several types, {row.type!r}. Give its main one, or for "
             "data.multi_change repeat the row for each."
         )
+    known = [row.regions for row in rows if row.regions is not None]
+    boxes = (box._replace(type=type_names.get(box.type or "")) for row in known for box in row)
     return Pair(
         place=rows[0].place,
         paths=rows[0].paths,
@@ -160,6 +167,7 @@ def _merge(rows: Sequence[Entry], type_names: Mapping[str, str]) -> Pair:
         types=tuple(type_names.get(row.type, "") for row in rows for _ in row.captions),
         split=common_value("split", [_split_name(row) for row in rows]),
         group=common_value("group", [row.group.casefold() for row in rows]),
+        regions=tuple(dict.fromkeys(boxes)) if known else None,
     )
 
 
@@ -180,9 +188,13 @@ def _assign_splits(pairs: Mapping[str, Pair], seed: int) -> tuple[dict[str, Pair
     if not complete:
         first = next(iter(pairs.values()))
         absent = [str(path) for path in first.paths if not path.is_file()]
+        remedy = (
+            " Paths are relative to the manifest, unless --config.data.root=DIR names the folder "
+            "that they start from."
+        )
         raise UserError(
             f"No pair has two images and a caption. {first.place} lacks "
-            f"{' and '.join(absent) or 'a caption or a type'}. Paths are relative to the manifest."
+            f"{' and '.join(absent) or 'a caption or a type'}.{remedy * bool(absent)}"
         )
     image = image_identities(p for pair in complete.values() for p in pair.paths)
     splits = {id: pair.split or "train" for id, pair in pairs.items()}
