@@ -66,7 +66,7 @@ def write_review(
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         pairs = list(pool.map(describe, range(len(records)), records, paths))
-    earlier = _earlier_fingerprints(pairs, records, paths)
+    earlier = _earlier_fingerprint(pairs, records, paths)
     root = review_files.root_of([x for x, y in zip(paths, pairs, strict=True) if not y["error"]])
     for pair, sides in zip(pairs, paths, strict=True):
         pair["paths"] = [review_files.relative(side, root) for side in sides]
@@ -115,26 +115,23 @@ def _add_corrections(pairs: Sequence[dict[str, Any]], corrections: Mapping[str, 
         logger.warning("%d corrected pairs have pictures that are not on this page.", absent)
 
 
-def _earlier_fingerprints(
+def _earlier_fingerprint(
     pairs: Sequence[Record], records: Sequence[Record], paths: Sequence[Paths]
-) -> list[str]:
-    """The two hashes under which earlier releases had the browser store this page's corrections."""
-    first = ("id", "caption", "error", "changed", "confidence", "unfamiliar", "type")
-    first_pages, later_pages = [], []
+) -> str:
+    """The hash under which the previous release had the browser store this page's corrections."""
+    earlier = []
     for pair, record, sides in zip(pairs, records, paths, strict=True):
-        old = {name: pair[name] for name in first} | {"names": [record["before"], record["after"]]}
+        old = _describe(record) | {"names": [record["before"], record["after"]]}
         if not pair["error"]:
-            width, height = pair["canvas"]
             boxes = [100 * np.divide(x["box"], pair["canvas"] * 2) for x in pair["regions"]]
             old |= {
                 **{name: pair[name] for name in ("images", "aligned")},
-                "aspect": width / height,
+                "aspect": pair["canvas"][0] / pair["canvas"][1],
                 "boxes": np.round(boxes, 2).tolist(),
                 "paths": [str(side.resolve()) for side in sides],
             }
-        first_pages.append(old)
-        later_pages.append(old | {name: pair[name] for name in ("conditions", "page", "texts")})
-    return [files.fingerprint(first_pages), files.fingerprint(later_pages)]
+        earlier.append(old)
+    return files.fingerprint(earlier)
 
 
 def _describe(record: Record) -> dict[str, Any]:

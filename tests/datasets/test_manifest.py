@@ -376,7 +376,9 @@ def test_other_regions_are_unknown(folder, cell):
 def test_the_output_of_caption_is_a_manifest_with_regions(folder, form):
     region = Region((1, 2, 3, 4), 0.5, "text", text=Text("a, b", 'c "d"')).to_json()
     lines = [format_record(x | {"regions": [region]}, form, (), alone=False) for x in ROWS[:2]]
-    (path := folder / f"said.{form}").write_text("\n".join([csv_header(())] * (form == "csv") + lines))
+    (path := folder / f"said.{form}").write_text(
+        "\n".join([csv_header(())] * (form == "csv") + lines)
+    )
     assert read_manifest(path, needs_captions=True)[0].regions == (((1, 2, 3, 4), "text", None),)
 
 

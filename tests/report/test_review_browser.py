@@ -15,7 +15,7 @@ from medic_jax.io.columns import Reading
 from medic_jax.io.scaling import Scaling
 from medic_jax.report import review_files
 from medic_jax.report.review import write_review
-from tests.support.paths import CONFIGS
+from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -161,7 +161,9 @@ def test_from_the_keyboard_to_a_manifest(page, folder, downloads):
         "roof": (MARKUP, "add", [MODELS_BOX]),
     }
     assert folder.name not in manifest.read_text("utf-8")
-    gate, yard, door, *_ = read_manifest(manifest, needs_captions=True, reading=Reading(root=folder))
+    gate, yard, door, *_ = read_manifest(
+        manifest, needs_captions=True, reading=Reading(root=folder)
+    )
     assert (gate.paths, door.regions) == (paths_of(folder, "gate"), ((REGION.box, "text", "sign"),))
     assert (*gate.captions, *yard.captions, door.id) == ("'@home", '=1+1, "a ladder" é', "-door")
     assert gate.fingerprint == review_files.fingerprint(gate.paths)
@@ -197,22 +199,26 @@ review.write_review(Path("changes.html"), records, paths, types, read)
 """
 
 
-@pytest.fixture(scope="session", params=["e39bc59", "b8c3fff"])
+@pytest.fixture(scope="session")
 def old_page(request, tmp_path_factory):
     """The pictures' folder, and the page that an earlier commit's own code makes of them."""
     code, pictures = tmp_path_factory.mktemp("code"), tmp_path_factory.mktemp("pictures")
     archive = ["git", "archive", f"--output={code}/code.tar", request.param, "medic_jax"]
-    if subprocess.run(archive, cwd=CONFIGS.parent, check=False).returncode:
+    if subprocess.run(archive, cwd=ROOT, check=False).returncode:
         pytest.skip(f"the history lacks {request.param}")
     subprocess.run(["tar", "xf", "code.tar"], cwd=code, check=True)
     write(pictures)
     records = records_of(ANSWERS)
-    given = json.dumps([records, [paths_of(pictures, x["id"]) for x in records], TYPES], default=str)
+    given = json.dumps(
+        [records, [paths_of(pictures, x["id"]) for x in records], TYPES], default=str
+    )
     subprocess.run([sys.executable, "-c", OLD_PAGE], input=given, text=True, cwd=code, check=True)
     return pictures, (code / "changes.html").read_bytes()
 
 
-@pytest.mark.parametrize("is_same_model", [True, False])
+@pytest.mark.parametrize(
+    ("old_page", "is_same_model"), [("e39bc59", False), ("b8c3fff", True)], indirect=["old_page"]
+)
 def test_corrections_of_earlier_pages_carry_over(offline_page, old_page, downloads, is_same_model):
     page, (folder, html) = offline_page, old_page
     (folder / "changes.html").write_bytes(html)
@@ -347,7 +353,9 @@ def test_doubtful_rows_are_flagged_before_the_download(page, downloads):
     button(page, "Download manifest").click()
     button(page, "Show them").click()
     assert shown(page) == ["gate", "shed", "wall0"]
-    expect(page.locator("article .error")).to_contain_text(["contradicts", "contradicts", "no type"])
+    expect(page.locator("article .error")).to_contain_text(
+        ["contradicts", "contradicts", "no type"]
+    )
     press(page, "2 j 3")
     expect_progress(page, "4 reviewed, 1 to check")
     assert not list(downloads.iterdir())

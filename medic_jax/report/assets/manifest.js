@@ -105,7 +105,7 @@ function carryOver() {
     const incoming = reviews.filter(([pair]) => pair && !pair.error);
     if (stored.get(doneKey) || stored.get(refusedKey) || !incoming.length || reviews.some(([pair]) => !pair)) continue;
     const carry = () => takeIn("An earlier page", incoming, doneKey);
-    if (data.earlier.includes(page)) {
+    if (page === data.earlier) {
       carry();
       continue;
     }

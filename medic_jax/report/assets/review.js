@@ -8,7 +8,8 @@ function button(label, key, onclick) {
   return Object.assign(element("button", "", key && element("kbd", "", key), label), { type: "button", onclick });
 }
 
-const activeCard = () => document.activeElement.closest("article");
+let active; // The card that last had the focus. It stays in the list until it is left.
+document.addEventListener("focusin", ({ target }) => (active = target.closest("article")));
 
 function focusCard(article) {
   article?.focus({ preventScroll: true });
@@ -200,7 +201,7 @@ function redraw() {
   const { options } = form.elements.type;
   for (const name of [...types].slice(options.length - 1)) options.add(new Option(spaced(name), name));
   for (const article of list.children) article.redraw?.();
-  update(activeCard()?.pair);
+  update(active?.isConnected ? active.pair : null);
 }
 
 function showFirst(filters) {
@@ -267,7 +268,7 @@ function beforeClick(event) {
   if (!event.isTrusted) return;
   if (acceptedAt && (event.detail > 1 || event.timeStamp - acceptedAt < DOUBLE_TAP_MS)) return event.stopPropagation();
   acceptedAt = event.target.closest(".accept") && event.timeStamp;
-  if (event.target.closest("button") && document.activeElement.matches("article :is(textarea, input)")) activeCard().focus({ preventScroll: true });
+  if (event.target.closest("button") && document.activeElement.matches("article :is(textarea, input)")) active.focus({ preventScroll: true });
 }
 document.addEventListener("click", beforeClick, { capture: true });
 document.addEventListener("click", (event) => event.isTrusted && redraw()); // The card that was left may no longer pass.
