@@ -26,7 +26,7 @@ with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
             shutil.copy(HERE / sources[side], folder / name)
     main(["caption", str(before), str(after), f"--report={report}"])
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1100, "height": 870})
+    page = browser.new_page(viewport={"width": 1100, "height": 940})
     page.goto(report.as_uri())
     for key in ("j", "Enter", "k"):
         page.keyboard.press(key)
