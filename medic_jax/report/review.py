@@ -69,7 +69,7 @@ def write_review(
     earlier = _earlier_fingerprint(pairs, records, paths)
     root = review_files.root_of([x for x, y in zip(paths, pairs, strict=True) if not y["error"]])
     for pair, sides in zip(pairs, paths, strict=True):
-        pair["paths"] = [review_files.relative(side, root) for side in sides]
+        pair["paths"] = [review_files.relative(x, root) for x in sides if not x.is_dir()]
         pair["error"] = pair["error"] and review_files.without_folders(pair["error"], sides, root)
     captioned = [pair for pair in pairs if not pair["error"]]
     _add_corrections(captioned, corrections or {})
@@ -88,7 +88,7 @@ def write_review(
         "models": sorted({review_files.model_name(x["model"]) for x in records if "model" in x}),
         "pairs": pairs,
         "data": to_script_json(data),
-        "example": (captioned or pairs)[0]["paths"][0],
+        "example": captioned[0]["paths"][0] if captioned else "your images",
         **_commands(review_files.model_name(model), "." if root == Path.cwd() else "FOLDER"),
     }
     files.write_text(path, render("review.html", **values))

@@ -34,18 +34,21 @@ def relative(path: Path, root: Path) -> str:
 
 
 def model_name(model: str) -> str:
-    is_elsewhere = Path(model).is_absolute() or ".." in Path(model).parts
-    return relative(Path(model), Path.cwd()) if is_elsewhere else model
+    return relative(Path(model), Path.cwd()) if _leads_out(Path(model)) else model
 
 
 def without_folders(message: str, pair: Paths, root: Path) -> str:
     """Shortens the paths in an error: those of the pair, and any others near them."""
-    for path in filter(Path.is_absolute, pair):
+    for path in (x for x in pair if _leads_out(x) and not x.is_dir()):  # An empty cell is a folder.
         message = message.replace(str(path), relative(path, root))
     inner = root, Path.cwd(), Path.home(), *(x.parent for x in pair if x.is_absolute())
     folders = {str(x) for folder in inner for x in (folder, *folder.parents) if x.name}
     longest_first = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
     return re.sub(rf"(?<![\w./])(?:{longest_first})(?:/|(?![\w-]))", "", message)
+
+
+def _leads_out(path: Path) -> bool:
+    return path.is_absolute() or ".." in path.parts
 
 
 def _absolute(path: Path) -> Path:

@@ -121,7 +121,7 @@ def rows_of(manifest):
 
 
 def download_manifest(page, downloads, label="Download manifest"):
-    button(page, label).press("Enter")
+    button(page, label).click()
     for _ in range(300):
         for path in downloads.iterdir():
             if path.suffix in ("", ".csv") and path.stat().st_size:  # It is complete.

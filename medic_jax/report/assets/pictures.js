@@ -67,7 +67,7 @@ function boxControls(pair, onCard) {
     const replace = (...others) => setRegions(pair, regions.toSpliced(index, 1, ...others));
     const type = regionType(region, regions, current(pair).type);
     const names = [...new Set(["", ...types, type])].filter((name) => name !== NO_CHANGE);
-    const select = element("select", "", ...names.map((name) => new Option(spaced(name) || "unknown type", name, false, name === type)));
+    const select = element("select", "", ...names.map((name) => new Option(spaced(name) || "no type", name, false, name === type)));
     select.ariaLabel = `Type of box ${index + 1}`;
     select.onchange = onCard(() => replace({ box: region.box, type: select.value, own: true }));
     const remove = Object.assign(button("✕", "", onCard(replace)), { ariaLabel: `Remove box ${index + 1}` });

@@ -230,6 +230,7 @@ const actions = {
     tell("Some reviewed pairs have no type, or a sentence that contradicts it.", {
       "Show them": () => showFirst({ reviewed: "flagged" }),
       "Download anyway": downloadManifest,
+      Cancel() {},
     });
   },
 };
