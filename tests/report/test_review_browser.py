@@ -363,6 +363,12 @@ def test_doubtful_rows_are_flagged_before_the_download(page, downloads):
     assert len(rows_of(download_manifest(page, downloads, "Download anyway"))) == 4
 
 
+def test_the_models_own_contradiction_is_flagged(offline_page, tmp_path):
+    offline_page.goto(write(tmp_path, {"gate": ("no_change", "a car has appeared", 0.5)}))
+    press(offline_page, "j Enter")
+    expect_progress(offline_page, "1 reviewed, 1 to check")
+
+
 def test_the_list_and_its_count_follow_edits(page):
     page.locator("[name=type]").select_option("add")
     card(page, "gate").press("2")

@@ -82,10 +82,10 @@ const regionType = (region, regions, type) => region.type ?? (region.own || regi
 // The English wordings that state a type. "change" is any other change.
 const WORDINGS = {
   [NO_CHANGE]: /\b(nothing( has)? changed|no (change|difference)s?|unchanged|identical)\b/,
-  add: /\b(appeared|added|arrived)\b/,
-  drop: /\b(disappeared|removed|missing|gone|vanished|no longer there)\b/,
+  add: /\b(appeared|added|arrived|built)\b/,
+  drop: /\b(disappeared|removed|missing|gone|vanished|ha(s|ve) left|no longer there)\b/,
   move: /\b(moved|shifted)\b/,
-  color: /\b(changed (its )?colou?r|recolou?red|repainted|(turned|became) (red|orange|yellow|green|blue|purple|pink|brown|black|white|gr[ae]y))\b/,
+  color: /\b(changed (its )?colou?r|recolou?red|repainted|(turned|became|changed to) (red|orange|yellow|green|blue|purple|pink|brown|black|white|gr[ae]y))\b/,
   texture: /\bchanged (its )?(texture|material)\b/,
   replace: /\breplaced\b/,
   change: /\b(changed|opened|closed|broken|turned|became|now)\b/,
@@ -96,7 +96,7 @@ function problem(pair) {
   if (!isReviewed(pair)) return "";
   const { caption, type } = current(pair);
   if (!type) return "no type";
-  if (isModels(pair, { caption, type })) return "";
+  if (isModels(pair, { caption, type }) && (pair.conditions.length || pair.texts.length)) return ""; // These have any verb.
   const affirmed = caption.toLowerCase().replace(/(\bnot|n['’]t|\bnothing else)( has| been)* \w+/g, "");
   const stated = Object.keys(WORDINGS).filter((name) => WORDINGS[name].test(affirmed));
   const specific = stated.filter((name) => name !== "change");

@@ -31,7 +31,7 @@ function downloadManifest() {
 
 // The rows of a manifest, by heading. A spreadsheet may have saved it with semicolons or tabs.
 function parseManifest(text) {
-  const header = text.match(/^.*\bbefore"?([,;\t]).*\bcaption\b/m);
+  const header = text.match(/^(?=.*\bbefore\b)(?=.*\bafter\b)(?=.*\bcaption\b).*?([,;\t])/im);
   if (!header) throw new Error("It lacks the columns before, after and caption.");
   const rows = [[]];
   const pattern = new RegExp(`("(?:[^"]|"")*"|[^${header[1]}\r\n]*)(${header[1]}|[\r\n]+|$)`, "g");
@@ -40,7 +40,7 @@ function parseManifest(text) {
     if (end !== header[1]) rows.push([]);
   }
   const [headings, ...records] = rows.filter((row) => row.some(Boolean));
-  return records.map((row) => Object.fromEntries(headings.map((heading, index) => [heading, row[index] ?? ""])));
+  return records.map((row) => Object.fromEntries(headings.map((heading, index) => [heading.toLowerCase(), row[index] ?? ""])));
 }
 
 function parseRegions({ regions, after }) {
@@ -55,7 +55,7 @@ function parseRegions({ regions, after }) {
 // Manifests of earlier releases have absolute paths and no fingerprints.
 function pairOf(row) {
   if (row.fingerprint) return captioned.find((pair) => pair.fingerprint === row.fingerprint);
-  const isNamed = (pair) => [row.before, row.after].every((path, side) => `/${path}`.endsWith(`/${pair.paths[side]}`));
+  const isNamed = (pair) => [row.before, row.after].every((path, side) => `/${path}`.normalize().endsWith(`/${pair.paths[side]}`.normalize()));
   return captioned.filter(isNamed).sort((a, b) => b.paths[0].length - a.paths[0].length)[0];
 }
 
@@ -63,7 +63,7 @@ function pairOf(row) {
 function takeIn(source, incoming, doneKey) {
   const changes = incoming.map(([pair, { caption, type = "", regions }]) => [
     pair.fingerprint,
-    { caption, type: typeName(type), regions: regions?.map((region) => ({ ...region, type: region.type ?? "" })) ?? null },
+    { caption: tidy(caption), type: typeName(type), regions: regions?.map((region) => ({ ...region, type: region.type ?? "" })) ?? null },
   ]);
   const differing = changes.filter(([key, review]) => stored.get(key) && !equal(cells(stored.get(key)), cells(review)));
   const done = doneKey ? [[doneKey, true]] : [];
