@@ -10,7 +10,7 @@ from PIL import Image
 from medic_jax.captioning.regions import Region
 from medic_jax.io.images import load_image
 from medic_jax.io.scaling import Scaling
-from medic_jax.report import review
+from medic_jax.report import review, review_files
 from tests.support.scored_runs import gallery_of
 
 RECORD = {
@@ -71,3 +71,9 @@ def test_a_picture_that_grew_is_not_filled_in_from_the_other(tmp_path):
     assert (pair["aligned"], pair["canvas"], pair["size"]) == (False, [300, 400], [300, 200])
     assert np.abs(before - photo[:, :300]).mean() < 5
     assert np.abs(after[210:] - 211).mean() < 2  # Light grey.
+
+
+def test_the_fingerprint_that_browsers_and_manifests_hold_stays_the_same(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(name)
+    assert review_files.fingerprint((tmp_path / "a", tmp_path / "b")) == "p4ac07a449a99b0f4"

@@ -290,10 +290,11 @@ def test_typing_survives_a_reload(page):
 @pytest.mark.parametrize("label", ["Sentence", "Another type"])
 def test_the_first_click_after_an_edit_counts(page, label):
     page.set_viewport_size({"width": 360, "height": 700})
-    card(page, "roof").get_by_label(label).fill("a name that needs a line of its own")
-    page.mouse.click(*middle(button(card(page, "roof"), "Accept")))
-    expect(page.locator("article:focus .id")).to_have_text("shed")
-    expect(card(page, "roof").locator("h4")).to_contain_text("corrected")
+    gate = card(page, "gate")
+    gate.get_by_label(label).fill("a name that needs a whole line of its own")
+    page.mouse.click(*middle(button(gate, "Accept")))
+    expect(page.locator("article:focus .id")).to_have_text("roof")
+    expect(gate.locator("h4")).to_contain_text("corrected")
 
 
 def test_a_double_click_accepts_one_pair(page):
