@@ -88,7 +88,7 @@ def with_object(record: Record, nouns: Sequence[str]) -> Record:
     return {**record, "regions": [{"object": named}]}
 
 
-def score(truths: Sequence[Record], records: Sequence[Record]) -> dict[str, str]:
+def score(truths: Sequence[Record], records: Sequence[Record]) -> dict[str, tuple[float, int]]:
     labels = [
         Label(
             id=row["id"],
@@ -103,7 +103,7 @@ def score(truths: Sequence[Record], records: Sequence[Record]) -> dict[str, str]
         )
         for row in truths
     ]
-    return {name: f"{x:.1f}% of {n}" for name, (x, n) in measure(labels, records).items() if n}
+    return {name: x for name, x in measure(labels, records).items() if x[1]}
 
 
 def main() -> None:
@@ -125,7 +125,7 @@ def main() -> None:
         records = caption(held_out, run.with_suffix(".jsonl"), f"--model={run}")
         results[f"{size} pairs"] = [with_object(record, nouns) for record in records]
     scores = {name: score(truths, records) for name, records in results.items()}
-    rows = [[name, *figures.values()] for name, figures in scores.items()]
+    rows = [[name, *(f"{x:.1f}% of {n}" for x, n in own.values())] for name, own in scores.items()]
     print(format_table(["Model", *scores["photos"]], rows))
 
 

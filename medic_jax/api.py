@@ -24,6 +24,7 @@ from medic_jax.io.ignored import Area, Ignore, parse_ignore
 from medic_jax.io.scaling import Scaling, ValueRange
 from medic_jax.io.sources import ImageSource, Named, named
 from medic_jax.models.spec import ModelSpec
+from medic_jax.photos.corrections.storing import read_memory
 from medic_jax.photos.model import PhotoModel
 from medic_jax.photos.vocabulary import read_nouns
 from medic_jax.plugins.loading import Name
@@ -230,7 +231,10 @@ class Captioner:
 def _open_photos(
     folder: ModelFolder, moved: MovedFiles, nouns: Sequence[str] | None, name: str
 ) -> PhotoCaptioner:
-    return PhotoCaptioner(lambda: PhotoModel(TrainedLocator.read(folder, moved), nouns), name)
+    def build() -> PhotoModel:
+        return PhotoModel(TrainedLocator.read(folder, moved), nouns, read_memory(folder))
+
+    return PhotoCaptioner(build, name)
 
 
 def _open_trained(folder: ModelFolder, moved: MovedFiles, name: str) -> TrainedCaptioner:

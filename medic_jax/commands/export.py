@@ -27,7 +27,8 @@ def run(args: argparse.Namespace) -> int:
     results = source.read_results(trained.step)
     with new_folder(args.output, "--output") as draft:
         export = ExportFolder(draft)
-        export.write(trained.settings, trained.spec, devices.fetch(trained.params), trained.step)
+        params, memory = devices.fetch(trained.params), source.read_memory()
+        export.write(trained.settings, trained.spec, params, trained.step, memory)
         files.write_text(export.card, model_card(trained, results, export.plugins.read()))
         if results:
             files.write_json(export.results, results)

@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from medic_jax.commands import train
+from medic_jax.commands import extend_photos, train
 from medic_jax.config import base
 from medic_jax.config.checks import as_declared, as_dict
 from medic_jax.config.flags import apply_overrides, load_config
@@ -13,7 +13,6 @@ from medic_jax.experiment.resolve import resolve
 from medic_jax.storage.locating import built_in_name, is_repository, locate_model
 from medic_jax.storage.plugin_record import MODEL_PARTS, WITH_DATA
 from medic_jax.storage.run_folder import RunFolder
-from medic_jax.storage.trained_model import read_captioning_settings
 
 
 def run(args: argparse.Namespace) -> int:
@@ -23,7 +22,8 @@ def run(args: argparse.Namespace) -> int:
     folder = locate_model(args.model)
     config = load_config(args.config) if args.config else None  # This imports its plug-ins.
     folder.plugins.require(MODEL_PARTS if config else (*WITH_DATA, "loss"))
-    old = as_dict(as_declared(read_captioning_settings(folder)))
+    stored = folder.read_settings()
+    old = as_dict(as_declared(stored))
     del old["plugins"]  # Whoever made the folder must not choose what we import.
     installed = args.model is None or built_in_name(args.model) or is_repository(args.model)
     source = (
@@ -32,6 +32,8 @@ def run(args: argparse.Namespace) -> int:
     workdir = args.workdir or source.with_name(f"{source.name}_extended")
     if workdir.resolve() == source:
         raise UserError("The extended model is a new run. Name another folder with --workdir.")
+    if stored.model.locates:
+        return extend_photos.run(args, config or base.get_config(), folder, workdir.expanduser())
 
     if config:
         base.add_plugins(config)

@@ -10,8 +10,11 @@ from medic_jax.captioning.interface import Options, Pictures, Sensitivity
 from medic_jax.captioning.result import Result
 from medic_jax.decoding.signals import log
 from medic_jax.models.locator import Maps
-from medic_jax.photos import framing, results
+from medic_jax.photos import framing
 from medic_jax.photos.closer import look_closer
+from medic_jax.photos.corrections.candidates import Surveyed, scene, survey
+from medic_jax.photos.corrections.memory import Memory
+from medic_jax.photos.corrections.revising import revise
 from medic_jax.photos.describing import Group, describe
 from medic_jax.photos.finding import Change, least_peak
 from medic_jax.photos.naming import Namer
@@ -46,21 +49,44 @@ OPPOSITES = {
 
 
 class PhotoModel:
-    """A trained model for photographs. It names objects with `nouns`, or with the built-in ones."""
+    """A trained model for photographs.
 
-    def __init__(self, trained: TrainedLocator, nouns: Sequence[str] | None = None) -> None:
+    Args:
+        nouns: The names that it may give objects, in place of the built-in ones.
+        memory: What it has learned from a user's corrections.
+    """
+
+    def __init__(
+        self,
+        trained: TrainedLocator,
+        nouns: Sequence[str] | None = None,
+        memory: Memory | None = None,
+    ) -> None:
         self._networks, self._calibration = Networks(trained), trained.calibration
-        self._namer = Namer(self._networks, nouns)
+        self._namer, self._memory = Namer(self._networks, nouns), memory
 
     def __call__(self, pictures: Pictures, options: Options) -> Result:
-        if np.array_equal(np.asarray(pictures.before), np.asarray(pictures.after)):
-            return results.identical(pictures.after.size, options.heat_maps)
-        result = self.examine(pictures, options.sensitivity).result(heat_maps=options.heat_maps)
-        confidence = self._calibration(result.signals) if self._calibration else None
-        return dataclasses.replace(result, confidence=confidence)
+        found, calibration = self.examine(pictures, options.sensitivity), self._calibration
+        is_identical, extract = not found.doubt, self._networks.features
+        if memory := self._memory:
+            found = dataclasses.replace(found, types=memory.types)
+            if memory.knows(scene(found, extract)):
+                surveyed = survey(found, extract, with_spots=options.sensitivity != "low")
+                found, calibration = revise(surveyed, memory), memory.calibration or calibration
+        result = found.result(heat_maps=options.heat_maps)
+        confidence = calibration(result.signals) if calibration else None
+        return dataclasses.replace(result, confidence=1.0 if is_identical else confidence)
+
+    def survey(self, pictures: Pictures) -> Surveyed:
+        """Describes a pair's regions, to learn from their corrections. It keeps no pictures."""
+        surveyed = survey(self.examine(pictures), self._networks.features)
+        bare = dataclasses.replace(surveyed.findings, images=(), covered=None, maps=())
+        return dataclasses.replace(surveyed, findings=bare)
 
     def examine(self, pictures: Pictures, sensitivity: Sensitivity = "normal") -> Findings:
         before, after = np.asarray(pictures.before), np.asarray(pictures.after)
+        if np.array_equal(before, after):
+            return Findings((before, after), pictures.after.size, (), (), 0.0, {})
         old, new, is_low = Page.of(before), Page.of(after), sensitivity == "low"
         if are_pages(old, new):
             return self._pages(old, new, pictures, is_low)

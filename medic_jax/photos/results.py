@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from medic_jax.captioning.regions import Region, in_pixels
-from medic_jax.captioning.result import Result
+from medic_jax.captioning.result import NOTHING, Result
 from medic_jax.decoding.signals import Signals, log
 from medic_jax.photos import sentences
 from medic_jax.photos.describing import MAX_CLAUSES, Group
@@ -24,13 +24,15 @@ class Findings:
     Attributes:
         images: The two pictures. Photographs are aligned, in the after picture's frame.
         size: The after picture's own width and height.
-        doubt: The probability of a change, if there are no `groups`.
+        doubt: The probability of a change, if there are no `groups`. It is 0 for equal pictures.
         unrelated: If the pictures show different scenes, the probability of that.
         covered: True where the two `images` can be compared, or None for everywhere.
         maps: The arguments of `with_maps` that follow the size.
+        types: The types of change that the model knows.
+        nothing: The caption if nothing differs.
     """
 
-    images: tuple[np.ndarray, np.ndarray]
+    images: tuple[np.ndarray, ...]
     size: tuple[int, int]
     groups: Sequence[Group]
     conditions: tuple[str, ...]
@@ -39,18 +41,21 @@ class Findings:
     unrelated: float = 0.0
     covered: np.ndarray | None = None
     maps: tuple[Any, ...] = ()
+    types: tuple[str, ...] = _CHANGES
+    nothing: str = NOTHING
 
     def result(self, *, heat_maps: bool = False) -> Result:
         if self.unrelated:
             result = _different_scenes(self.unrelated, self.size)
         else:
             result = _described(self.groups, self.conditions, self.size, self.doubt, self.signals)
+        absent = dict.fromkeys(self.types, 0.0)
+        result = dataclasses.replace(
+            result,
+            caption=self.nothing if result.caption == NOTHING else result.caption,
+            type_probabilities=absent | (result.type_probabilities or {}),
+        )
         return with_maps(result, self.size, *self.maps) if heat_maps else result
-
-
-def identical(size: tuple[int, int], heat_maps: bool) -> Result:
-    result = dataclasses.replace(_described((), (), size, 0, {}), confidence=1.0)
-    return with_maps(result, size) if heat_maps else result
 
 
 def _different_scenes(probability: float, size: tuple[int, int]) -> Result:
@@ -105,7 +110,7 @@ def _result(
     # The reported type must be the most probable one, no change included.
     least = 1.01 / (1 + max(shares.values()))
     probability = max(probability, least) if regions else min(probability, 0.49)
-    probabilities = {name: probability * shares.get(name, 0.0) for name in _CHANGES}
+    probabilities = {name: probability * share for name, share in shares.items()}
     return Result(
         caption=caption,
         changed=bool(regions),

@@ -111,6 +111,12 @@ def place(box: Box) -> str:
     return _PLACES[min(int(1.5 * (top + bottom)), 2)][min(int(1.5 * (left + right)), 2)]
 
 
+def centre(name: str) -> tuple[float, float]:
+    """The middle of the ninth that `place` calls so."""
+    row, column = np.argwhere(np.equal(_PLACES, name))[0].tolist()
+    return (column + 0.5) / 3, (row + 0.5) / 3
+
+
 def plural(noun: str) -> str:
     """Forms such as "buses" and "bottles of wine". A noun that has no plural stays as it is."""
     if _PLURAL.fullmatch(noun) or _UNCOUNTABLE.fullmatch(noun):
@@ -155,32 +161,32 @@ class Clause:
     def _one(self) -> str:
         kind, old, new, (box,) = self.type, self.old, self.new, self.boxes
         there = place(box)
-        at, label = _at(there), self._label
+        where, label = at(there), self._label
         if kind == "text" and self.text:
             before, after = map(_quoted, self.text)
             if all(self.text):
-                return f"the text {at} has changed from {before} to {after}"
+                return f"the text {where} has changed from {before} to {after}"
             edit = f"gained {after}" if self.text.after else f"lost {before}"
-            return f"the text {at} has {edit}"
+            return f"the text {where} has {edit}"
         is_quoted = self.noun == "text" and bool(self.label)
         if kind == "add":
             verb = "been built" if self.is_land else "appeared"
             verb += " over the text" * self.is_over_text
-            return f"{new.phrase(known=is_quoted)}{label} {new.has} {verb} {at}"
+            return f"{new.phrase(known=is_quoted)}{label} {new.has} {verb} {where}"
         if kind == "drop":
             return f"{old.phrase(known=is_quoted)}{label} {old.has} disappeared from the {there}"
         if kind == "move":
             mover = new.phrase(known=True) + label
             if self.origin and place(self.origin) == there:
                 way = _direction(self.origin, box, is_rigid=is_quoted)
-                return f"{mover} {at} {new.has} moved {way}".strip()
+                return f"{mover} {where} {new.has} moved {way}".strip()
             start = f"from the {place(self.origin)} " if self.origin else ""
             return f"{mover} {new.has} moved {start}to the {there}"
         if kind == "replace":
             other = new.phrase(known=False) if new != Thing() else "something else"
-            return f"{old.phrase(known=True)} {at} {old.has} been replaced by {other}"
+            return f"{old.phrase(known=True)} {where} {old.has} been replaced by {other}"
         subject = Thing(self.noun)
-        changed = f"{subject.phrase(known=True)}{label} {at} {subject.has} changed"
+        changed = f"{subject.phrase(known=True)}{label} {where} {subject.has} changed"
         if kind == "color" and new.color and new.color != old.color:
             return f"{changed} color {f'from {old.color} ' if old.color else ''}to {new.color}"
         return f"{changed} {kind or ''}".strip()
@@ -200,23 +206,21 @@ class Clause:
             "move": "moved",
             "replace": "been replaced",
         }.get(self.type or "", f"changed {self.type or ''}".strip())
-        count, (there, *others) = _count(len(self.boxes)), set(map(place, self.boxes))
+        number, (there, *others) = count(len(self.boxes)), set(map(place, self.boxes))
         if plural(noun) == noun and noun not in _IRREGULAR:
-            return f"{noun} {Thing(noun).has} {verb} in {count} places"
-        subject = f"{count} {plural(noun)}" if self.is_counted else plural(noun)
+            return f"{noun} {Thing(noun).has} {verb} in {number} places"
+        subject = f"{number} {plural(noun)}" if self.is_counted else plural(noun)
         if others or self.type == "move":
             return f"{subject} have {verb}"
         is_new = self.type == "add"
         return (
-            f"{subject} have {verb} {_at(there)}"
-            if is_new
-            else f"{subject} {_at(there)} have {verb}"
+            f"{subject} have {verb} {at(there)}" if is_new else f"{subject} {at(there)} have {verb}"
         )
 
 
 def caption(clauses: Sequence[Clause], omitted: int, conditions: Sequence[str]) -> str:
     """Joins the clauses, counts the `omitted` changes that have none, and adds the conditions."""
-    more = "is one smaller change" if omitted == 1 else f"are {_count(omitted)} smaller changes"
+    more = "is one smaller change" if omitted == 1 else f"are {count(omitted)} smaller changes"
     changes = _listed([*map(str, clauses), *[f"there {more}"] * bool(omitted)])
     whole = _listed([CONDITIONS[name] for name in conditions])
     if changes:
@@ -233,11 +237,11 @@ def _listed(parts: Sequence[str]) -> str:
     return f"{', '.join(parts[:-1])}, and {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
-def _at(place: str) -> str:
+def at(place: str) -> str:
     return f"{'in' if place == 'middle' else 'at'} the {place}"
 
 
-def _count(number: int) -> str:
+def count(number: int) -> str:
     if number <= _MOST_EXACT:
         return _NUMBERS[number]
     rounded = 5 * round(number / 5)

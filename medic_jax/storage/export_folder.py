@@ -31,19 +31,33 @@ class ExportFolder(ModelFolder):
         super().__init__(path)
         self.weights = path / WEIGHTS
         self.card = path / "README.md"
+        self.memory = path / "memory.safetensors"
 
     def exists(self) -> bool:
         stored = files.read_json(self.config) if self.config.is_file() else None
         return isinstance(stored, dict) and stored.get("kind") == "export"
 
-    def write(self, settings: Settings, spec: ModelSpec, params: Any, step: int) -> None:
+    def write(
+        self, settings: Settings, spec: ModelSpec, params: Any, step: int, memory: bytes = b""
+    ) -> None:
         """Writes the weights, which must be NumPy arrays, and the files that describe them."""
         tensors = traverse_util.flatten_dict(params, sep="/")
         weights = safetensors.numpy.save({key: x.copy(order="C") for key, x in tensors.items()})
         files.write_bytes(self.weights, weights)
         settings, model = self._without_paths(settings), spec.to_json()
         checksum = _checksum(weights, as_dict(settings), model)
-        self._record(settings, model, kind="export", step=step, checksum=checksum)
+        more = {"memory": hashlib.sha256(memory).hexdigest()} if memory else {}
+        if memory:
+            files.write_bytes(self.memory, memory)
+        self._record(settings, model, kind="export", step=step, checksum=checksum, **more)
+
+    def read_memory(self) -> bytes:
+        if not (digest := self._read(self.config).get("memory")):
+            return b""
+        contents = self.memory.read_bytes() if self.memory.is_file() else b""
+        if hashlib.sha256(contents).hexdigest() != digest:
+            raise UserError(f"{self.memory} is missing or damaged. Copy the folder again, whole.")
+        return contents
 
     def read_settings(self) -> Settings:
         settings = super().read_settings()

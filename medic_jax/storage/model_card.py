@@ -58,11 +58,17 @@ def model_card(
         + " + MEDIC" * settings.model.use_medic,
         dataset=escape_markdown(f"the {settings.data.name} dataset"),
         facts=format_markdown(["", ""], facts),
-        scores=_scores(results["test"], tuned) if "test" in results else "It has not been scored.",
+        scores=_scores(results, tuned),
     )
 
 
-def _scores(test: dict[str, Any], tuned: bool) -> str:
+def _scores(results: dict[str, Any], tuned: bool) -> str:
+    if corrected := results.get("cross_validation"):
+        right = {name: x["sentence_accuracy"] for name, x in corrected["models"].items()}
+        heading = f"Right, cross-validated on {corrected['count']:,} corrected pairs"
+        return format_markdown([heading, "%"], [[name, f"{x:.1f}"] for name, x in right.items()])
+    if not (test := results.get("test")):
+        return "It has not been scored."
     values = {
         "Sentence accuracy, %": test.get("sentence_accuracy"),
         "Exact match, %": test["exact_match"] if test.get("few_and_alike") else None,

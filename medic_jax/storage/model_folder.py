@@ -52,6 +52,10 @@ class ModelFolder:
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{self.model} is damaged ({error!r}). Restore it.") from error
 
+    def read_memory(self) -> bytes:
+        """Returns what a model for photographs has learned from corrections, if anything."""
+        return b""
+
     def read_results(self, step: int) -> dict[str, Any]:
         """Returns the stored results if they belong to the checkpoint of `step`, or else `{}`."""
         results = files.read_json(self.results) if self.results.exists() else {}

@@ -58,7 +58,7 @@ def read_captioning_settings(folder: ModelFolder) -> Settings:
     if (settings := folder.read_settings()).model.locates:
         raise UserError(
             f"{folder.path} is a model for photographs, which has no caption decoder. Use it with "
-            "`caption`, `serve`, `eval` or `export`, or name another model."
+            "`caption`, `serve`, `eval`, `export` or `extend`, or name another model."
         )
     return settings
 

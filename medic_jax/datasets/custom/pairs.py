@@ -21,6 +21,7 @@ from medic_jax.io.columns import Reading
 from medic_jax.io.ids import id_key
 from medic_jax.io.record_shapes import SPLIT_NAMES
 from medic_jax.labeling.type_map import read_free_type_map
+from medic_jax.text.taxonomy import NO_CHANGE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +50,8 @@ class Collection(NamedTuple):
         return [pair for pair in self.pairs.values() if pair.split == "train" and pair.is_complete]
 
 
-def read_collection(settings: DataSettings) -> Collection:
+def read_collection(settings: DataSettings, *, holds_out: bool = True) -> Collection:
+    """With `holds_out`, training pairs fill a test or validation split that is absent."""
     if not settings.source:
         raise UserError(
             f"Name your pairs with --config.data.source=pairs.csv, a file such as:\n{EXAMPLE}"
@@ -57,6 +59,7 @@ def read_collection(settings: DataSettings) -> Collection:
     root = Path(settings.root).expanduser() if settings.root else None
     reading = Reading(settings.columns, settings.encoding, settings.reader_version, root)
     entries = read_manifest(Path(settings.source), needs_captions=True, reading=reading)
+    entries = list(map(_typed_by_box, entries))
     rows, extra_types = _group_by_id(entries), list[str]()
     if settings.types_file:  # The file overrides the manifest's column.
         given = read_free_type_map(Path(settings.types), rows, reading.text_encoding)
@@ -69,7 +72,7 @@ def read_collection(settings: DataSettings) -> Collection:
     of_boxes = (box.type or "" for entry in entries for box in entry.regions or ())
     all_names = unify_spellings([*spellings, *of_boxes], settings.custom.rename) | names
     pairs = {id: _merge(same, all_names) for id, same in (rows | plain).items()}
-    pairs, warnings = _assign_splits(pairs, settings.custom.seed)
+    pairs, warnings = _assign_splits(pairs, settings.custom.seed if holds_out else None)
     if plain:
         example = next(iter(plain.values()))
         warnings.append(
@@ -91,6 +94,13 @@ def read_collection(settings: DataSettings) -> Collection:
     ]
     typing = choose_typing(names.values(), training, settings)
     return Collection(pairs, typing, warnings)
+
+
+def _typed_by_box(row: Entry) -> Entry:
+    """A row that has only boxes takes the type of the first."""
+    if row.type or row.captions or row.regions is None:
+        return row
+    return dataclasses.replace(row, type=(row.regions[0].type or "") if row.regions else NO_CHANGE)
 
 
 def _group_by_id(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
@@ -177,8 +187,10 @@ def _split_name(row: Entry) -> str:
     return SPLIT_NAMES.get(row.split.lower(), "")
 
 
-def _assign_splits(pairs: Mapping[str, Pair], seed: int) -> tuple[dict[str, Pair], list[str]]:
-    """Keeps the given splits, and holds out training pairs for a missing test or validation."""
+def _assign_splits(
+    pairs: Mapping[str, Pair], seed: int | None
+) -> tuple[dict[str, Pair], list[str]]:
+    """Keeps the given splits. With a `seed`, holds out pairs for a missing test or validation."""
     unsplit = [pair for pair in pairs.values() if pair.captions and not pair.split]
     if unsplit and any(pair.split for pair in pairs.values()):
         raise UserError(
@@ -199,7 +211,8 @@ def _assign_splits(pairs: Mapping[str, Pair], seed: int) -> tuple[dict[str, Pair
     image = image_identities(p for pair in complete.values() for p in pair.paths)
     splits = {id: pair.split or "train" for id, pair in pairs.items()}
     given = {splits[id] for id in complete}
-    if "train" in given and (wanted := [s for s in ("test", "validation") if s not in given]):
+    wanted = [s for s in ("test", "validation") if s not in given]
+    if seed is not None and "train" in given and wanted:
         ties: dict[str, Sequence[Hashable]] = {
             id: [pair.group] if pair.group else [image[path] for path in pair.paths]
             for id, pair in complete.items()

@@ -14,7 +14,7 @@ from medic_jax.text.taxonomy import NO_CHANGE, meaning_of
 def stated_types(settings: DataSettings) -> set[str]:
     """Returns the types that a manifest or its type file states, before any renaming."""
     as_given = dataclasses.replace(settings, custom=CustomSettings(seed=settings.custom.seed))
-    pairs = read_collection(as_given).pairs.values()
+    pairs = read_collection(as_given, holds_out=False).pairs.values()
     return {name for pair in pairs for name in pair.types if name}
 
 
