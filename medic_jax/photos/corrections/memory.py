@@ -132,6 +132,9 @@ class Memory:
         dismissed = self._labels == NO_CHANGE
         if candidate.change.text or np.sum(~dismissed) < _ENOUGH_CHANGES:
             dismissed &= near
+        if candidate.change.text:  # Any digits look alike, so they must be on the same line.
+            _, top, _, bottom = candidate.change.box
+            dismissed &= abs(self.keys["place"][:, 1] - (top + bottom) / 2) < bottom - top
         if counts < 0.5 and (not candidate.clause or resembles(dismissed) >= _DISMISSED):
             return Verdict(float(np.clip(counts, 0.01, 0.49)))
         is_open = [resembles(self._labels == name) >= _SAME_TYPE for name in self.types]

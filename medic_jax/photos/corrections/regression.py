@@ -11,7 +11,7 @@ Keys = Mapping[str, np.ndarray]  # Named vectors, with a row for each example.
 _MOST_TUNED = 500  # The scales are fitted to this many examples at most.
 _SPREAD = 1.5  # The prior's standard deviation for the logarithm of each scale.
 _NOISE = 0.1  # The prior's variance of the noise, relative to the signal's.
-_LEAST_DISTANCE = 0.05
+_LEAST_DISTANCE = 0.3  # A key that hardly varies among the examples must not decide everything.
 
 
 def take(keys: Keys, rows: np.ndarray) -> dict[str, np.ndarray]:
