@@ -100,7 +100,7 @@ def add_model(
     if photos:
         about += " or photos (default: shapes for CLEVR-like scenes, and photos for all others)"
     elif not required:
-        about += ", the bundled model for CLEVR-like scenes (the default)"
+        about += " (the default), or photos"
     parser.add_argument("--model", required=required, metavar="DIR", help=about)
 
 

@@ -1,4 +1,4 @@
-"""`medic extend` continues training a model on new data or change types."""
+"""`medic extend` teaches a model new data or change types."""
 
 import argparse
 import dataclasses

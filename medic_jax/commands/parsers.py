@@ -283,7 +283,7 @@ def import_checkpoint(parser: argparse.ArgumentParser) -> None:
 
 
 def extend(parser: argparse.ArgumentParser) -> None:
-    """Add change types to a trained model, keeping its old experts, or fine-tune all of it."""
+    """Teach `photos` your corrections, add change types to a trained model, or fine-tune it."""
     add = parser.add_argument
     arguments.add_model(parser)
     add(

@@ -52,7 +52,7 @@ def test_it_trains_resumes_captions_and_exports(photo_networks, tmp_path):
         (["plan", "--config=photos", "--config.features.align=True"], "features.align has no"),
         (["plan", "--config=photos", "--config.data.label_noise=0.1"], "data.label_noise has no"),
         (["plan", "--config=photos"], "does not cover"),
-        (["extend", "--model=photos"], "photographs"),
+        (["extend", "--model=photos", "--fine_tune"], "photographs"),
     ],
 )
 def test_what_it_cannot_do_is_refused(arguments, message, tmp_path, monkeypatch):
