@@ -21,6 +21,7 @@ from medic_jax.datasets.image_folders import (
 from medic_jax.datasets.layout import IMAGE_SUFFIXES
 from medic_jax.datasets.manifest_regions import LabelledBox, parse_regions
 from medic_jax.errors import UserError, abridge
+from medic_jax.io import workbooks
 from medic_jax.io.columns import DEFAULT_READING, Reading, how_to_name
 from medic_jax.io.ignored import Area, parse_ignore
 from medic_jax.io.record_shapes import SPLIT_NAMES
@@ -68,15 +69,16 @@ def read_manifest(
         raise UserError(f"The root {reading.root} is not a folder. Name the one with the images.")
     if not source.is_dir():
         return _read_file(source, needs_captions, reading)
-    if table := _find_table(source):
-        return _read_file(table, needs_captions, reading)
-    if tables := {x.name: table for x in split_folders(source) if (table := _find_table(x))}:
-        by_split = {split: _read_file(x, needs_captions, reading) for split, x in tables.items()}
-        return _in_splits([(split, e) for split, entries in by_split.items() for e in entries])
-    if (found := find_sides(source)) and not needs_captions:
-        return _in_splits([(x.split, entry) for x in found for entry in pair_folders(*x.folders)])
-    if tables := _find_split_tables(source):
-        return _read_split_tables(tables, found, needs_captions, reading)
+    for suffixes in (SUFFIXES, workbooks.SUFFIXES):  # A workbook is often a CSV file's source.
+        if table := _find_table(source, suffixes):
+            return _read_file(table, needs_captions, reading)
+        if tables := {x.name: t for x in split_folders(source) if (t := _find_table(x, suffixes))}:
+            by_split = {name: _read_file(x, needs_captions, reading) for name, x in tables.items()}
+            return _in_splits([(split, e) for split, entries in by_split.items() for e in entries])
+        if (found := find_sides(source)) and not needs_captions:
+            return _in_splits([(x.split, e) for x in found for e in pair_folders(*x.folders)])
+        if tables := _find_split_tables(source, suffixes):
+            return _read_split_tables(tables, found, needs_captions, reading)
     raise UserError(
         f"{source} should hold manifest.csv, or else before/, after/ and captions.csv with the "
         "columns id and caption. Or name the manifest file itself."
@@ -224,10 +226,10 @@ def pair_folders(before: Path, after: Path) -> list[Entry]:
     ]
 
 
-def _find_table(folder: Path) -> Path | None:
+def _find_table(folder: Path, suffixes: Sequence[str]) -> Path | None:
     inside = listing(folder)
     for stem in _TABLE_NAMES:
-        found = [path for suffix in SUFFIXES for path in inside.get(stem + suffix, ())]
+        found = [path for suffix in suffixes for path in inside.get(stem + suffix, ())]
         if len(found := [x for x in found if x.suffix != ".parquet"] or found) > 1:
             raise UserError(f"{folder} holds {abridge([path.name for path in found])}. Keep one.")
         if found:
@@ -235,12 +237,13 @@ def _find_table(folder: Path) -> Path | None:
     return None
 
 
-def _find_split_tables(source: Path) -> dict[str, Path]:
+def _find_split_tables(source: Path, suffixes: Sequence[str]) -> dict[str, Path]:
     """Finds files such as `train.csv` and `Test_Dubai_CC.json`, in `source` or one folder in it."""
     found: dict[str, list[Path]] = {}
     for pattern in ("[!.]*", "[!._]*/[!.]*"):
-        for path in sorted(x for x in source.glob(pattern) if x.suffix.lower() in SUFFIXES):
-            words = re.findall("[a-z]+", path.stem.lower())
+        for path in sorted(x for x in source.glob(pattern) if x.suffix.lower() in suffixes):
+            is_lock = path.name.startswith("~$")  # Excel keeps one beside an open workbook.
+            words = [] if is_lock else re.findall("[a-z]+", path.stem.lower())
             if len(splits := {SPLIT_NAMES[x] for x in words if x in SPLIT_NAMES}) == 1:
                 found.setdefault(splits.pop(), []).append(path)
         if "train" in found:

@@ -1,4 +1,4 @@
-"""Reads CSV and TSV files, tolerating the quirks of spreadsheets and hand editing."""
+"""Reads CSV, TSV and Excel tables, tolerating the quirks of spreadsheets and hand editing."""
 
 import collections
 import csv
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from medic_jax.errors import UserError, abridge
 from medic_jax.io.formulas import unescape_formula
+from medic_jax.io.workbooks import Sheets
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Table:
     """A table's raw cells, which keep their spaces and show whether they were quoted."""
 
     path: Path
-    separator: str
+    separator: str  # Empty in a workbook.
     header_number: int
     raw_header: list[str]
     raw_rows: list[tuple[int, list[str]]]
@@ -56,9 +57,10 @@ class Table:
             if not any(cells) or cells in (self.header, ["```"]):
                 continue
             if extra := next(filter(None, cells[width:]), None):
+                quote = f"Put quotes around a cell that holds {self.separator!r}"
                 raise UserError(
                     f"{self.path}, row {number}: {extra!r} is under no heading. "
-                    f"Put quotes around a cell that holds {self.separator!r}, or name the column."
+                    f"{quote if self.separator else 'Remove it'}, or name the column."
                 )
             if unescape:
                 cells = [unescape_formula(cell).strip() for cell in cells]
@@ -79,7 +81,7 @@ class Table:
         sentences too and so give only a warning.
         """
         i = self.header.index(heading)
-        if self.separator == "\t" or i + 1 == len(self.header):
+        if self.separator in ("\t", "") or i + 1 == len(self.header):
             return
         rows = [(n, raw) for n, raw in self.raw_rows if "".join(_stripped(raw[i + 1 : i + 2]))]
         beside = collections.defaultdict(set)
@@ -110,7 +112,7 @@ class Table:
 
 
 def read_table(
-    path: Path, text: str, columns: Sequence[str], aliases: Mapping[str, str] | None = None
+    path: Path, text: str | Sheets, columns: Sequence[str], aliases: Mapping[str, str] | None = None
 ) -> Iterator[Row]:
     """Yields `columns` of the rows below the first row of `text` to name them all.
 
@@ -135,8 +137,12 @@ def read_table(
         yield Row(row.number, {key: row.cells[names[0]] for key, names in found.items()})
 
 
-def find_table(path: Path, text: str, is_header: Callable[[list[str]], bool]) -> Table | None:
+def find_table(
+    path: Path, text: str | Sheets, is_header: Callable[[list[str]], bool]
+) -> Table | None:
     """Finds the first row that is a header when split by a comma, tab, semicolon or bar."""
+    if not isinstance(text, str):
+        return _find_sheet(path, text, is_header)
     if "\0" in text:
         raise UserError(f"{path} is not a text table. Save it as CSV in UTF-8.")
     lines = io.StringIO(text, newline="")
@@ -152,7 +158,26 @@ def find_table(path: Path, text: str, is_header: Callable[[list[str]], bool]) ->
     return None
 
 
-def no_header_error(path: Path, text: str, required: Sequence[str], remedy: str = "") -> UserError:
+def _find_sheet(path: Path, sheets: Sheets, is_header: Callable[[list[str]], bool]) -> Table | None:
+    tables: dict[str, Table] = {}
+    for name, rows in sheets.items():
+        numbered = list(enumerate(rows, 1))
+        headers = (x for x in numbered[:_MAX_HEADER_ROW] if is_header(_stripped(x[1])))
+        if header := next(headers, None):
+            tables[name] = Table(path, "", *header, numbered[header[0] :])
+    if len(tables) > 1:
+        raise UserError(
+            f"{path} has such a table on several sheets: {abridge(list(tables))}. Join them on "
+            "one sheet, or hide all but the one to read."
+        )
+    return next(iter(tables.values()), None)
+
+
+def no_header_error(
+    path: Path, text: str | Sheets, required: Sequence[str], remedy: str = ""
+) -> UserError:
+    if not isinstance(text, str):
+        text = next((",".join(row) for rows in text.values() for row in rows if any(row)), "")
     first = text.strip()[:200].splitlines()
     seen = f"It starts with {first[0]!r}" if first else "It is empty"
     return UserError(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from medic_jax.io import csv_reader, files
+from medic_jax.io import csv_reader, files, workbooks
 from medic_jax.io.columns import Columns, Layout, Reading, how_to_name
 from medic_jax.io.parquet import read_parquet
 from medic_jax.io.record_shapes import Rows, json_rows
@@ -24,8 +24,15 @@ _Finder = Callable[..., Columns]
 def read_rows(path: Path, layouts: Sequence[Layout], reading: Reading, find: _Finder) -> Rows:
     """Reads a file's rows. `find` gives the columns among some headings."""
     suffix = path.suffix.lower()
+    remedy = f", or name its own headings with {how_to_name(layouts[0])}"
     if suffix in (".parquet", ".pq"):
         return [(f"row {number}", row) for number, row in enumerate(read_parquet(path), 1)]
+    if workbooks.is_workbook(path):
+        sheets = workbooks.read_sheets(path)
+        for layout in layouts:
+            if table := _find_table(path, sheets, layout, find, least_cells=1):
+                return _table_rows(table, find(table.header), reading)
+        raise csv_reader.no_header_error(path, sheets, layouts[0], remedy)
     text = files.read_text(path, reading.text_encoding)
     split = re.split(r"\r*\n|\r", text.rstrip())
     lines = [(f"line {number}", line.rstrip()) for number, line in enumerate(split, 1)]
@@ -47,7 +54,6 @@ def read_rows(path: Path, layouts: Sequence[Layout], reading: Reading, find: _Fi
     if may_be_text and not all(_TABLE_ROW.match(line) for _, line in filled):
         blank_lines = len(re.findall(r"\r*\n|\r", text[len(text.rstrip()) :])) - 1
         return [*lines, *[("its end", "")] * blank_lines]
-    remedy = f", or name its own headings with {how_to_name(layouts[0])}"
     raise csv_reader.no_header_error(path, text, layouts[0], remedy)
 
 
@@ -79,7 +85,7 @@ def _is_record(keys: Sequence[str], layouts: Sequence[Layout], find: _Finder) ->
 
 
 def _find_table(
-    path: Path, text: str, layout: Layout, find: _Finder, least_cells: int
+    path: Path, text: str | workbooks.Sheets, layout: Layout, find: _Finder, least_cells: int
 ) -> csv_reader.Table | None:
     def is_header(cells: Sequence[str]) -> bool:
         listed = {"before", "after"} if "images" in map(csv_reader.heading_key, cells) else set()

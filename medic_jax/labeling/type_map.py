@@ -13,6 +13,7 @@ from medic_jax.errors import UserError
 from medic_jax.io.csv_reader import read_table
 from medic_jax.io.files import check_surrogates, parse_json, read_text
 from medic_jax.io.ids import id_key
+from medic_jax.io.workbooks import Sheets, is_workbook, read_sheets
 from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy
 
 _JSON_SHAPES = "Write {type: [id, ...]}, {id: type} or {id: [type, ...]}."
@@ -61,6 +62,8 @@ def _tidy(name: str) -> str:
 def _entries(
     path: Path, keys_are_types: Callable[[_Lists], bool], encoding: str
 ) -> Iterator[_Entry]:
+    if is_workbook(path):
+        return _table_entries(path, read_sheets(path))
     text = read_text(path, encoding)
     if path.suffix.lower() != ".json" and not text.lstrip().startswith("{"):
         return _table_entries(path, text)
@@ -103,7 +106,7 @@ def _check_extra_type(
         raise UserError(f"id {spelling!r} is both {known[0]} and {name}. Keep one of them.")
 
 
-def _table_entries(path: Path, text: str) -> Iterator[_Entry]:
+def _table_entries(path: Path, text: str | Sheets) -> Iterator[_Entry]:
     for row in read_table(path, text, ("id", "type"), _COLUMN_ALIASES):
         for name in re.split("[,;|]", row.cells["type"]):
             if name.strip():
