@@ -100,7 +100,8 @@ def _explain(error: Exception) -> str | None:
             "eval.batch_size or features.batch_size. In a new --workdir, you can also raise "
             f"train.micro_batches or lower train.batch_size.\n{str(error)[:300]}"
         )
-    return str(error) if isinstance(error, OSError) else None
+    plain = str(error) if isinstance(error, OSError) else None
+    return exhaustion.explain_unusable_cache(error) or plain
 
 
 def run() -> None:

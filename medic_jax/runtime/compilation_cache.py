@@ -67,7 +67,8 @@ def _removing_corrupt_entries(folder: Path) -> Iterator[None]:
                 entry.unlink()
         if action == "writing" and not warned:
             warned = True
-            logger.warning("Compiled programs cannot be kept in %s (%s).", folder, cause)
+            remedy = "To keep them, set MEDIC_CACHE_DIR to a writable folder with room."
+            logger.warning("Compiled programs cannot be kept in %s (%s). %s", folder, cause, remedy)
 
     warnings.showwarning = handle
     try:

@@ -1,4 +1,4 @@
-"""Recognises disk-full and out-of-memory errors, even when a library has wrapped them."""
+"""Recognises a full disk, an unusable cache and exhausted memory in a library's errors."""
 
 import contextlib
 import errno
@@ -13,6 +13,7 @@ from medic_jax.errors import UserError
 from medic_jax.io import files
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_REFUSED = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST)
 
 
 def full_disk(error: BaseException | None) -> str | None:
@@ -58,6 +59,19 @@ def explain_full_disk(error: BaseException) -> str:
         f"Cannot write {target or 'the output or a temporary file'}: {full_disk(error)}.{room} "
         f"Make room on that disk{elsewhere}, and run the command again."
     )
+
+
+def explain_unusable_cache(error: BaseException) -> str | None:
+    """Says what to do if `error` was caused by a cache folder that cannot be made or written."""
+    for cause in _causes(error):
+        if isinstance(cause, OSError) and cause.errno in _REFUSED and cause.filename:
+            path, cache = Path(str(cause.filename)).absolute(), files.cache_dir()
+            if path.is_relative_to(cache) or (cache.is_relative_to(path) and not cache.is_dir()):
+                return (
+                    f"Cannot use the cache folder {cache} ({cause.strerror}: {path}). Make it "
+                    "writable, or set MEDIC_CACHE_DIR to a folder that you can write to."
+                )
+    return None
 
 
 def out_of_memory(error: BaseException) -> bool:
