@@ -89,6 +89,7 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workdir", type=path, required=True, metavar="DIR", help="run folder")
     parser.add_argument("--split", choices=SPLITS, default="test", help="(default: test)")
     parser.add_argument("--source", type=path, help="the dataset, if it has moved")
+    parser.add_argument("--root", type=path, metavar="DIR", help="data.root, if it has moved")
     parser.add_argument("--types", type=path, metavar="FILE", help="data.types, if it has moved")
     add_weights(parser)
 

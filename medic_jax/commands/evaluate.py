@@ -28,6 +28,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def read_moved(args: argparse.Namespace) -> MovedFiles:
-    """Returns the new locations of the run's dataset, types and weights, from the flags."""
-    source, types = (str(p.absolute()) if p else "" for p in (args.source, args.types))
-    return MovedFiles(source, types, args.weights)
+    """Returns the new locations of the run's dataset, images, types and weights, from the flags."""
+    source, types, root = (
+        str(p.absolute()) if p else "" for p in (args.source, args.types, args.root)
+    )
+    return MovedFiles(source, types, args.weights, root)

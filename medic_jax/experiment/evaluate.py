@@ -175,6 +175,8 @@ def _find_data(settings: DataSettings) -> PairBuilder:
     remedy = "If it has moved, give its new path to `medic eval` or `medic report` with"
     if settings.types_file and not Path(settings.types_file).exists():
         raise UserError(f"The run's type file, {settings.types}, is not there. {remedy} --types.")
+    if settings.root and not Path(settings.root).is_dir():
+        raise UserError(f"The run's image folder, {settings.root}, is not there. {remedy} --root.")
     try:
         return get_builder(settings)
     except UserError as error:

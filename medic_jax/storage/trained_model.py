@@ -44,12 +44,14 @@ class MovedFiles:
     source: str = ""
     types: str = ""
     weights: str = ""
+    root: str = ""
 
     def apply(self, settings: Settings) -> Settings:
         path = user_path(self.weights)
         weights = str(path.absolute()) if self.weights and path.exists() else self.weights
         key = get_backbone(settings.model.backbone).weights_setting or "features.weights"
         paths = {"data.source": self.source, "data.types": self.types, key: weights}
+        paths["data.root"] = self.root
         return replace_settings(settings, {key: path for key, path in paths.items() if path})
 
 

@@ -50,6 +50,18 @@ def test_a_custom_run_resumes_with_its_references_and_taxonomy(version, tmp_path
     assert read(run.path / "model.json")["taxonomy"] == model["taxonomy"]
 
 
+@pytest.mark.slow
+def test_a_run_is_told_where_its_images_have_moved(tmp_path):
+    run = RunFolder(shutil.copytree(RUNS / "3", tmp_path / "run"))
+    config, scores = read(run.config), read(run.results)["test"]["scores"]
+    config["config"]["data"] |= {"source": str(shutil.copy(MANIFEST, tmp_path)), "root": "/moved"}
+    run.config.write_text(json.dumps(config))
+    assert "with --root." in medic("eval", f"--workdir={run.path}", status=2).err
+    for command in ("eval", "report"):
+        medic(command, f"--workdir={run.path}", f"--root={MANIFEST.parent}")
+    assert read(run.results)["test"]["scores"] == scores
+
+
 @pytest.mark.parametrize("pairs", [6, 12], ids=["b2c0a70", "e39bc59"])
 def test_a_prepared_dataset_is_not_built_again(pairs, tmp_path, monkeypatch):
     monkeypatch.setenv("MEDIC_CACHE_DIR", str(tmp_path))
