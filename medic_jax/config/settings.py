@@ -143,7 +143,7 @@ class DataSettings(OpenSection):
     columns: Annotated[str, Role.READING] = ""
     encoding: Annotated[str, Role.READING] = ""
     # An existing run keeps its own version.
-    reader_version: Annotated[int, _between(1, 3), Role.READING] = 3
+    reader_version: Annotated[int, _between(1, 4), Role.READING, Role.PHOTOS] = 4
     swap_distractors: bool = False  # New runs on CLEVR-Change have True.
 
     def cache_key(self, source: Any) -> Any:

@@ -49,7 +49,7 @@ class DownloadedBuilder(PairBuilder):
         skipped = []
         for pair in self.list_pairs(source):
             self._check_fields(pair)
-            if reason := _skip_reason(pair):
+            if reason := _skip_reason(pair, self.settings.reader_version):
                 skipped.append(Skipped(pair.id, pair.split, reason))
             else:
                 self._pairs[pair.split].append(pair)
@@ -168,13 +168,20 @@ class DownloadedBuilder(PairBuilder):
             )
 
 
-def _skip_reason(pair: SourcePair) -> str:
+def _skip_reason(pair: SourcePair, version: int) -> str:
     """Returns why `pair` cannot be used, or an empty string if it can."""
     has_before, has_after = (file and file.exists() for file in (pair.before, pair.after))
     if not has_before:
         return "no before image" if has_after else "no images"
     if not has_after:
         return "no after image"
+    if version < 4 and (
+        tiffs := [x for x in _files(pair) if x.suffix.lower() in (".tif", ".tiff")]
+    ):
+        from medic_jax.io.tiff import is_newly_readable  # tifffile is slow to import.
+
+        if any(map(is_newly_readable, tiffs)):
+            return "a TIFF that only a new run reads"
     return "" if pair.captions else "no caption"
 
 

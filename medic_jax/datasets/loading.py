@@ -12,7 +12,6 @@ from medic_jax.datasets.records import SWAPPED, Dataset, Split
 from medic_jax.datasets.registry import BUILDERS
 from medic_jax.errors import unknown_choice
 from medic_jax.labeling.rules import Labeller, get_labeller
-from medic_jax.text.taxonomy import Taxonomy
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +31,7 @@ def load_dataset(builder: PairBuilder, seed: int = 0) -> Dataset:
     The run's `seed` drives `data.label_noise` and `data.reassign`.
     """
     map_name = builder.settings.types_file
-    labeller = _labeller_for(builder.taxonomy, builder.labeller) if builder.labeller else None
+    labeller = _labeller_for(builder) if builder.labeller else None
     type_map = read_renamed_types(builder.settings, builder.taxonomy) if map_name else {}
     splits = {
         name: dataclasses.replace(
@@ -67,7 +66,8 @@ def with_swapped_pairs(dataset: Dataset, builder: PairBuilder) -> Dataset:
     return dataclasses.replace(dataset, splits=splits)
 
 
-def _labeller_for(taxonomy: Taxonomy, rules: str) -> Labeller:
-    """Restricts the rules to the types in `taxonomy`, since a user's dataset may have fewer."""
-    labeller, known = get_labeller(rules), frozenset(taxonomy.names)
+def _labeller_for(builder: PairBuilder) -> Labeller:
+    """Restricts the rules to the types in the taxonomy, since a user's dataset may have fewer."""
+    labeller = get_labeller(builder.labeller, builder.settings.reader_version)
+    known = frozenset(builder.taxonomy.names)
     return lambda caption: tuple(name for name in labeller(caption) if name in known)

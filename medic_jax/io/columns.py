@@ -55,12 +55,13 @@ class Reading:
         encoding: The encoding of files that are not Unicode. It is detected if this is empty.
         version: An older one reads a manifest as it was read when a run was made. 1 is the first
             release's. Before 3, a cell keeps its formula escape and a pair needs a caption.
+            Before 4, types keep their punctuation, and a copy must have the same bytes.
         root: The folder that a manifest's relative paths start from, if it is not its own.
     """
 
     columns: str = ""
     encoding: str = ""
-    version: int = 3
+    version: int = 4
     root: Path | None = None
 
     @functools.cached_property

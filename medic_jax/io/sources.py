@@ -97,6 +97,11 @@ def explain_errors(name: str) -> Iterator[None]:
             f"{name} is not an image in a known format, or its header is damaged. "
             "Save it as PNG or JPEG."
         ) from error
+    except NotImplementedError as error:
+        raise UserError(
+            f"{name} is stored in a way that cannot be read ({error}). Save it as PNG, or as a "
+            "TIFF in RGB with LZW compression."
+        ) from error
     except Exception as error:  # Each decoder has its own exceptions for damaged data.
         cause = " ".join(str(error).split()) or type(error).__name__
         raise UserError(

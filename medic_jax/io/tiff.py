@@ -5,12 +5,14 @@ import functools
 import io
 import logging
 import math
+import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from PIL import Image, TiffImagePlugin
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from medic_jax.errors import UserError
 from medic_jax.io.rasters import TRANSPOSES, Raster
@@ -18,7 +20,8 @@ from medic_jax.io.sources import check_size
 
 MAX_DECODED_BYTES = 2**32
 
-_PILLOW_COLORS = PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB
+_MODES = {PHOTOMETRIC.SEPARATED: "CMYK", PHOTOMETRIC.YCBCR: "YCbCr", PHOTOMETRIC.CIELAB: "LAB"}
+_JPEGS = COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY
 _ALPHAS = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
 
 # tifffile logs every odd tag. Whatever spoils the pixels raises an error too.
@@ -39,14 +42,15 @@ class Page(NamedTuple):
     decode: Callable[[], np.ndarray]
 
     def read(self, name: str) -> Raster | None:
-        """Returns the values, or None if Pillow must convert the colours."""
+        """Returns the values, or None if Pillow is to read this page."""
         page = self.first
-        if (
-            page.photometric in _PILLOW_COLORS
-            or (np.max(page.bitspersample) < 8 and page.samplesperpixel == 1)
-            or page.compression not in tifffile.TIFF.DECOMPRESSORS
-        ):
+        is_known = page.compression in tifffile.TIFF.DECOMPRESSORS
+        if _suits_pillow(page) if is_known else _pillow_opens(page):
             return None
+        if not is_known:
+            raise NotImplementedError(
+                f"compression {getattr(page.compression, 'name', page.compression)}"
+            )
         check_size(page.imagewidth, page.imagelength, name)
         if (size := math.prod(self.shape) * page.dtype.itemsize) > MAX_DECODED_BYTES:
             raise UserError(
@@ -55,7 +59,7 @@ class Page(NamedTuple):
             )
         # Some decoders would fill the missing part with grey.
         end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)))
-        if page.compression != tifffile.COMPRESSION.NONE and end > page.parent.filehandle.size:
+        if page.compression != COMPRESSION.NONE and end > page.parent.filehandle.size:
             raise ValueError("its pixels run past the end of the file")
         values = _bands_last(self.decode(), self.axes)
         check_size(values.shape[1], values.shape[0], name)
@@ -102,6 +106,33 @@ def list_pages(data: bytes, *, pages_are_bands: bool) -> Iterator[Page]:
         yield Page(page, page.shape, page.axes, page.asarray)
 
 
+def is_newly_readable(path: str | os.PathLike[str]) -> bool:
+    """Whether this TIFF was taken for damaged, and left out, before `data.reader_version` 4."""
+    with contextlib.suppress(Exception), tifffile.TiffFile(path, _multifile=False) as file:
+        page: Any = file.pages.first
+        is_shallow = np.max(page.bitspersample) < 8 and page.samplesperpixel == 1
+        return (page.photometric in _MODES or is_shallow) and not _suits_pillow(page)
+    return False
+
+
+def _pillow_opens(page: Any) -> bool:
+    is_misread = page.parent.is_bigtiff and page.parent.byteorder == ">"
+    return page.compression in TiffImagePlugin.COMPRESSION_INFO and not is_misread
+
+
+def _suits_pillow(page: Any) -> bool:
+    """Pillow reads the usual forms of what tifffile leaves unconverted, with chroma subsampling."""
+    if not _pillow_opens(page):
+        return False
+    if page.photometric == PHOTOMETRIC.SEPARATED:
+        return page.bitspersample in (8, 16) and not set(page.extrasamples) & set(_ALPHAS)
+    if page.photometric in _MODES:
+        layout = page.photometric, page.planarconfig, page.compression
+        is_raw_planes = layout == (PHOTOMETRIC.YCBCR, PLANARCONFIG.SEPARATE, COMPRESSION.NONE)
+        return page.bitspersample == 8 and not is_raw_planes
+    return page.bitspersample in (1, 2, 4) and page.samplesperpixel == 1
+
+
 def _split(stack: Any) -> Iterator[Page]:
     """Yields each time step or slice of a stack whose directories are bands."""
     if stack.ndim <= 3 or stack.axes[-2:] != "YX" or len(stack) != math.prod(stack.shape[:-2]):
@@ -134,14 +165,14 @@ def _interpret(values: np.ndarray, page: Any) -> Raster:
         nodata = float(str(page.tags.valueof("GDAL_NODATA")).replace(",", "."))
     if values.dtype.kind == "c":  # Radar products are complex, and shown by amplitude.
         values = np.abs(values)
-    if values.dtype.kind == "b":
-        values = values * np.uint8(255)
-    elif values.dtype == np.uint8 and page.bitspersample in range(2, 8):
+    if values.dtype.kind == "b" or (values.dtype == np.uint8 and page.bitspersample in range(2, 8)):
         values = values.astype(np.uint16)  # So that its few levels are stretched.
 
     colors = 3 if page.photometric == PHOTOMETRIC.RGB else 1
     extras = list(page.extrasamples)
-    if page.photometric == PHOTOMETRIC.PALETTE:
+    if page.photometric in _MODES:
+        values = _to_rgb(values, page)
+    elif page.photometric == PHOTOMETRIC.PALETTE:
         palette = (page.colormap.T >> 8).astype(np.uint8)
         values, colors = np.dstack([palette[values[..., 0]], values[..., 1:]]), 3
     elif page.photometric == PHOTOMETRIC.MINISWHITE and "PhotometricInterpretation" in page.tags:
@@ -149,6 +180,8 @@ def _interpret(values: np.ndarray, page: Any) -> Raster:
         values = values.astype(np.float64) if values.dtype.kind == "i" else values
         values[..., 0] = white - values[..., 0]
         nodata = None if nodata is None else white - nodata
+    if page.bitspersample == 1 and page.photometric != PHOTOMETRIC.PALETTE:
+        values = values.astype(np.uint8) * np.uint8(255)
     if not extras and (colors, page.samplesperpixel) == (3, 4):
         extras = [EXTRASAMPLE.UNASSALPHA]
     first_extra = values.shape[2] - len(extras)
@@ -156,3 +189,20 @@ def _interpret(values: np.ndarray, page: Any) -> Raster:
     transpose = TRANSPOSES.get(page.tags.valueof("Orientation", 1))
     premultiplied = EXTRASAMPLE.ASSOCALPHA in extras
     return Raster(values, nodata, alpha_band, premultiplied, transpose, page.iccprofile)
+
+
+def _to_rgb(values: np.ndarray, page: Any) -> np.ndarray:
+    """Converts the colour bands at 8 bits, and keeps any others."""
+    mode = _MODES[page.photometric]
+    is_interleaved = page.planarconfig == PLANARCONFIG.CONTIG and not page.extrasamples
+    if mode == "YCbCr" and page.compression in _JPEGS and is_interleaved:
+        return values  # tifffile has converted it.
+    count = Image.getmodebands(mode)
+    if values.shape[2] < count or page.bitspersample < 8:
+        raise NotImplementedError(f"{mode} in {values.shape[2]} bands of {page.bitspersample} bits")
+    if values.dtype.kind == "f":
+        levels = np.rint(np.nan_to_num(values).clip(0, 1) * 255).astype(np.uint8)
+    else:
+        levels = (values >> (page.bitspersample - 8)).astype(np.uint8)
+    image = Image.frombytes(mode, values.shape[1::-1], levels[..., :count].tobytes())
+    return np.dstack([np.asarray(image.convert("RGB")), levels[..., count:]])

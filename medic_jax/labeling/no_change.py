@@ -30,6 +30,14 @@ _STATEMENT = re.compile(
     rf"|(?:{_IMAGES}{_VERBS})?(?:identical|(?:the )?same|unchanged) {_WHERE}"
     rf"|{_IMAGES}(?:has|have|did|does|do)(?: not|n t) (?:changed?|differ) {_WHERE}"
 )
+# Other ways to name all that the pictures show. "The parking area" is only a part of it.
+_SCENE = re.compile(
+    r"(?i)(\b(?:on|at|within|throughout|over) )?\b(?:(?:the|this|these|both) )*(?:two )?"
+    r"(?:(?:whole|entire|overall|full) )?(?:area|region|site|place|location|landscape|land|terrain"
+    r"|scenery|surroundings|environment|neighbou?rhood|room|space|screen|screenshot|(?:web ?)?page"
+    r"|document|map|imagery|shot|snapshot|image|picture|photo|photograph|scene|frame|view)s?\b"
+    r"(?<!taken place)|^\s*(?:all|it|things)\b"
+)
 # These may deny a change in a wording that `_STATEMENT` lacks, as in "the shelf is unchanged".
 _DENIAL = re.compile(
     r"\b(?:no(?! longer)|not|\w+n t|never|none|nothing|same|identical|un(?:changed|touched|moved)"
@@ -47,13 +55,24 @@ def states_change(caption: str, *, by_default: bool | None = None) -> bool | Non
     Args:
         by_default: The answer for a caption that neither denies a change nor has a verb of change.
     """
-    sentences = split_sentences(caption)
+    sentences = split_sentences(simplify_denials(caption))
     if not (rest := [sentence for sentence in sentences if not states_no_change(sentence)]):
         return False if sentences else None
     plain = [sentence for sentence in rest if not _DENIAL.search(sentence)]
     if any(map(_EVENT.search, plain)):
         return True
     return by_default if plain == sentences else None
+
+
+def simplify_denials(caption: str) -> str:
+    """Replaces each sentence such as "the area is unchanged" by one that all the rules know."""
+
+    def simplify(found: re.Match[str]) -> str:
+        plain, count = _SCENE.subn(lambda x: "in " * bool(x[1]) + "the scene", found[0])
+        sentences = split_sentences(plain) if count else []
+        return " no change" if sentences and all(map(states_no_change, sentences)) else found[0]
+
+    return re.sub(r"[^.;!?]+", simplify, caption)
 
 
 def states_no_change(sentence: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from medic_jax.errors import unknown_choice
 from medic_jax.labeling import clevr, dubai_cc, image_editing_request, levir_cc, spot_the_diff
+from medic_jax.labeling.no_change import simplify_denials
 from medic_jax.text.taxonomy import CLEVR, IMAGE_EDITING_REQUEST, LEVIR_CC, SPOT_THE_DIFF, Taxonomy
 
 Labeller = Callable[[str], tuple[str, ...]]
@@ -21,10 +22,12 @@ _RULES: dict[str, tuple[Taxonomy, Labeller]] = {
 NAMES = tuple(_RULES)
 
 
-def get_labeller(name: str) -> Labeller:
+def get_labeller(name: str, version: int = 4) -> Labeller:
+    """Before `data.reader_version` 4, the rules knew fewer words for the whole scene."""
     if name not in _RULES:
         raise unknown_choice("labeller", name, NAMES)
-    return _RULES[name][1]
+    label = _RULES[name][1]
+    return label if version < 4 else lambda caption: label(simplify_denials(caption))
 
 
 def get_taxonomy(name: str) -> Taxonomy:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -64,15 +65,30 @@ class Taxonomy:
     def canonical(self, spelling: str) -> str:
         """Returns the type name for `spelling`, ignoring case and spacing, as in `No Change`."""
         by_key = {_key(name): name for name in self.names}
-        key = _key(spelling)
-        if name := by_key.get(key) or by_key.get(_SYNONYMS.get(key, key)):
-            return name
+        for key in (_key(spelling), type_key(spelling)):
+            if name := by_key.get(key) or by_key.get(_SYNONYMS.get(key, key)):
+                return name
         raise unknown_choice("change type", spelling, self.names)
 
 
 # The CLEVR datasets' own files use other names than the papers do.
 _SYNONYMS = {"colour": "color", "material": "texture", "distractor": "nochange"}
 _SYNONYMS |= dict.fromkeys(NO_CHANGE_KEYS, "nochange")
+
+
+_OUTER_MARKS = " .,;:!?'\"`*\u2018\u2019\u201c\u201d\u201e«»。、「」"
+
+
+def plain_name(name: str) -> str:
+    """Undoes what keyboards do to a name: full-width and invisible letters, dashes, outer marks."""
+    kinds = ((x, unicodedata.category(x)) for x in unicodedata.normalize("NFKC", name))
+    plain = "".join("-" if kind == "Pd" else x for x, kind in kinds if kind != "Cf")
+    return plain.strip(_OUTER_MARKS) or plain
+
+
+def type_key(name: str) -> str:
+    """Returns a value that is equal for the spellings of one type, such as `Add` and `add.`."""
+    return _key(plain_name(name))
 
 
 def _key(name: str) -> str:

@@ -409,3 +409,27 @@ def test_a_manifest_saved_elsewhere_needs_a_root_and_is_then_the_same_dataset(fo
         prepared(elsewhere, ROWS)
     boxed = [row | {"regions": '[{"box": [1, 2, 3, 4]}]'} for row in ROWS]
     assert prepared(elsewhere, boxed, root=str(folder)) == prepared(folder / "pairs.csv", ROWS)
+
+
+@pytest.mark.parametrize(
+    "typed", ["add.", "\uff41\uff44\uff44", "add\u200b", "\u201cAdd\u201d", "add,", "add。"]
+)
+def test_a_type_as_people_type_it_is_the_same_type(folder, typed):
+    expected = essence(collect(folder))
+    rows = [
+        *ROWS[:1],
+        {**ROWS[1], "type": "No\u2013change!"},
+        {**ROWS[2], "type": typed},
+        *ROWS[3:],
+    ]
+    assert essence(collect(folder, rows)) == expected
+    assert CLEVR.canonical(typed) == "add"
+
+
+def test_types_that_differ_by_a_symbol_and_those_of_a_stored_run_stay_apart(folder):
+    rows = changed(type=lambda i, _: ["c", "c.", "c++", "c#", "?"][i % 5])
+    assert collect(folder, rows).typing.taxonomy.names == ("?", "c", "c#", "c++")
+    custom = CustomSettings(rename="c.:d.", asymmetric="d.")
+    stored = DataSettings(source=str(folder / "pairs.csv"), reader_version=3, custom=custom)
+    taxonomy = read_collection(stored).typing.taxonomy
+    assert (taxonomy.names, taxonomy.asymmetric) == (("?", "c", "c#", "c++", "d."), ("d.",))

@@ -20,7 +20,7 @@ def test_a_run_of_the_first_release_keeps_its_manifest_reader(tmp_path):
     config = load_config("custom", [f"--config.data.source={tmp_path / 'pairs.csv'}"])
     run, new = RunFolder(tmp_path / "run"), resolve(config)
     stored = dataclasses.asdict(new)
-    assert stored["data"].pop("reader_version") == 3
+    assert stored["data"].pop("reader_version") == 4
     (run.checkpoints / "1").mkdir(parents=True)
     run.config.write_text(json.dumps({"format_version": 1, "config": stored}))
 
@@ -29,8 +29,9 @@ def test_a_run_of_the_first_release_keeps_its_manifest_reader(tmp_path):
     run.check_settings(resumed)
 
 
-def test_a_run_on_another_dataset_resumes_after_the_manifest_reader_has_changed(tmp_path):
-    run, config = RunFolder(tmp_path), load_config("smoke")
+@pytest.mark.parametrize("name", ["smoke", "photos"])
+def test_a_run_on_another_dataset_resumes_after_the_manifest_reader_has_changed(tmp_path, name):
+    run, config = RunFolder(tmp_path), load_config(name)
     stored = dataclasses.asdict(resolve(config))
     stored["data"]["reader_version"] = 2
     (run.checkpoints / "1").mkdir(parents=True)

@@ -151,3 +151,45 @@ def test_a_damaged_header_gives_an_image_or_a_message(position, byte):
     data[position] = byte
     with contextlib.suppress(UserError):
         assert images.load_image(bytes(data)).mode == "RGB"
+
+
+SMOOTH = Image.fromarray(RGB[:3, :4]).resize((48, 32), Image.Resampling.BICUBIC)
+YCBCR, CMYK = (np.asarray(SMOOTH.convert(mode)) for mode in ("YCbCr", "CMYK"))
+BIG_ENDIAN = {"bigtiff": True, "byteorder": ">"}
+
+
+@pytest.mark.parametrize(
+    ("values", "photometric", "options"),
+    [
+        (np.uint16(SMOOTH) * 16, "rgb", {"compression": "jpeg", "bitspersample": 12}),
+        (np.asarray(SMOOTH), "rgb", {"compression": "jpeg", **BIG_ENDIAN}),
+        (YCBCR, "ycbcr", {"planarconfig": "separate"}),
+        (np.uint16(YCBCR) * 257, "ycbcr", {}),
+        (CMYK, "separated", BIG_ENDIAN),
+        (np.float32(CMYK / 255), "separated", {}),
+    ],
+)
+def test_colours_in_a_form_that_pillow_lacks(values, photometric, options):
+    image = images.load_image(tiff(values, photometric=photometric, **options))
+    assert np.abs(np.int16(image) - np.int16(SMOOTH)).mean() < 5
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        (RGB[..., 0] > 99, {}),
+        (RGB[..., 0] > 99, {"photometric": "miniswhite"}),
+        (RGB[..., 0] >> 4, {"bitspersample": 4}),
+        (RGB, {"photometric": "cielab"}),
+    ],
+)
+def test_a_big_endian_bigtiff_reads_as_a_classic_one(values, options):
+    expected = images.load_image(tiff(values, **options))
+    assert_reads_as(tiff(values, **options, **BIG_ENDIAN), expected)
+
+
+def test_an_unknown_compression_is_not_called_damage():
+    with tifffile.TiffFile(buffer := io.BytesIO(tiff(RGB))) as file:
+        file.pages.first.tags["Compression"].overwrite(tifffile.COMPRESSION.JBIG)
+    with pytest.raises(UserError, match=r"cannot be read \(compression JBIG\)"):
+        images.load_image(buffer.getvalue())

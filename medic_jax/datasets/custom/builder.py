@@ -17,7 +17,8 @@ class Custom(DownloadedBuilder):
     MANUAL_DOWNLOAD_INSTRUCTIONS = f"Give a manifest, or its folder. For example:\n\n{EXAMPLE}"
 
     def list_pairs(self, source: Path) -> list[SourcePair]:
-        pairs, (self.taxonomy, self.labeller, note), warnings = read_collection(self.settings)
+        collection = read_collection(self.settings, caches=self._for_run)
+        pairs, (self.taxonomy, self.labeller, note), warnings = collection
         logger.info(note)
         for warning in warnings:
             logger.warning(warning)

@@ -2,12 +2,13 @@
 
 import collections
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from medic_jax.config.settings import DataSettings
-from medic_jax.datasets.custom.splits import connect, hold_out, image_identities
+from medic_jax.datasets.custom.copies import identify
+from medic_jax.datasets.custom.splits import split_apart
 from medic_jax.datasets.custom.type_names import (
     Typing,
     choose_typing,
@@ -50,8 +51,13 @@ class Collection(NamedTuple):
         return [pair for pair in self.pairs.values() if pair.split == "train" and pair.is_complete]
 
 
-def read_collection(settings: DataSettings, *, holds_out: bool = True) -> Collection:
-    """With `holds_out`, training pairs fill a test or validation split that is absent."""
+def read_collection(
+    settings: DataSettings, *, holds_out: bool = True, caches: bool = False
+) -> Collection:
+    """With `holds_out`, training pairs fill a test or validation split that is absent.
+
+    With `caches`, which images are copies is written to the cache, so that they are decoded once.
+    """
     if not settings.source:
         raise UserError(
             f"Name your pairs with --config.data.source=pairs.csv, a file such as:\n{EXAMPLE}"
@@ -67,12 +73,16 @@ def read_collection(settings: DataSettings, *, holds_out: bool = True) -> Collec
             rows[id] = [dataclasses.replace(row, type=given[id_key(id)][0]) for row in rows[id]]
             extra_types += given[id_key(id)][1:] if settings.multi_change else ()
     spellings = [*(row.type for same in rows.values() for row in same), *extra_types]
-    names = unify_spellings(spellings, settings.custom.rename)
+    names = unify_spellings(spellings, settings.custom.rename, reading.version)
     plain = _caption_by_type(rows, names) if reading.version > 2 else {}
     of_boxes = (box.type or "" for entry in entries for box in entry.regions or ())
-    all_names = unify_spellings([*spellings, *of_boxes], settings.custom.rename) | names
+    all_names = (
+        unify_spellings([*spellings, *of_boxes], settings.custom.rename, reading.version) | names
+    )
     pairs = {id: _merge(same, all_names) for id, same in (rows | plain).items()}
-    pairs, warnings = _assign_splits(pairs, settings.custom.seed if holds_out else None)
+    pairs, warnings = _assign_splits(
+        pairs, settings.custom.seed if holds_out else None, reading.version, caches
+    )
     if plain:
         example = next(iter(plain.values()))
         warnings.append(
@@ -163,7 +173,7 @@ def _merge(rows: Sequence[Entry], type_names: Mapping[str, str]) -> Pair:
                 )
         return given[0][1] if given else ""
 
-    if row := next((row for row in rows if set(row.type) & set(",;|")), None):
+    if row := next((row for row in rows if set(type_names.get(row.type, "")) & set(",;|")), None):
         raise UserError(
             f"{row.place} has several types, {row.type!r}. Give its main one, or for "
             "data.multi_change repeat the row for each."
@@ -188,7 +198,7 @@ def _split_name(row: Entry) -> str:
 
 
 def _assign_splits(
-    pairs: Mapping[str, Pair], seed: int | None
+    pairs: Mapping[str, Pair], seed: int | None, version: int, caches: bool
 ) -> tuple[dict[str, Pair], list[str]]:
     """Keeps the given splits. With a `seed`, holds out pairs for a missing test or validation."""
     unsplit = [pair for pair in pairs.values() if pair.captions and not pair.split]
@@ -201,30 +211,34 @@ def _assign_splits(
         first = next(iter(pairs.values()))
         absent = [str(path) for path in first.paths if not path.is_file()]
         remedy = (
-            " Paths are relative to the manifest, unless --config.data.root=DIR names the folder "
-            "that they start from."
+            " Paths are relative to the manifest, unless --config.data.root=DIR (for eval and "
+            "report, --root=DIR) names the folder that they start from."
         )
         raise UserError(
             f"No pair has two images and a caption. {first.place} lacks "
             f"{' and '.join(absent) or 'a caption or a type'}.{remedy * bool(absent)}"
         )
-    image = image_identities(p for pair in complete.values() for p in pair.paths)
     splits = {id: pair.split or "train" for id, pair in pairs.items()}
     given = {splits[id] for id in complete}
     wanted = [s for s in ("test", "validation") if s not in given]
+    if seed is None and len(given) == 1:
+        complete = {}  # There is nothing to keep apart, so no image is read.
+    image = identify((path for pair in complete.values() for path in pair.paths), save=caches)
+
+    def shown(pair: Pair) -> list[str]:
+        if version < 4:
+            return [] if pair.group else [image[path].file for path in pair.paths]
+        return [image[path].picture for path in pair.paths if image[path].picture]
+
     if seed is not None and "train" in given and wanted:
-        ties: dict[str, Sequence[Hashable]] = {
-            id: [pair.group] if pair.group else [image[path] for path in pair.paths]
-            for id, pair in complete.items()
-            if splits[id] == "train"
-        }
-        splits |= hold_out(connect(ties), wanted, seed)
+        pictures = {id: shown(pair) for id, pair in complete.items() if splits[id] == "train"}
+        splits |= split_apart(pictures, {id: pairs[id].group for id in pictures}, wanted, seed)
 
     splits_of_image = collections.defaultdict(set)
     for id, pair in complete.items():
-        for path in pair.paths:
-            splits_of_image[image[path]].add(splits[id])
-    shared = sorted({path.name for path, key in image.items() if len(splits_of_image[key]) > 1})
+        for picture in filter(None, (image[path].picture for path in pair.paths)):
+            splits_of_image[picture].add(splits[id])
+    shared = sorted({path.name for path, x in image.items() if len(splits_of_image[x.picture]) > 1})
     warning = f"Images appear in more than one split, which inflates the scores: {abridge(shared)}."
     placed = {id: dataclasses.replace(pair, split=splits[id]) for id, pair in pairs.items()}
     return placed, [warning] if shared else []

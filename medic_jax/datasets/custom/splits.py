@@ -1,32 +1,14 @@
 """Splits a user's pairs so that no image is both trained on and scored."""
 
 import collections
-import hashlib
+import contextlib
 import random
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Hashable, Mapping, Sequence
 
 from medic_jax.errors import UserError
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT_SHARE = 0.34
-
-
-def image_identities(paths: Iterable[Path]) -> dict[Path, Hashable]:
-    """Returns keys that are equal for copies of an image. Only files of equal size are hashed."""
-    by_size = collections.defaultdict(list)
-    for path in set(paths):
-        by_size[path.stat().st_size].append(path)
-    return {
-        path: size if len(alike) == 1 else _digest(path)
-        for size, alike in by_size.items()
-        for path in alike
-    }
-
-
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
 
 
 def connect(ties: Mapping[str, Sequence[Hashable]]) -> list[list[str]]:
@@ -40,6 +22,33 @@ def connect(ties: Mapping[str, Sequence[Hashable]]) -> list[list[str]]:
     return sorted(map(sorted, linked.subsets()))
 
 
+def split_apart(
+    pictures: Mapping[str, Sequence[str]],
+    groups: Mapping[str, str],
+    splits: Sequence[str],
+    seed: int,
+) -> dict[str, str]:
+    """Holds out ids, and keeps together those that share a picture or a group, which may be "".
+
+    If no split allows that, groups may share the pictures that very many pairs have, or else any.
+    """
+    uses = collections.Counter(x for shown in pictures.values() for x in set(shown))
+
+    def attempt(most_uses: float) -> dict[str, str]:
+        ties = {
+            id: [x for x in shown if uses[x] <= most_uses or not groups[id]]
+            for id, shown in pictures.items()
+        }
+        for id in filter(groups.get, ties):
+            ties[id].append(f"group {groups[id]}")
+        return hold_out(connect(ties), splits, seed)
+
+    for share in (1, HELD_OUT_SHARE):
+        with contextlib.suppress(UserError):
+            return attempt(share * len(pictures))
+    return attempt(0)
+
+
 def hold_out(groups: Sequence[Sequence[str]], splits: Sequence[str], seed: int) -> dict[str, str]:
     """Assigns about a tenth of the ids to each of `splits`, in whole groups; the rest train."""
     total, remaining = sum(map(len, groups)), list(groups)
@@ -47,8 +56,11 @@ def hold_out(groups: Sequence[Sequence[str]], splits: Sequence[str], seed: int) 
     target, chosen = max(1, round(HELD_OUT_SHARE * total)), {}
     for split in splits:
         size, passed_over = 0, []
+        small = [group for group in remaining if len(group) <= MAX_HELD_OUT_SHARE * total]
+        spare = len(small) - len(splits[splits.index(split) + 1 :])  # Each later split needs one.
         for group in remaining:
-            if size < target and size + len(group) <= MAX_HELD_OUT_SHARE * total:
+            if spare > 0 and size < target and size + len(group) <= MAX_HELD_OUT_SHARE * total:
+                spare -= 1
                 chosen.update(dict.fromkeys(group, split))
                 size += len(group)
             else:

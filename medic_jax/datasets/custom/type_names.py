@@ -17,6 +17,7 @@ from medic_jax.text.taxonomy import (
     UNTYPED,
     Taxonomy,
     meaning_of,
+    plain_name,
 )
 
 MAX_TYPES = 64
@@ -40,16 +41,18 @@ class Typing(NamedTuple):
     note: str
 
 
-def unify_spellings(spellings: Iterable[str], rename: str = "") -> dict[str, str]:
+def unify_spellings(spellings: Iterable[str], rename: str = "", version: int = 4) -> dict[str, str]:
     """Maps all spellings of a type to one name: `No Change` and `no-change` give `no_change`.
 
     Args:
         rename: The value of `data.custom.rename`.
+        version: That of `data.reader_version`. Before 4, `add.` is not `add`.
     """
-    tidy = {text: re.sub(r"[\s_-]+", "_", text.casefold()).strip("_") for text in spellings if text}
+    plain = {text: plain_name(text) if version > 3 else text for text in spellings if text}
+    tidy = {text: re.sub(r"[\s_-]+", "_", x.casefold()).strip("_") for text, x in plain.items()}
     by_key = {name.replace("_", ""): name for name in sorted(tidy.values(), key=len)}
     by_key |= dict.fromkeys(NO_CHANGE_KEYS, NO_CHANGE)
-    by_key |= {old.replace("_", ""): new for old, new in parse_renames(rename).items()}
+    by_key |= {old.replace("_", ""): new for old, new in parse_renames(rename, version).items()}
     return {text: by_key[name.replace("_", "")] for text, name in tidy.items()}
 
 
@@ -58,11 +61,11 @@ def plain_sentence(name: str) -> str:
     return _SENTENCES.get(name, f"something has changed: {name.replace('_', ' ')}")
 
 
-def parse_renames(text: str) -> dict[str, str]:
+def parse_renames(text: str, version: int = 4) -> dict[str, str]:
     """Parses `remove:drop,added:add`, and spells each name as a manifest's types are spelled."""
     renames: dict[str, str] = {}
     for entry in filter(str.strip, text.split(",")):
-        names = [unify_spellings([part]).get(part, "") for part in entry.split(":")]
+        names = [unify_spellings([part], "", version).get(part, "") for part in entry.split(":")]
         if len(names) != 2 or not all(names):
             raise UserError(f"data.custom.rename needs OLD:NEW, as in remove:drop, not {entry!r}.")
         old, new = names
@@ -73,7 +76,7 @@ def parse_renames(text: str) -> dict[str, str]:
 
 def read_renamed_types(settings: DataSettings, taxonomy: Taxonomy) -> dict[str, tuple[str, ...]]:
     """Reads `data.types` like `read_type_map`, but the file may use the types' old names."""
-    renames = parse_renames(settings.custom.rename)
+    renames = parse_renames(settings.custom.rename, settings.reader_version)
     either = dataclasses.replace(taxonomy, changes=(*dict.fromkeys((*taxonomy.changes, *renames)),))
     return {
         id: tuple(dict.fromkeys(renames.get(name, name) for name in names))
@@ -91,32 +94,35 @@ def choose_typing(
         training: Each training caption with its stated type, which may be empty.
     """
     stated, chosen = sorted(set(names) - {""}), settings.custom.rules
+    rename, version = settings.custom.rename, settings.reader_version
     if len(stated) > MAX_TYPES:
         raise UserError(
             f"The type column has {len(stated):,} values ({abridge(stated)}), and the limit is "
             f"{MAX_TYPES}. It should name kinds of change, such as add or move."
         )
-    taxonomy, labeller, note = _infer(stated, chosen, training)
+    taxonomy, labeller, note = _infer(stated, chosen, training, version)
     if settings.discovers_types:
         return Typing(taxonomy, labeller, "The types will be discovered in the training captions.")
     if taxonomy is UNTYPED:
         return Typing(taxonomy, labeller, note)
     if (asymmetric := settings.custom.asymmetric) != "auto":
-        given = unify_spellings(filter(str.strip, asymmetric.split(",")), settings.custom.rename)
+        given = unify_spellings(filter(str.strip, asymmetric.split(",")), rename, version)
         one_way = set(map(taxonomy.canonical, given.values()))
         if NO_CHANGE in one_way:
             raise UserError("no_change is always symmetric. Take it out of data.custom.asymmetric.")
         taxonomy = dataclasses.replace(taxonomy, asymmetric=tuple(sorted(one_way)))
     listed = f"{', '.join(taxonomy.names)}. Asymmetric: {', '.join(taxonomy.asymmetric) or 'none'}."
-    if renames := parse_renames(settings.custom.rename):
+    if renames := parse_renames(rename, version):
         read_as = ", ".join(f"{old} as {new}" for old, new in renames.items())
         listed += f" Reading {read_as} (data.custom.rename)."
     return Typing(taxonomy, labeller, f"{note}: {listed}")
 
 
-def _infer(stated: Sequence[str], chosen: str, training: Sequence[tuple[str, str]]) -> Typing:
+def _infer(
+    stated: Sequence[str], chosen: str, training: Sequence[tuple[str, str]], version: int
+) -> Typing:
     # The other rules find a type in almost any English, so they are used only on request.
-    matched = sum(bool(rules.get_labeller("clevr")(caption)) for caption, _ in training)
+    matched = sum(bool(rules.get_labeller("clevr", version)(caption)) for caption, _ in training)
     if not stated and not chosen and matched >= max(1, MIN_AGREEMENT * len(training)):
         chosen = "clevr"
     if chosen:
@@ -132,7 +138,7 @@ def _infer(stated: Sequence[str], chosen: str, training: Sequence[tuple[str, str
         changes = tuple(name for name in stated if name != NO_CHANGE)
         asymmetric = tuple(name for name in changes if meaning_of(name).type in REVERSED)
         taxonomy = Taxonomy(changes, asymmetric, NO_CHANGE in stated)
-        fitting = (name for name in rules.NAMES if _rules_agree(name, taxonomy, training))
+        fitting = (name for name in rules.NAMES if _rules_agree(name, taxonomy, training, version))
         return Typing(taxonomy, next(fitting, ""), "Types")
     cause = f"Every typed pair is {stated[0]}" if stated else "The pairs have no types"
     note = (
@@ -142,9 +148,11 @@ def _infer(stated: Sequence[str], chosen: str, training: Sequence[tuple[str, str
     return Typing(UNTYPED, "", note)
 
 
-def _rules_agree(name: str, taxonomy: Taxonomy, training: Sequence[tuple[str, str]]) -> bool:
+def _rules_agree(
+    name: str, taxonomy: Taxonomy, training: Sequence[tuple[str, str]], version: int
+) -> bool:
     """Checks whether the rules called `name` reproduce the user's types from their captions."""
-    labeller, typed = rules.get_labeller(name), [pair for pair in training if pair[1]]
+    labeller, typed = rules.get_labeller(name, version), [pair for pair in training if pair[1]]
     if not typed or not set(taxonomy.names) <= set(rules.get_taxonomy(name).names):
         return False
     agreed = sum(labeller(caption)[:1] == (stated,) for caption, stated in typed)
