@@ -5,6 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from medic_jax.datasets.manifest import read_manifest
 from medic_jax.errors import UserError, abridge
@@ -12,15 +13,16 @@ from medic_jax.evaluation.caption_sources import check_aligned, open_predictions
 from medic_jax.evaluation.change_aware import Accuracies, accuracies
 from medic_jax.evaluation.joining import Names
 from medic_jax.evaluation.metrics import marker_warnings
-from medic_jax.io.caption_files import fill_ids, read_image_types, references_in
+from medic_jax.io.caption_files import fill_ids, read_image_types, record_ids, references_in
 from medic_jax.io.columns import DEFAULT_READING, Reading
+from medic_jax.io.id_clashes import Claim, distinct_ids
 from medic_jax.io.ids import id_key
 from medic_jax.io.records import RecordFile
 from medic_jax.labeling import rules
 from medic_jax.labeling.pairs import label_pairs
 from medic_jax.labeling.sentences import merge_types
 from medic_jax.labeling.type_map import read_free_type_map
-from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy, Types
+from medic_jax.text.taxonomy import NO_CHANGE, Taxonomy, Types, type_key
 
 SEVERAL_TYPES = (
     "A pair may have several types. It counts under each, and type accuracy requires the "
@@ -109,17 +111,21 @@ def read_both_sides(
     ours, theirs = opened[: len(ours)], opened[len(ours) :]
 
     references: dict[str, list[str]] = {}
-    names = []
-    for pair, texts in _references(theirs, [path for path in paths if path.is_dir()], reading):
-        references.setdefault(pair.id, []).extend(texts)
-        names.append(pair)
+    rows = list(_references(theirs, [path for path in paths if path.is_dir()], reading))
+    names, ids = [], {}
+    for row, key in zip(rows, distinct_ids([row.claim for row in rows]), strict=True):
+        references.setdefault(key, []).extend(row.captions)
+        names.append(row.names._replace(id=key))
+        ids[row.path, row.claim.id] = key
+    if ambiguous := {old for _, old in ids} - references.keys():
+        _check_names_files(ours, ambiguous)
     had_blanks = [key for key, texts in references.items() if any(texts) and not all(texts)]
     references = {key: list(filter(None, texts)) or [""] for key, texts in references.items()}
 
     types: dict[str, Types] = {}
     for path in paths:
         given, several = read_image_types(path, reading.encoding)
-        types |= {key: stated for key, stated in given.items() if key in references}
+        types |= {ids[path, key]: stated for key, stated in given.items() if (path, key) in ids}
         multi_change |= several
     if type_map:
         types = _read_types(type_map, references, reading.encoding)
@@ -136,16 +142,36 @@ def read_both_sides(
     return ours, AnswerKey(references, types, taxonomy, multi_change, names, had_blanks)
 
 
+class _Reference(NamedTuple):
+    path: Path
+    claim: Claim
+    names: Names
+    captions: Sequence[str]
+
+
 def _references(
     opened: Sequence[RecordFile], folders: Sequence[Path], reading: Reading
-) -> Iterator[tuple[Names, Sequence[str]]]:
+) -> Iterator[_Reference]:
     for file in opened:
         for record, (key, texts) in zip(file.records, references_in(file), strict=True):
-            yield Names.of(_pair_id(key, file.path), record), texts
+            key = _pair_id(key, file.path)
+            yield _Reference(file.path, Claim.of(key, record), Names.of(key, record), texts)
     for folder in folders:
         entries = read_manifest(folder, needs_captions=True, reading=reading)
         ids = fill_ids([(entry.id, entry.names) for entry in entries])
-        yield from ((Names(key, e.names), e.captions) for key, e in zip(ids, entries, strict=True))
+        for key, entry in zip(ids, entries, strict=True):
+            claim = Claim(key, entry.place, entry.names, entry.split)
+            yield _Reference(folder, claim, Names(key, entry.names), entry.captions)
+
+
+def _check_names_files(predictions: Sequence[RecordFile], ambiguous: Collection[str]) -> None:
+    for file in predictions:
+        for key, record in zip(record_ids(file), file.records, strict=True):
+            if key in ambiguous and not Claim.of(key, record).files:
+                raise UserError(
+                    f"{record.place} has only the id {key!r}, and the references' ids name several "
+                    "pairs each. Give only its split's references, or use file names as ids."
+                )
 
 
 def _pair_id(key: str, path: Path) -> str:
@@ -167,7 +193,11 @@ def _read_types(path: Path, ids: Collection[str], encoding: str) -> dict[str, Ty
             f"{path} gives a type to none of the references, whose ids are "
             f"{abridge(list(ids), 3)}. Use the same ids in both files."
         )
-    return types
+    spellings: dict[str, str] = {}
+    return {
+        pair: merge_types(spellings.setdefault(type_key(name), name) for name in names)
+        for pair, names in types.items()
+    }
 
 
 def _canonical(types: Mapping[str, Types], taxonomy: Taxonomy) -> dict[str, Types]:

@@ -1,14 +1,13 @@
 """Finds the reference that each prediction belongs to, by id or else by file name."""
 
 import collections
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from medic_jax.errors import UserError
 from medic_jax.io.caption_files import image_names
-from medic_jax.io.ids import id_key
+from medic_jax.io.ids import path_key
 from medic_jax.io.records import Record
 
 
@@ -101,7 +100,7 @@ class _Index:
         self._endings: dict[tuple[str, ...], set[str]] = collections.defaultdict(set)
         for name, key in set(entries):
             self._spelled[name].add(key)
-            self._whole[parts := _parts(name)].add(key)
+            self._whole[parts := path_key(name)].add(key)
             for start in range(len(parts)):
                 self._endings[parts[start:]].add(key)
 
@@ -109,7 +108,7 @@ class _Index:
         return self._spelled.get(name, set())
 
     def alike(self, name: str) -> set[str]:
-        parts = _parts(name)
+        parts = path_key(name)
         shorter = (self._whole.get(parts[start:]) for start in range(1, len(parts)))
         return (
             self._whole.get(parts) or self._endings.get(parts) or next(filter(None, shorter), set())
@@ -118,12 +117,5 @@ class _Index:
     def find(self, name: str, whole: bool = False) -> _Match:
         """Returns the one id that has this name, if there is just one."""
         exact = self.spelled(name)
-        ids = exact or (self._whole.get(_parts(name), set()) if whole else self.alike(name))
+        ids = exact or (self._whole.get(path_key(name), set()) if whole else self.alike(name))
         return _Match(tuple(ids), bool(exact)) if len(ids) == 1 else _Match()
-
-
-def _parts(name: str) -> tuple[str, ...]:
-    """Splits a path. Runs of spaces count as one, as earlier releases wrote them in CSV."""
-    name = " ".join(unicodedata.normalize("NFC", name).split())
-    *folders, last = name.replace("\\", "/").split("/")[-32:]
-    return (*(folder for folder in folders if folder not in ("", ".", "..")), id_key(last))

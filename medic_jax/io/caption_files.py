@@ -8,6 +8,7 @@ from pathlib import Path
 from medic_jax.errors import UserError
 from medic_jax.io.columns import DEFAULT_READING, Reading
 from medic_jax.io.files import read_text
+from medic_jax.io.id_clashes import Claim, distinct_ids
 from medic_jax.io.record_shapes import JSON_SHAPES
 from medic_jax.io.records import Record, RecordFile, read_records
 
@@ -22,9 +23,10 @@ def read_captions(*paths: Path, reading: Reading = DEFAULT_READING) -> dict[str,
     captions: dict[str, list[str]] = {}
     opened = [read_records(path, KEYED, reading) for path in paths]
     reading.check_found([name for file in opened for name in file.headings])
-    for file in opened:
-        for key, texts in references_in(file):
-            captions.setdefault(key, []).extend(texts)
+    rows = [x for file in opened for x in zip(file.records, references_in(file), strict=True)]
+    ids = distinct_ids([Claim.of(key, record) for record, (key, _) in rows])
+    for key, (_, (_, texts)) in zip(ids, rows, strict=True):
+        captions.setdefault(key, []).extend(texts)
     return captions
 
 

@@ -11,6 +11,17 @@ _IMAGE_EXTENSION = re.compile(
 _NUMBER = re.compile(r"(?:CLEVR_default_)?([0-9]+)(?:\.0+)?(_n)?")
 
 
+def is_image_name(name: str) -> bool:
+    return bool(_IMAGE_EXTENSION.search(name))
+
+
+def path_key(name: str) -> tuple[str, ...]:
+    """Splits a path. Runs of spaces count as one, as earlier releases wrote them in CSV."""
+    name = " ".join(unicodedata.normalize("NFC", name).split())
+    *folders, last = name.replace("\\", "/").split("/")[-32:]
+    return (*(folder for folder in folders if folder not in ("", ".", "..")), id_key(last))
+
+
 def id_key(value: str | int) -> str:
     """Normalises an id: 7, "7", "7.png" and "000007.png" all give "7".
 

@@ -169,3 +169,46 @@ def test_a_file_with_nothing_but_its_captions_may_be_given_twice_with_a_warning(
     (path := tmp_path / "p.csv").write_text("id,caption\n1,a shed was built by the pond\n")
     output = medic("score", f"--predictions={path}", f"--references={path}", "--metrics=BLEU")
     assert "comparing them means nothing" in output.err
+
+
+@pytest.mark.parametrize("columns", [["filename"], ["before", "after"]])
+def test_ids_that_restart_in_each_split_give_way_to_file_names(score, expected, columns):
+    def numbered(names, captions):
+        return rows(image_id=range(3), caption=captions, **dict.fromkeys(columns, names))
+
+    test, train = numbered(NAMES, TRUE), numbered([f"other_{x}" for x in NAMES], ["a road"] * 3)
+    skip = ["--unmatched=skip"]
+    for said in (numbered(NAMES, SAID), dict(zip(NAMES, SAID, strict=True))):
+        assert score(said, test, train, flags=skip)["scores"] == expected
+        assert score(said, train + test, flags=skip)["scores"] == expected
+    assert "only the id '0'" in score(dict(enumerate(SAID)), test, train, flags=skip, status=2)
+
+
+def test_one_id_may_have_several_annotators_but_not_several_splits(score, expected):
+    def annotators(**columns):
+        return [
+            rows(
+                id=REFERENCES, caption=[x[i] for x in TRUE], **{k: v[i] for k, v in columns.items()}
+            )
+            for i in (0, 1)
+        ]
+
+    spelled = annotators(file=[NAMES, [f"data\\{x.upper()}" for x in NAMES]])
+    for references in (spelled, annotators(name=[["Ann"] * 3, ["Bo"] * 3])):
+        assert score(PREDICTIONS, *references)["scores"] == expected
+    split = annotators(split=[["train"] * 3, ["test"] * 3])
+    assert "The id '1' names different pairs" in score(PREDICTIONS, *split, status=2)
+
+
+def test_label_tells_them_apart_too(tmp_path):
+    (path := tmp_path / "all.csv").write_text("id,file,caption\n0,a.tif,no change\n0,b.tif,a road")
+    labels = medic("label", f"--captions={path}", "--taxonomy=levir_cc", "--json").json
+    assert labels == {"a.tif": ["no_change"], "b.tif": ["change"]}
+
+
+def test_spellings_of_a_type_are_scored_together(score, tmp_path):
+    (types := tmp_path / "types.csv").write_text("id,type\n1,built\n2,Built.\n3,left")
+    assert list(score(PREDICTIONS, REFERENCES, flags=[f"--types={types}"])["per_type"]) == [
+        "built",
+        "left",
+    ]
