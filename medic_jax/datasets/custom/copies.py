@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from medic_jax.datasets.archives import file_stamp
 from medic_jax.datasets.custom.splits import connect
@@ -86,8 +87,8 @@ def _summarise(path: Path) -> _Summary:
     if image.getcolors(1):
         return _Summary(digest, "")
     pixels = f"{image.width}:{hashlib.sha256(image.tobytes()).hexdigest()[:32]}"
-    across, down = (max(_JPEG_BLOCK, math.ceil(side / _THUMBNAIL_SIDE)) for side in image.size)
-    thumbnail = image.convert("L").reduce((across, down)).tobytes()
+    across, down = (min(_THUMBNAIL_SIDE, math.ceil(side / _JPEG_BLOCK)) for side in image.size)
+    thumbnail = image.convert("L").resize((across, down), Image.Resampling.BOX).tobytes()
     return _Summary(digest, pixels, data[:2], image.size, thumbnail)
 
 
