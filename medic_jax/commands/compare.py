@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
             dataclasses.replace(reopen_run(source.path, args.split), label=source.name)
             for source in sources
         )
-        logger.info("Wrote %s.", write_comparison(page, first, second, figures))
+        logger.info("Wrote %s.", write_comparison(page, first, second, figures, metrics, spice))
         if figures:
             logger.info("Wrote %d figures in %s.", len(figures.written), figures.folder)
     return 0

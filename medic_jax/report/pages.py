@@ -1,12 +1,14 @@
 """Fills the templates and writes the pages."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from medic_jax.errors import UserError
+from medic_jax.evaluation.metrics import measure
 from medic_jax.evaluation.routing import routing_measures
+from medic_jax.evaluation.spice import SpiceSetup
 from medic_jax.io import files
 from medic_jax.report import charts, experts, verdicts
 from medic_jax.report.close_up import CloseUp, close_ups_of
@@ -33,14 +35,42 @@ def write_report(scored: ScoredRun, figures: Figures | None = None) -> Path:
 
 
 def write_comparison(
-    path: Path, first: ScoredRun, second: ScoredRun, figures: Figures | None = None
+    path: Path,
+    first: ScoredRun,
+    second: ScoredRun,
+    figures: Figures | None = None,
+    metrics: Collection[str] = (),
+    spice: SpiceSetup | None = None,
 ) -> Path:
-    """Writes a page that compares two runs, and its plots to `figures`. Returns `path`."""
-    runs = [first, _in_order_of(first, second)]
+    """Writes a page that compares two runs, and its plots to `figures`. Returns `path`.
+
+    The page has `metrics`, and any other that either run has stored.
+    """
+    runs = _with_metrics([first, _in_order_of(first, second)], metrics, spice)
     if first.title == second.title:
         runs = [dataclasses.replace(r, label=f"{r.title} ({n})") for n, r in enumerate(runs, 1)]
     files.write_text(path, _render("comparison.html", close_ups_of(runs), figures))
     return path
+
+
+def _with_metrics(
+    runs: list[ScoredRun], metrics: Collection[str], spice: SpiceSetup | None
+) -> list[ScoredRun]:
+    """Computes what a run did not store, such as METEOR if `eval.meteor` was off."""
+    stored = [run.split_results["scores"] for run in runs]
+    missing = [x for x in {*metrics, *_metrics(runs)} if any(s.get(x) is None for s in stored)]
+    if not missing:
+        return runs
+    references = {record.id: record.captions for record in runs[0].captioned.records}
+    captions = [{record.id: said.caption for record, said in run.captioned.pairs} for run in runs]
+    completed = []
+    for run, found in zip(runs, measure(captions, references, missing, spice), strict=True):
+        own, new = run.split_results, {name: x.score() for name, x in found.tallies.items()}
+        reasons = {**own.get("skipped", {}), **{x: found.skipped.get(x) for x in missing}}
+        own = {**own, "scores": own["scores"] | new}
+        own["skipped"] = {name: reason for name, reason in reasons.items() if reason}
+        completed.append(dataclasses.replace(run, results={**run.results, run.name: own}))
+    return completed
 
 
 def _in_order_of(first: ScoredRun, second: ScoredRun) -> ScoredRun:
@@ -77,13 +107,12 @@ def _render(
     pairs = gallery_pairs(close_ups)
     data = to_script_json({"runs": runs, "colours": colours, "pairs": pairs})
     values |= {"experts": experts, "tally": verdicts.tally, "colours": colours, "figures": figures}
-    return render(
-        template, close_ups=close_ups, metrics=_metrics(close_ups), pairs=pairs, data=data, **values
-    )
+    metrics = _metrics([close_up.scored for close_up in close_ups])
+    return render(template, close_ups=close_ups, metrics=metrics, pairs=pairs, data=data, **values)
 
 
-def _metrics(close_ups: Sequence[CloseUp]) -> list[str]:
+def _metrics(runs: Sequence[ScoredRun]) -> list[str]:
     """The metrics that any run has a score for. CIDEr is first, so a phone screen shows it."""
-    tables = [close_up.scored.split_results["scores"] for close_up in close_ups]
+    tables = [run.split_results["scores"] for run in runs]
     names = [name for scores in tables for name, value in scores.items() if value is not None]
     return sorted(dict.fromkeys(names), key=lambda name: name != "CIDEr")

@@ -200,6 +200,15 @@ def test_a_comparison_matches_pairs_by_id(scored, tmp_path):
         write_comparison(tmp_path / "c.html", scored, with_pairs(scored, others))
 
 
+def test_a_comparison_computes_the_metrics_that_the_runs_did_not_store(scored, tmp_path):
+    results = scored.results["test"] = scored.captioned.results(["CIDEr"])
+    results["skipped"] = {"ROUGE-L": "It is off.", "SPICE": "It is off."}
+    rouge = scored.captioned.results(["ROUGE-L"])["scores"]["ROUGE-L"]
+    text = text_of(write_comparison(tmp_path / "c.html", scored, scored, metrics=["ROUGE-L"]))
+    assert text.count(f"{results['scores']['CIDEr']:.1f} {rouge:.1f}") == 2
+    assert "Not computed: SPICE. It is off." in text
+
+
 def test_slots_are_told_apart_by_how_often_they_are_active():
     own = [[0.5, 0.4, 0.05, 0.05], [0.5, 0.1, 0.2, 0.2]] * 3
     addresses = np.array([[row, [0.25] * 4] for row in [*own, [0.1, 0.1, 0.1, 0.7]]])

@@ -461,3 +461,9 @@ def test_sorting_filtering_and_the_slider_on_a_phone(offline_page, address):
 def test_a_card_shows_its_page_and_the_writing_as_text(page):
     expect(card(page, "gate").locator("h4")).to_contain_text("page 2")
     expect(card(page, "gate").locator(".texts")).to_have_text(f"{MARKUP} → 93.20")
+
+
+def test_a_confidence_under_a_half_stands_out(page):
+    page.locator("[name=order]").select_option("doubtful")
+    marked = page.locator(".badge.wrong", has_text="confidence")
+    expect(marked).to_have_text(["⚠ confidence 20%", "⚠ confidence 40%"])

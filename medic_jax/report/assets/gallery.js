@@ -31,6 +31,9 @@ function badge(right, text) {
   return element("span", `badge ${verdict(right)}`, mark + text);
 }
 
+const confidenceBadge = (percent) =>
+  percent < 50 ? element("span", "badge wrong", `⚠ confidence ${percent}%`) : badge(null, `confidence ${percent}%`);
+
 function box([left, top, right, bottom]) {
   const outline = element("div", "box");
   outline.style.inset = `${top}% ${100 - right}% ${100 - bottom}% ${left}%`;

@@ -1,6 +1,5 @@
 // The cards, filters and keys of the page of `medic caption --report`. It comes after the other scripts.
 
-const percent = (share) => `${Math.round(100 * share)}%`;
 const MOST_TEXTS = 10;
 const changedText = ({ before, after }) => element("li", "", element("del", "", before), " → ", element("ins", "", after));
 
@@ -31,7 +30,7 @@ function badges(pair) {
     badge(null, pair.changed === null ? "may have changed" : pair.changed ? "changed" : "unchanged"),
     pair.page && badge(null, `page ${pair.page}`),
     ...pair.conditions.map((name) => badge(null, spaced(name))),
-    pair.confidence !== null && badge(null, `confidence ${percent(pair.confidence)}`),
+    pair.confidence !== null && confidenceBadge(Math.round(100 * pair.confidence)),
     pair.unfamiliar && badge(false, "unlike the model's training images"),
     isReviewed(pair) && badge(true, isAccepted ? "accepted" : "corrected"),
   );

@@ -73,7 +73,7 @@ function caption(answer, title) {
     title,
     answer.right !== null && badge(answer.right, stated),
     "true" in answer && badge(answer.true, answer.true ? "sentence right" : "sentence wrong"),
-    "confidence" in answer && badge(null, `confidence ${answer.confidence}%`),
+    "confidence" in answer && confidenceBadge(answer.confidence),
     compared && answer.routed && route(answer, "routed to"),
     badge(null, `CIDEr ${answer.cider.toFixed(1)}`),
   );
