@@ -317,9 +317,9 @@ def serve(parser: argparse.ArgumentParser) -> None:
     add(
         "--memory_megabytes",
         type=int,
-        default=1400,
+        default=1800,
         metavar="N",
-        help="the memory for the pairs being captioned (default: %(default)s)",
+        help="the memory for uploads and for captioning them (default: %(default)s)",
     )
     arguments.add_objects(parser)
     arguments.add_scaling(parser)

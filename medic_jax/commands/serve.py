@@ -7,9 +7,7 @@ import logging
 import tempfile
 from pathlib import Path
 
-from PIL import Image
-
-from medic_jax.api import Captioner, Pair
+from medic_jax.api import Captioner
 from medic_jax.commands import arguments
 from medic_jax.errors import UserError
 from medic_jax.runtime.addresses import is_loopback
@@ -23,6 +21,11 @@ def run(args: argparse.Namespace) -> int:
         raise UserError(f"--upload_megabytes must be at least 1, not {args.upload_megabytes}.")
     if args.memory_megabytes < 500:
         raise UserError(f"--memory_megabytes must be at least 500, not {args.memory_megabytes}.")
+    if (least := 2 * args.upload_megabytes) > args.memory_megabytes:
+        raise UserError(
+            f"Uploads are held in memory, so --upload_megabytes={args.upload_megabytes} needs "
+            f"--memory_megabytes={least} or more."
+        )
     with (
         tempfile.TemporaryDirectory(prefix="medic-serve-") as folder,
         contextlib.suppress(KeyboardInterrupt),
@@ -40,18 +43,16 @@ def _serve(args: argparse.Namespace, folder: Path) -> None:
             )
         captioner = Captioner.load(args.model, **arguments.captioner_options(args))
         pairs = examples.choose_examples(captioner, args.examples, folder)
-        blank = Image.new("RGB", (8, 8))
-        # Compile each model that may be used now, so that the first request is fast.
-        trials: list[Pair] = [*pairs[-1:], (blank, blank)]
-        for outcome in captioner.attempt(trials, batch_size=1, heat_maps=True):
-            if isinstance(outcome, UserError):
-                logger.warning("%s Until the server is restarted, its pairs are refused.", outcome)
+        pairs, error = examples.warm_up(captioner, pairs)
+        if error:
+            logger.warning("%s Until the server is restarted, its pairs are refused.", error)
         app = server.build_app(
             captioner,
             pairs,
             most_bytes=args.upload_megabytes * 10**6,
             local_only=local_only,
             memory_bytes=args.memory_megabytes * 10**6,
+            photos_error=error,
         )
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
         print(json.dumps({"url": url}) if args.json else f"Open {url}. Ctrl-C stops.", flush=True)

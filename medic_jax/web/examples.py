@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from medic_jax.api import Captioner
 from medic_jax.config.settings import DataSettings
 from medic_jax.datasets.manifest import read_manifest
 from medic_jax.datasets.synthetic.pairs import generate
+from medic_jax.errors import UserError
 from medic_jax.io.images import encode_png
 
 _COUNT = 6
@@ -29,6 +32,22 @@ def choose_examples(
                 path.write_bytes(encode_png(pixels))
             examples.append(paths)
     return examples
+
+
+def warm_up(
+    captioner: Captioner, examples: list[tuple[Path, Path]]
+) -> tuple[list[tuple[Path, Path]], str]:
+    """Loads and compiles each model, so that the first request is fast.
+
+    Returns:
+        The examples that can be captioned, and the error if `photos` cannot be loaded.
+    """
+    blank = Image.new("RGB", (8, 8))  # It is unlike the pairs of `shapes`, so it goes to `photos`.
+    *_, last = captioner.attempt([*examples[-1:], (blank, blank)], batch_size=1, heat_maps=True)
+    if not (captioner.photos_name and isinstance(last, UserError)):
+        return examples, ""
+    tried = zip(examples, captioner.attempt(examples, batch_size=1), strict=True)
+    return [pair for pair, outcome in tried if not isinstance(outcome, UserError)], str(last)
 
 
 def _scenes(data: DataSettings) -> Iterable[Any]:

@@ -16,9 +16,11 @@ from medic_jax.captioning.backdrop import choose_backdrop
 from medic_jax.io.colors import WHITE, on_backdrop
 from medic_jax.io.pages import Pages
 from medic_jax.io.sources import Named, named
+from medic_jax.text.taxonomy import PHOTO_TYPES
 from medic_jax.web.answer import preview, render_answer, templates
 from medic_jax.web.controls import Controls
-from medic_jax.web.limits import Admission, Refusal
+from medic_jax.web.limits import Admission
+from medic_jax.web.refusals import Refusal
 
 _SIDES = "before", "after"
 _OWN_FILES_ONLY = "default-src 'self'; img-src data:; style-src 'self' 'unsafe-inline'"
@@ -30,12 +32,15 @@ def add_page(
     admission: Admission,
     examples: Sequence[tuple[Path, Path]],
     most_bytes: int,
+    photos_error: str,
 ) -> None:
     html = templates.get_template("page.html").render(
-        models=captioner.models,
+        models=[x for x in captioner.models if not (photos_error and x == captioner.photos_name)],
+        photos_error=photos_error,
         photos_name=captioner.photos_name,
         dataset=captioner.settings.data.name,
         changes=captioner.taxonomy.changes,
+        learned=[x for x in captioner.taxonomy.changes if x not in PHOTO_TYPES],
         examples=[[_preview(captioner, named(path)) for path in pair] for pair in examples],
         most_bytes=most_bytes,
     )

@@ -16,7 +16,8 @@ from medic_jax.errors import UserError
 from medic_jax.io.sources import Named
 from medic_jax.web import schemas
 from medic_jax.web.controls import SCHEMAS, Controls
-from medic_jax.web.limits import Admission, Refusal
+from medic_jax.web.limits import Admission
+from medic_jax.web.refusals import Refusal
 
 MAX_PAIRS = 64
 
@@ -26,6 +27,7 @@ _MANY_PAIRS = f"Send a form with the files before and after, once each for 1 to 
 _FILE = {"type": "string", "format": "binary"}
 _ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": schemas.Error, "description": "The request is malformed or too large."},
+    500: {"model": schemas.Error, "description": "The server failed."},
     503: {
         "model": schemas.Error,
         "description": "The queue is full.",
@@ -38,16 +40,10 @@ HeatMaps = Annotated[bool, fastapi.Query(description="Adds `heat_maps` and `imag
 
 
 def build_api(captioner: Captioner, admission: Admission) -> fastapi.FastAPI:
-    """Builds an app with the API and its description. It needs `limits.install`."""
+    """Builds an app with the API and its description. It needs `refusals.install`."""
     # FastAPI's pages for the description load their scripts from other sites.
     app = fastapi.FastAPI(title="medic-jax", version=__version__, docs_url=None, redoc_url=None)
     app.include_router(build_router(captioner, admission))
-
-    @app.exception_handler(fastapi.exceptions.RequestValidationError)
-    def explain(_: fastapi.Request, error: fastapi.exceptions.RequestValidationError) -> Any:
-        causes = (f"{cause['loc'][-1]}: {cause['msg']}." for cause in error.errors())
-        return Refusal(400, " ".join(causes)).response()
-
     return app
 
 
@@ -86,7 +82,7 @@ def build_router(captioner: Captioner, admission: Admission) -> fastapi.APIRoute
     async def captions(request: fastapi.Request, heat_maps: HeatMaps = False) -> JSONResponse:
         """Captions the nth `before` with the nth `after`. A bad pair gets an error in its place."""
         records: list[dict[str, Any]] = []
-        async with admission.batch(), _pairs(request, MAX_PAIRS, _MANY_PAIRS) as (pairs, controls):
+        async with _pairs(request, MAX_PAIRS, _MANY_PAIRS) as (pairs, controls), admission.batch():
             for pair in pairs:  # One by one, so no batch size is compiled and others get turns.
                 try:
                     records.append(await run(request, pair, controls, heat_maps, always_wait=True))

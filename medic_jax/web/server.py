@@ -6,16 +6,14 @@ from pathlib import Path
 
 import fastapi
 import uvicorn
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from medic_jax.api import Captioner
 from medic_jax.errors import UserError
-from medic_jax.runtime.addresses import is_loopback
-from medic_jax.web import limits
+from medic_jax.web import limits, origins, refusals, uploads
 from medic_jax.web.page import add_page
 from medic_jax.web.routes import build_api
 
-_LOCAL_ONLY = "This server answers only to localhost. Start it with --host."
+MEMORY_BYTES = 1_800 * 10**6
 
 
 def build_app(
@@ -24,14 +22,17 @@ def build_app(
     *,
     most_bytes: int,
     local_only: bool,
-    memory_bytes: int = limits.MEMORY_BYTES,
+    memory_bytes: int = MEMORY_BYTES,
+    photos_error: str = "",
 ) -> fastapi.FastAPI:
-    admission = limits.Admission(captioner.scaling, memory_bytes)
+    """Builds the page and the API. `photos_error` says why that model did not load, if so."""
+    room_bytes = uploads.room(most_bytes, memory_bytes)
+    admission = limits.Admission(captioner.scaling, memory_bytes - room_bytes)
     app = build_api(captioner, admission)
-    add_page(app, captioner, admission, examples, most_bytes)
-    limits.install(app, most_bytes)
-    if local_only:
-        app.add_middleware(_local_only)
+    add_page(app, captioner, admission, examples, most_bytes, photos_error)
+    refusals.install(app)
+    uploads.install(app, most_bytes, room_bytes)
+    app.add_middleware(origins.guard, local_only=local_only)
     return app
 
 
@@ -49,17 +50,3 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(app: fastapi.FastAPI, listener: socket.socket) -> None:
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
-
-
-def _local_only(app: ASGIApp) -> ASGIApp:
-    """Blocks DNS rebinding, where another site points its host name at this machine.
-
-    It is plain ASGI, because `app.middleware` would delay the news that a client has left.
-    """
-
-    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and not is_loopback(fastapi.Request(scope).url.hostname or ""):
-            return await limits.Refusal(400, _LOCAL_ONLY).response()(scope, receive, send)
-        return await app(scope, receive, send)
-
-    return guard

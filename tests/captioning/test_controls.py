@@ -217,7 +217,7 @@ def test_the_server_does_not_reduce_a_strict_pair(spotter, monkeypatch):
     monkeypatch.setattr("medic_jax.web.memory._SMALL_PIXELS", 100)
     monkeypatch.setattr("medic_jax.web.memory._MODEL_BYTES", 0)
     app = server.build_app(
-        spotter.captioner, [], most_bytes=10**6, local_only=False, memory_bytes=40_000
+        spotter.captioner, [], most_bytes=10**6, local_only=False, memory_bytes=10**6 + 40_000
     )
     files = {"before": paged([page(0)], "PNG"), "after": paged([page(0, SECOND[:2])], "PNG")}
     for route in ("/caption", "/describe"):

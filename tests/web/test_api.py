@@ -99,7 +99,12 @@ def test_the_description_covers_the_routes_and_their_answers(client):
     description = client.get("/openapi.json").json()
     paths = OpenAPI.model_validate(description).paths
     assert list(paths) == ["/caption", "/captions", "/health"]
-    assert set(description["paths"]["/caption"]["post"]["responses"]) == {"200", "4XX", "503"}
+    assert set(description["paths"]["/caption"]["post"]["responses"]) == {
+        "200",
+        "4XX",
+        "500",
+        "503",
+    }
     assert client.get("/docs").status_code == client.get("/redoc").status_code == 404
 
     files = form([path.read_bytes() for path in PAIR], (b"", b""))
@@ -127,7 +132,6 @@ def test_bad_requests_get_their_cause(client):
         (400, "before and after"): client.post("/caption", files={"before": image}),
         (413, "over 1 MB"): post(client, image, bytes(10**6)),
         (413, "--upload_megabytes"): client.post("/anywhere", content=bytes(10**6 + 1)),
-        (400, "only to localhost"): client.get("/", headers={"Host": "elsewhere.invalid"}),
     }
     for (status, cause), reply in replies.items():
         assert reply.status_code == status

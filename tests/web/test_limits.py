@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,10 +15,11 @@ import uvicorn
 from medic_jax.captioning.regions import Region
 from medic_jax.captioning.result import Result
 from medic_jax.io.images import encode_png
-from medic_jax.web import limits, memory, server
+from medic_jax.web import limits, memory, server, uploads
 from tests.support.forms import form, png_header
 
-MEMORY = 400 * 10**6  # Two small pairs fit in it, and 21 in the queue.
+UPLOAD = 2 * 10**6
+MEMORY = 8 * UPLOAD + 400 * 10**6  # Two small pairs fit beside the uploads, and 21 in the queue.
 
 
 class WaitingCaptioner:
@@ -45,7 +47,7 @@ def model(captioner):
 @pytest.fixture
 def api(model, caplog):
     """A client of a server on a thread. Its `submit` posts without waiting for the answer."""
-    app = server.build_app(model, [], most_bytes=10**6, local_only=True, memory_bytes=MEMORY)
+    app = server.build_app(model, [], most_bytes=UPLOAD, local_only=True, memory_bytes=MEMORY)
     web = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=2))
     with server.listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(32) as pool:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -61,6 +63,11 @@ def api(model, caplog):
 
 def pair(width, height=1):
     return [encode_png(np.zeros((height, width, 3), np.uint8))] * 2
+
+
+def padded(megabytes):
+    before, after = pair(1)
+    return before + bytes(round(megabytes * 10**6)), after
 
 
 def wait_until(condition):
@@ -123,9 +130,8 @@ def test_a_client_that_leaves_gives_up_its_place_but_not_memory_in_use(api, mode
     assert model.widths == [1, 1, 4]
 
 
-@pytest.mark.parametrize("limit", ["MAX_REQUESTS", "MAX_BATCHES"])
-def test_the_number_of_requests_is_limited(api, model, monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, 1)
+def test_the_number_of_batches_is_limited(api, model, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BATCHES", 1)
     first = api.submit("/captions", pair(1))
     wait_for_pending(api, 1)
     assert_busy(api.submit("/captions", pair(1)).result())
@@ -135,9 +141,37 @@ def test_the_number_of_requests_is_limited(api, model, monkeypatch, limit):
 
 
 def test_a_stalled_upload_is_dropped(api, monkeypatch):
-    monkeypatch.setattr(limits, "STALL_SECONDS", 0.05)
+    monkeypatch.setattr(uploads, "STALL_SECONDS", 0.05)
     with raw_post(api, "/caption", pair(1), missing_bytes=9) as connection:
         assert connection.recv(12) == b"HTTP/1.1 408"
+
+
+def test_slow_uploads_hold_up_nobody(api, model):
+    model.may_answer.set()
+    with contextlib.ExitStack() as stack:
+        for _ in range(70):
+            slow = stack.enter_context(raw_post(api, "/captions", pair(1), missing_bytes=4))
+        assert api.submit("/captions", pair(1)).result().is_success
+        slow.sendall(b"--\r\n")
+        assert slow.recv(12) == b"HTTP/1.1 200"
+
+
+def test_uploads_count_towards_the_memory_and_the_slowest_gives_way(api, model):
+    with raw_post(api, "/caption", padded(1.9), missing_bytes=4) as slow:
+        replies = [api.submit("/caption", padded(1.9)) for _ in range(8)]
+        assert slow.recv(12) == b"HTTP/1.1 503"
+    wait_for_pending(api, 8)
+    assert_busy(api.submit("/caption", padded(1.9)).result())
+    model.may_answer.set()
+    assert all(reply.result().is_success for reply in replies)
+    assert api.submit("/caption", padded(1.9)).result().is_success
+
+
+def test_no_upload_is_written_to_disk(api, model, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    model.may_answer.set()
+    assert api.submit("/captions", padded(1.5)).result().is_success
+    assert api.post("/preview", files={"picture": padded(1.5)[0]}).is_success
 
 
 def test_a_pair_that_can_never_fit_is_refused_from_its_header(api, model):

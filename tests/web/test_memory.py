@@ -10,11 +10,12 @@ from PIL import Image
 from medic_jax.io.pages import Pages
 from medic_jax.io.sources import Named
 from medic_jax.main import parse
-from medic_jax.web import memory
-from medic_jax.web.limits import MEMORY_BYTES
+from medic_jax.web import memory, server, uploads
+from tests.support.cli import refusal
 from tests.support.forms import png_header
 from tests.support.pages import paged
 
+MEMORY_BYTES = 1_400 * 10**6  # What the defaults leave for captioning.
 KINDS = [(1, 0), (8, 0), (8, 2), (8, 6), (16, 0), (16, 2), (16, 6)]  # Bits and colour type.
 
 
@@ -22,8 +23,15 @@ def plan(*files):
     return memory.plan(files, MEMORY_BYTES)
 
 
-def test_the_flag_has_the_same_default():
-    assert parse(["serve"]).memory_megabytes * 10**6 == MEMORY_BYTES
+def test_the_defaults_leave_room_for_eight_uploads():
+    flags = parse(["serve"])
+    upload, total = flags.upload_megabytes * 10**6, flags.memory_megabytes * 10**6
+    assert total == server.MEMORY_BYTES == MEMORY_BYTES + uploads.room(upload, total)
+    assert uploads.room(upload, total) == 8 * upload
+
+
+def test_an_upload_must_fit_in_the_memory():
+    assert "--memory_megabytes=2000" in refusal("serve", "--upload_megabytes=1000")
 
 
 def test_a_phones_largest_photographs_are_not_reduced():

@@ -145,10 +145,14 @@ def test_an_answer_never_arrives_beside_another_pair(page, model, action):
 
 def test_a_bad_file_leaves_the_picture_and_its_error_stays(page, tmp_path):
     show_example(page)
-    picture, error = page.locator("#after img"), page.locator("#after .error")
+    picture, error = page.locator("#after img"), page.locator("#after-error")
     source = picture.get_attribute("src")
     drop(page, "after", f"{MARKUP}.pdf", b"%PDF-1.7")
     expect(error).to_contain_text(f"{MARKUP}.pdf is not an image in a known format")
+    expect(error).to_contain_text("The after picture has not been replaced.")
+    expect(error).to_be_in_viewport(ratio=0.99)
+    assert error.bounding_box()["width"] > 0.8 * PHONE["width"]
+    expect(page.locator("#answer")).to_be_empty()
     describe(page)
     expect(page.locator("#caption")).to_have_text("the red cube moved. 48")
     expect(error).to_be_visible()
@@ -168,10 +172,40 @@ def test_on_a_phone_an_example_is_captioned_in_view_and_can_be_read(page):
     show_example(page)
     for part in ("#caption", "#confidence", ".box"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
-    labels = page.locator("#maps h4, #legend").all()
+    labels = page.locator("#maps figcaption, #legend").all()
     assert len(labels) == 4
     assert all(label.bounding_box()["height"] >= 16 for label in labels)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_the_caption_comes_into_view_from_below(page, model):
+    page.add_style_tag(content="footer { height: 300vh }")
+    model.free.clear()
+    page.get_by_label("Example 1").click()
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    model.free.set()
+    expect(page.locator("#caption")).to_be_in_viewport(ratio=1)
+
+
+def test_a_doubtful_caption_looks_doubtful(page, model):
+    for confidence, warnings, style in ((0.05, 1, "italic"), (0.95, 0, "normal")):
+        model.result = dataclasses.replace(RESULT, confidence=confidence)
+        show_example(page)
+        expect(page.locator("meter")).to_have_js_property("value", 100 * confidence)
+        expect(page.get_by_text("more likely wrong than right")).to_have_count(warnings)
+        expect(page.locator("#caption")).to_have_css("font-style", style)
+
+
+def test_the_focus_outlasts_a_removed_picture(page):
+    show_example(page)
+    page.get_by_label("Remove the after picture").press("Enter")
+    expect(page.get_by_label("Choose the after picture")).to_be_focused()
+
+
+def test_the_page_marks_its_requests_for_the_sake_of_proxies(page):
+    with page.expect_request("**/describe*") as sent:
+        show_example(page)
+    assert "medic-page" in sent.value.headers
 
 
 def test_the_model_and_its_answer_are_explained_in_plain_words(page):
@@ -247,13 +281,13 @@ def test_each_failure_names_its_cause_and_can_be_retried(page, model, monkeypatc
         describe(page)
         expect(error).to_contain_text("The server is busy. Try again in")
         choose(page, "before", PAIR[1])
-        expect(page.locator("#before .error")).to_contain_text("The server is busy.")
+        expect(page.locator("#before-error")).to_contain_text("The server is busy.")
     page.route("**/describe*", lambda route: route.abort(), times=1)
     describe(page)
     expect(error).to_contain_text("The server did not answer.")
     model.result = None
     describe(page)
-    expect(error).to_contain_text("The server failed with status 500.")
+    expect(error).to_contain_text("The server failed (AttributeError).")
     model.reset()
     describe(page)
     expect(page.locator("#caption")).to_be_visible()

@@ -49,7 +49,8 @@ async function post(route, fields, signal) {
   const body = new FormData();
   for (const [name, value] of fields) if (value) body.append(name, value);
   const lost = failWith("The server did not answer. Check that it is running, and try again.");
-  const response = await fetch(route, { method: "POST", body, signal }).catch(lost);
+  const headers = { "Medic-Page": "1" }; // See origins.py.
+  const response = await fetch(route, { method: "POST", headers, body, signal }).catch(lost);
   if (response.ok) return response.text().catch(lost);
   const { error } = await response.json().catch(() => ({}));
   throw new Error(error ?? `The server failed with status ${response.status}. See its log.`);
@@ -60,6 +61,8 @@ function clearAnswer() {
   answer.replaceChildren();
 }
 
+const errorOf = (slot) => document.getElementById(`${slot.id}-error`);
+
 // A preview has the `src` of a small copy, and the picture's own `size`.
 function fill(slot, file, preview) {
   cancel(slot);
@@ -69,11 +72,11 @@ function fill(slot, file, preview) {
   if (preview) image.src = preview.src;
   if (slot.id === "after") drawOn(preview);
   image.hidden = slot.querySelector("button").hidden = !preview;
-  slot.querySelector(".error").textContent = "";
+  errorOf(slot).textContent = "";
 }
 
 // The server draws the preview, since browsers cannot show HEIC or TIFF. Until it has accepted the
-// file, the slot keeps its old picture.
+// file, the slot keeps its old picture, but the old answer goes at once.
 function choose(slot, [file, ...others]) {
   async function read(signal) {
     if (!file || others.length) throw new Error("Drop one picture file on each side.");
@@ -83,11 +86,17 @@ function choose(slot, [file, ...others]) {
     const picture = new File([bytes], file.name);
     return [picture, JSON.parse(await post("preview", [["picture", picture]], signal))];
   }
-  const showError = (message) => (slot.querySelector(".error").textContent = message);
+  function showError(message) {
+    const kept = slot.querySelector("img").hidden ? "" : ` The ${slot.id} picture has not been replaced.`;
+    errorOf(slot).textContent = message + kept;
+    errorOf(slot).scrollIntoView({ block: "nearest" });
+  }
+  clearAnswer();
   run(slot, read, (chosen) => fill(slot, ...chosen), showError);
 }
 
 function describe() {
+  if (describeButton.disabled) return; // Enter was pressed while a picture is being read.
   async function ask(signal) {
     const empty = slots.find((slot) => slot.querySelector("img").hidden);
     if (empty) throw new Error(`Add the ${empty.id} picture.`);
@@ -97,14 +106,14 @@ function describe() {
   }
   function show(html) {
     answer.innerHTML = html; // The server's template has escaped all text.
+    answer.scrollIntoView({ block: "start" }); // With "nearest", a tall answer may show its end.
+  }
+  function say(textContent, properties) {
+    answer.replaceChildren(Object.assign(document.createElement("p"), { textContent, ...properties }));
     answer.scrollIntoView({ block: "nearest" });
   }
-  function showError(message) {
-    show('<p class="error" role="alert"></p>');
-    answer.firstChild.textContent = message;
-  }
-  show("<p>Describing the change…</p>");
-  run(answer, ask, show, showError);
+  say("Describing the change…");
+  run(answer, ask, show, (message) => say(message, { className: "error", role: "alert" }));
 }
 
 for (const slot of slots) {
@@ -113,7 +122,10 @@ for (const slot of slots) {
     target.value = ""; // So that the same file can be chosen again.
   });
   slot.addEventListener("drop", (event) => choose(slot, event.dataTransfer.files));
-  slot.querySelector("button").addEventListener("click", () => fill(slot));
+  slot.querySelector("button").addEventListener("click", () => {
+    fill(slot);
+    slot.querySelector("input").focus(); // The button has gone.
+  });
 }
 // Otherwise the browser would leave the page to open a dropped file.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
