@@ -118,10 +118,17 @@ def test_the_report_is_written_by_the_run_and_again_on_request(copy, smoke):
 
 def test_compare_sets_two_runs_side_by_side(copy, smoke, tmp_path):
     page = tmp_path / "both.html"
-    flags = ["--metrics=CIDEr", f"--html={page}", f"--figures={tmp_path}", "--figure_format=svg"]
+    flags = [
+        "--metrics=CIDEr,SPICE",
+        f"--html={page}",
+        f"--figures={tmp_path}",
+        "--figure_format=svg",
+    ]
     out = medic("compare", f"one={smoke}", f"other={copy}", *flags).out
     assert all(text in out for text in ("other", "sentence accuracy"))
     assert read(smoke / "predictions" / "test.json")[0]["caption"] in page.read_text()
+    assert read(smoke / "results.json")["test"]["skipped"]["SPICE"].startswith("Only `medic score")
+    assert "Not computed: SPICE. Only" not in page.read_text()  # The reason is the terminal's.
     assert len(list(tmp_path.glob("words_*_other.svg"))) == 6
     assert "two runs" in refusal("compare", smoke, f"--html={page}")
     assert "Add --figures" in refusal("report", f"--workdir={smoke}", "--pair=1")
