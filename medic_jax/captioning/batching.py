@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from medic_jax.captioning.exact import make_strict
+from medic_jax.captioning.exact import make_strict, without_maps
 from medic_jax.captioning.interface import Options, Outcome, PairCaptioner
 from medic_jax.captioning.paging import caption_pages
 from medic_jax.captioning.pair import ImagePair
@@ -83,8 +83,8 @@ def _by_page(model: PairCaptioner[Any], pair: ImagePair, options: Options) -> Re
         return _finish(model, page, outcome, options)
 
     result = caption_pages(pair, caption, model.types)
-    no_maps: dict[str, Any] = {} if options.heat_maps else {"heat_maps": None, "image_maps": None}
-    return dataclasses.replace(result, model=result.model or model.names[0], **no_maps)
+    result = dataclasses.replace(result, model=result.model or model.names[0])
+    return result if options.heat_maps else without_maps(result)
 
 
 def _finish(

@@ -32,6 +32,10 @@ def exact_result(caption: str, regions: Sequence[Region], types: Sequence[str]) 
     )
 
 
+def without_maps(result: Result) -> Result:
+    return dataclasses.replace(result, heat_maps=None, image_maps=None)
+
+
 def known_type(name: str, types: Sequence[str]) -> str | None:
     """Returns `name`, or the model's type for any change, or None if it has neither."""
     return next((x for x in (name, "change") if x in types), None)

@@ -1,12 +1,15 @@
 """Combines a trained model with another one for the pairs that it does not know."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ImageChops
 
-from medic_jax.captioning.interface import Options, Outcome, PairCaptioner, Pictures, ReadPair
+from medic_jax.captioning.exact import exact_result, without_maps
+from medic_jax.captioning.interface import Options, Outcome, PairCaptioner, ReadPair
+from medic_jax.captioning.result import NOTHING
 from medic_jax.captioning.trained import Pixels, TrainedCaptioner
 
 _STILL_SHARE, _VISIBLE = 0.9, 32
@@ -30,13 +33,27 @@ class FallbackCaptioner:
         self.names = (*fallback.names, *first.names)
         self.types = tuple(dict.fromkeys((*first.types, *fallback.types)))
 
-    def load(self, read: ReadPair) -> _Pair:
+    def load(self, read: ReadPair) -> _Pair | None:
+        """Returns None for identical pictures, which need no model."""
         pictures, loaded = read(), self._fallback.load(read)
-        if pictures.backdrop or pictures.before.size != pictures.after.size:
+        if pictures.before.size != pictures.after.size:
             return _Pair(None, False, loaded)
-        return _Pair(self._first.load(lambda: pictures), _has_local_difference(pictures), loaded)
+        difference = ImageChops.difference(pictures.before, pictures.after)
+        if not difference.getbbox():
+            return None
+        if pictures.backdrop:
+            return _Pair(None, False, loaded)
+        is_local = _is_local(np.asarray(difference.convert("L")), pictures.ignored)
+        return _Pair(self._first.load(lambda: pictures), is_local, loaded)
 
-    def __call__(self, pairs: Sequence[_Pair], options: Options) -> Iterator[Outcome]:
+    def __call__(self, pairs: Sequence[_Pair | None], options: Options) -> Iterator[Outcome]:
+        outcomes = self._caption([pair for pair in pairs if pair], options)
+        same = exact_result(NOTHING, [], self._fallback.types)
+        same = dataclasses.replace(same, model=self.names[0])
+        same = same if options.heat_maps else without_maps(same)
+        return (next(outcomes) if pair else same for pair in pairs)
+
+    def _caption(self, pairs: Sequence[_Pair], options: Options) -> Iterator[Outcome]:
         tried = iter(self._first.caption_familiar([x.pixels for x in pairs if x.pixels], options))
         results = [next(tried) if pair.pixels else None for pair in pairs]
         results = [
@@ -48,9 +65,8 @@ class FallbackCaptioner:
         return (result or next(others) for result in results)
 
 
-def _has_local_difference(pictures: Pictures) -> bool:
+def _is_local(difference: np.ndarray, ignored: np.ndarray | None) -> bool:
     """Whether something plainly differs in a still view. A moved camera alters all of it."""
-    difference = np.asarray(ImageChops.difference(pictures.before, pictures.after).convert("L"))
-    if pictures.ignored is not None:
-        difference = difference * ~pictures.ignored
+    if ignored is not None:
+        difference = difference * ~ignored
     return bool(difference.max() >= _VISIBLE and np.mean(difference <= 2) >= _STILL_SHARE)

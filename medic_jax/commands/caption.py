@@ -38,9 +38,12 @@ def run(args: argparse.Namespace) -> int:
         _check_report(args, len(pairs))
     with caption_output.claim(args) as journal:
         from medic_jax.api import Captioner  # Loads JAX, so check the inputs first.
-        from medic_jax.commands.caption_corrections import read_corrections
 
-        corrections = read_corrections(args) if args.report else {}
+        corrections = {}
+        if args.report:  # The report's modules are slow to import.
+            from medic_jax.commands.caption_corrections import read_corrections
+
+            corrections = read_corrections(args)
         captioner = Captioner.load(args.model, **arguments.captioner_options(args))
         if args.word_maps:
             options = {"beam_size": args.beam_size, "sensitivity": args.sensitivity}

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from typing import Any, NamedTuple
 
 import jax
@@ -45,7 +46,12 @@ class Networks:
         if not wanted.weights:  # A failed download then names the remedy for this model.
             hub.locate(get_encoder(wanted.extractor).default_weights, REMEDY)
         self._extractor = trained.load_extractor()
-        self._siglip = jax.device_put(siglip.IMAGES.load(open_siglip()))
+        self._siglip_source, self._lock = open_siglip(), threading.Lock()
+
+    @functools.cached_property
+    def _siglip(self) -> Any:
+        """It is read when an object is first named, which many batches never need."""
+        return jax.device_put(siglip.IMAGES.load(self._siglip_source))
 
     def features(self, pictures: np.ndarray) -> np.ndarray:
         """The frozen features [B, h, w, C] of uint8 pictures whose sides are whole cells."""
@@ -66,7 +72,9 @@ class Networks:
         """The unit embedding of a uint8 image of SigLIP's input size."""
         encoder = EXTRACTORS["siglip"]
         image = ((crop[None] / 255 - encoder.mean) / encoder.std).astype(np.float32)
-        return np.asarray(_embed(self._siglip, image))[0]
+        with self._lock:
+            weights = self._siglip
+        return np.asarray(_embed(weights, image))[0]
 
 
 def _average(maps: Maps) -> Maps:

@@ -134,3 +134,10 @@ def test_a_hundred_regions_stay_readable(answer_with):
     page = post("/describe", "photos").text
     assert (page.count('class="box"'), page.count(": person")) == (100, 10)
     assert "and 90 more" in page
+
+
+def test_identical_pictures_need_no_model(downloads, monkeypatch):
+    monkeypatch.setattr("medic_jax.vision.extractor.Extractor.__call__", None)
+    result = Captioner.load()(STRANGE[0], noise(0))
+    assert (result.caption, result.confidence, result.heat_maps) == ("nothing has changed", 1, None)
+    assert (result.type_probabilities["no_change"], downloads) == (1, [])

@@ -17,7 +17,9 @@ THINGS = st.builds(Thing, NOUNS, st.sampled_from([None, "red", "gray"]))
 
 def reworded(caption, kind="add", boxes=(RIGHT,), color=None, **more):
     (said,) = parse(caption)
-    return str(Worded(kind, Thing("pen"), Thing("owl", color), boxes, template=said.template, **more))
+    return str(
+        Worded(kind, Thing("pen"), Thing("owl", color), boxes, template=said.template, **more)
+    )
 
 
 @hypothesis.given(st.sampled_from(PHOTOS.changes), THINGS, THINGS, CORNERS)
