@@ -54,8 +54,11 @@ def _print_scores(scored: Mapping[str, Any], title: str) -> None:
     rows = [[name, *scores.values()] for name, scores in scored["models"].items()]
     heading = f"{scored['count']:,} {title} pairs, % right"
     print(f"\n{format_table([heading, *_HEADINGS], rows)}")
-    if not scored["helped"]:
+    if scored["helped"] is None:
+        print("One pair is too few to tell whether the corrections helped.")
+    elif not scored["helped"]:
         print(
-            "The corrections did not help on these pairs. Correct more of the pairs that the model "
-            "gets wrong,\nwith the same word for the same thing, or keep the model that you had."
+            "The corrections did not help with these pairs' types and objects; wording is not "
+            "scored.\nCorrect more of the pairs that the model gets wrong, with the same word for "
+            "the same thing."
         )

@@ -20,10 +20,13 @@ from medic_jax.errors import UserError, abridge
 from medic_jax.io import files
 from medic_jax.io.scaling import Scaling
 from medic_jax.io.sources import named
+from medic_jax.labeling.no_change import states_change
 from medic_jax.photos.corrections import learning, storing
+from medic_jax.photos.corrections.candidates import Surveyed
 from medic_jax.photos.corrections.learning import Corrected
 from medic_jax.photos.corrections.lessons import Correction, Marked
 from medic_jax.photos.corrections.memory import Memory
+from medic_jax.photos.corrections.wording import parse
 from medic_jax.photos.model import PhotoModel
 from medic_jax.runtime import devices
 from medic_jax.runtime.prefetch import prefetch
@@ -88,6 +91,17 @@ def _read(data: DataSettings, known_types: Sequence[str]) -> dict[str, Pair]:
         if not x.is_complete
     ]
     _leave_out(lacking, strict=data.strict)
+    untyped = {id: x for id, x in pairs.items() if not (any(x.types) or x.regions)}
+    changed = {id: states_change(x.captions[0], by_default=True) for id, x in untyped.items()}
+    unclear = [id for id, verdict in changed.items() if verdict is None]
+    faults = [f"{pairs.pop(id).place} needs a type, to say if it changed" for id in unclear]
+    _leave_out(faults, strict=data.strict)
+    if count := sum(map(bool, changed.values())):
+        logger.warning(
+            "%d pairs have no type, and count as changed. If a caption describes what does not "
+            "count as a change, give its pair the type no_change.",
+            count,
+        )
     types = {
         name for x in pairs.values() for name in (*x.types, *(y.type for y in x.regions or ()))
     }
@@ -127,7 +141,7 @@ def _survey(
     *,
     strict: bool,
 ) -> dict[str, Corrected]:
-    def look(id: str) -> Corrected | UserError:
+    def look(id: str) -> Surveyed | UserError:
         pair = pairs[id]
         try:
             pictures = ImagePair(
@@ -135,8 +149,7 @@ def _survey(
             ).pictures()
         except UserError as error:
             return error
-        correction = _correction(pair, pictures.after.size)
-        return Corrected(digests[id], model.survey(pictures), correction, pair.group)
+        return model.survey(pictures)
 
     outcomes = {}
     with progress_bar("Looking at the pairs", len(pairs), "pair") as bar:
@@ -146,7 +159,12 @@ def _survey(
     _leave_out(
         [str(x).rstrip(".") for x in outcomes.values() if isinstance(x, UserError)], strict=strict
     )
-    return {id: x for id, x in outcomes.items() if isinstance(x, Corrected)}
+    # The captions are read on one thread, because the tagger loads its lexicon without a lock.
+    return {
+        id: Corrected(digests[id], x, _correction(pairs[id], x.findings.size), pairs[id].group)
+        for id, x in outcomes.items()
+        if isinstance(x, Surveyed)
+    }
 
 
 def _correction(pair: Pair, size: tuple[int, int]) -> Correction:
@@ -160,7 +178,9 @@ def _correction(pair: Pair, size: tuple[int, int]) -> Correction:
                 f"{pair.place}: the box {list(box)} is outside the image, of {size[0]} x {size[1]}."
             )
         boxes.append(Marked(tuple(shares.tolist()), name or "", noun or ""))
-    return Correction.read(captions, tuple(boxes))
+    further = (x for x in pair.captions if x not in captions.values())
+    synonyms = tuple(noun for text in further for said in parse(text) for noun in said.nouns)
+    return dataclasses.replace(Correction.read(captions, tuple(boxes)), synonyms=synonyms)
 
 
 def _compare(
@@ -174,7 +194,7 @@ def _compare(
     }
     best = max(x["sentence_accuracy"] for x in models.values())
     models["extended"] = learning.score(results, pairs)
-    helped = models["extended"]["sentence_accuracy"] > best
+    helped = models["extended"]["sentence_accuracy"] > best if len(pairs) > 1 else None
     return {"count": len(pairs), "models": models, "helped": helped}
 
 

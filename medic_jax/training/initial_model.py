@@ -79,6 +79,8 @@ class InitialModel:
             if comparable
             else old.feature_shape != data.feature_shape
         ):
+            if (tuned := old.extractor.get("tuned")) and tuned != data.extractor.get("tuned"):
+                raise UserError(f"{name} tunes its extractor. Set features.tuned_blocks={tuned}.")
             raise UserError(f"{name} was trained on other features. Use these: {old.extractor}.")
         if old.taxonomy.multi_change and not data.taxonomy.multi_change:
             raise UserError(f"{name} names several changes at once. Set data.multi_change=True.")

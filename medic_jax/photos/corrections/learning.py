@@ -77,6 +77,8 @@ def caption(surveyed: Surveyed, memory: Memory | None) -> Result:
 
 def cross_validate(pairs: Sequence[Corrected], known: Memory | None = None) -> list[Result]:
     """Captions each pair with a memory of the others, in folds that share out each type evenly."""
+    if len({x.group or x.digest for x in pairs}) == 1:  # Its one fold would have nothing to learn.
+        pairs = [x._replace(group="") for x in pairs]
     by_type = sorted(pairs, key=lambda x: (x.correction.type, x.digest))
     groups = list(dict.fromkeys(x.group or x.digest for x in by_type))
     results: dict[int, Result] = {}
@@ -105,7 +107,8 @@ def judge(result: Result, correction: Correction) -> tuple[bool, bool, bool]:
         return is_right, is_right, is_right
     types = {x.type for x in correction.statements} | {x.type for x in correction.boxes or ()}
     has_type = types == {""} or result.change_type in types
-    nouns = {noun for x in correction.statements for noun in x.nouns} - {""}
+    said = (noun for x in correction.statements for noun in x.nouns)
+    nouns = {*said, *correction.synonyms, *(x.noun for x in correction.boxes or ())} - {""}
     return True, has_type, has_type and (not nouns or result.regions[0].object in nouns)
 
 

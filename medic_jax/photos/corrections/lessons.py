@@ -28,12 +28,17 @@ class Marked(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Correction:
-    """What is true of a pair. Its `type` may be empty, and `boxes` is None if they are unknown."""
+    """What is true of a pair. Its `type` may be empty, and `boxes` is None if they are unknown.
+
+    Attributes:
+        synonyms: The nouns in its further captions, which count as right and are not learned.
+    """
 
     type: str
     caption: str = ""
     statements: tuple[Statement, ...] = ()
     boxes: tuple[Marked, ...] | None = None
+    synonyms: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, captions: Mapping[str, str], boxes: tuple[Marked, ...] | None) -> "Correction":

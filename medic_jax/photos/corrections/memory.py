@@ -146,15 +146,18 @@ class Memory:
         kind = self.types[scores.argmax()]
         own = np.flatnonzero(self._labels == kind)
         margins = [x for n in own.tolist() if (x := self.lessons[n].margin) is not None]
+        template = self._template(kind, own[np.argsort(-cosines[:, own].sum((0, 2)))])
+        is_known = is_open[scores.argmax()]
         return Verdict(
             probability=float(np.clip(counts, 0.5, 0.99)),
             types=dict(zip(self.types, (scores / scores.sum()).tolist(), strict=True)),
-            is_known=is_open[scores.argmax()],
+            is_known=is_known,
             nouns=(
                 self._noun(candidate, kind, 0, cosines),
                 self._noun(candidate, kind, 1, cosines),
             ),
-            template=self._template(kind, own[np.argsort(-cosines[:, own].sum((0, 2)))]),
+            # A sentence with no field for its subject may name the remembered object.
+            template=template if is_known or "it}" in template else "",
             margin=float(np.median(margins)) if len(margins) > len(own) / 2 else None,
         )
 

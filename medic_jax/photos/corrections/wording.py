@@ -17,9 +17,10 @@ _COUNT = r"(?:about|two|three|four|five|six|seven|eight|nine|ten|several|some|ma
 _PLACE = re.compile(
     r"\b(at|in|on|from|to) the ((?:top|bottom)(?: left| right)?|left|right|middle)\b(?! of\b)"
 )
-_CLAUSE_END = re.compile(
-    rf"[.;]\s+|[.;]$|,\s+(?:and\s+)?(?=(?:an?|the|there|something)\b|{_COUNT})", re.IGNORECASE
-)
+_SUBJECT = rf"(?=(?i:(?:an?|the|there|something)\b|{_COUNT}))"
+_CLAUSE_END = re.compile(rf"(?<!\b[A-Z][a-z])[.;](?:\s+|$)|,\s+(?:and\s+)?{_SUBJECT}")  # Not "Mr."
+_AND = re.compile(rf" and {_SUBJECT}")
+_LEAD_IN = re.compile(r"^(there (?:is|was) (?:now |no longer )?(?=an? )|)", re.IGNORECASE)
 _ARTICLE = re.compile(rf"(?:(an?|the|something)\b ?)?(?:{_COLOR} (?=\w))?", re.IGNORECASE)
 _BUILT_IN = re.compile(
     "X ha(s|ve) (appeared at|disappeared from the place|moved from the origin to the place)|X at "
@@ -27,6 +28,7 @@ _BUILT_IN = re.compile(
 )
 _BARE = str.maketrans("", "", "${}")
 _NO_NOUN = {"has", "have", "is", "are", "was", "were", "at", "in", "on", "missing", "gone"}
+_NO_NOUN |= {"someone", "somebody", "nobody", "nothing", "everything"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,18 +53,31 @@ def parse(caption: str) -> list[Statement]:
     """Returns the clauses that speak of a change, and not of the whole picture's condition."""
     clauses = (" ".join(x.split()) for x in _CLAUSE_END.split(caption))
     idle = ("", "nothing else has changed", *sentences.CONDITIONS.values())
-    return [_statement(clause) for clause in clauses if clause.lower() not in idle]
+    return [
+        _statement(x) for clause in clauses if clause.lower() not in idle for x in _parts(clause)
+    ]
+
+
+def _parts(clause: str) -> list[str]:
+    """A plain "and" parts two clauses only if each has a verb of change."""
+    parts = _AND.split(clause)
+    return parts if all(map(_type, parts)) else [clause]
+
+
+def _type(clause: str) -> str:
+    """A later word wins, as in "a new cup has been replaced"."""
+    meanings = (meaning_of(word).type for word in re.findall(r"\w+", clause.lower()))
+    return next((x for x in reversed([*meanings]) if x in PHOTO_TYPES and x != NO_CHANGE), "")
 
 
 def _statement(clause: str) -> Statement:
-    # A later word wins, so that "changed color" and "has been replaced" are told from "a new".
-    meanings = (meaning_of(word).type for word in re.findall(r"\w+", clause.lower()))
-    kind = next((x for x in reversed([*meanings]) if x in PHOTO_TYPES and x != NO_CHANGE), "")
-    places = tuple(_PLACE.findall(clause))
+    kind, places = _type(clause), tuple(_PLACE.findall(clause))
     is_plural = bool(re.match(rf"there (is one smaller|are)|{_COUNT}", clause, re.IGNORECASE))
     template, nouns = clause.replace("$", "$$"), list[str]()
     if not is_plural:
-        template, nouns = _with_noun(template, "old" if kind == "replace" else "it")
+        lead, subject = _LEAD_IN.split(template, maxsplit=1)[1:]
+        subject, nouns = _with_noun(subject, "old" if kind == "replace" else "it")
+        template = lead + subject
     if (
         kind == "replace"
         and len(halves := re.split(r"(?<= by )|(?<= with )", template, maxsplit=1)) == 2
@@ -91,6 +106,7 @@ def _with_noun(text: str, name: str) -> tuple[str, list[str]]:
     def belongs(tagged: tuple[int, tuple[str, str]]) -> bool:
         index, (word, part) = tagged
         is_verb = index and part == "NNS" and article != "the"  # As in "a spur sticks out".
+        is_verb = is_verb or (not (article or index) and _type(word))  # As in "move the cup".
         is_noun = part.startswith(("NN", "JJ")) or bool(article and not index)
         return word.replace("-", "").isalnum() and word not in _NO_NOUN and is_noun and not is_verb
 

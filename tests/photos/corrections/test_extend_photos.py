@@ -72,7 +72,7 @@ def test_its_export_knows_the_new_types_and_still_the_rocket(extended, tmp_path)
 
 
 def test_extending_again_keeps_the_types_and_says_when_it_did_not_help(extended, tmp_path):
-    command = write_manifest(tmp_path / "more.csv", ["gap"])
+    command = write_manifest(tmp_path / "more.csv", ["gap", "notch"])
     printed = medic(*command, f"--model={extended[0]}", f"--workdir={tmp_path / 'again'}").out
     assert "The corrections did not help" in printed
     assert '"notch"' in (tmp_path / "again/model.json").read_text()
@@ -85,3 +85,10 @@ def test_a_model_without_its_memory_is_refused(extended, tmp_path):
     (shutil.copytree(extended[0], tmp_path / "copy") / "memory.safetensors").unlink()
     with pytest.raises(UserError, match=r"memory\.safetensors is missing or damaged"):
         Captioner.load(tmp_path / "copy")
+
+
+def test_an_untyped_caption_that_may_deny_a_change_is_not_learned(extended, tmp_path):
+    source = extended[0].with_name("untyped.csv")
+    source.write_text("before,after,caption\ngap0_a.png,gap0_b.png,The bay is still empty.")
+    flags = f"--config.data.source={source}", "--config.data.strict=True", f"--workdir={tmp_path}"
+    assert "needs a type" in refusal("extend", "--model=photos", *flags)

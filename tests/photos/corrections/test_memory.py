@@ -130,7 +130,14 @@ def test_cross_validation_never_sees_the_held_out_pair_or_its_group():
 
     assert right(CRACKS) == 100
     assert right(CRACKS[:1], learn(CRACKS[:1])) == 0
-    assert right([x._replace(group="one video") for x in CRACKS]) == 0
+    videos = [x._replace(group=x.correction.type) for x in CRACKS + CUPS]
+    assert (right(videos), right(videos[:4])) == (0, 100)
+
+
+def test_a_boxs_noun_is_scored():
+    marked = corrected("add", "", region("cup"), boxes=(Marked(LEFT, "", "mug"),))
+    scores = [score([caption(marked.surveyed, x)], [marked]) for x in (None, learn([marked]))]
+    assert [x["sentence_accuracy"] for x in scores] == [0, 100]
 
 
 def test_a_stored_memory_says_the_same():

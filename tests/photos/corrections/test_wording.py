@@ -43,6 +43,10 @@ def test_any_text_parses_and_can_be_filled_in(caption):
     [
         ("A red parcel was delivered at the top.", "an owl was delivered at the right"),
         ("the door is open", "the owl is open"),
+        ("There is now a car in the bay", "There is now an owl in the bay"),
+        ("Someone left", "Someone left"),
+        ("Move the cup", "Move the cup"),
+        ("a car of Mr. Smith came", "an owl of Mr. Smith came"),
         ("cat missing", "owl missing"),
         ("two tracks are joined on the left", "two tracks are joined at the right"),
         ("a tag says ${at} for $5", "an owl says ${at} for $5"),
@@ -69,3 +73,8 @@ def test_a_colour_is_said_only_if_it_was_seen():
 def test_clauses_are_split_and_conditions_left_out():
     said = parse("a big, flat box has appeared, and two cars have disappeared; it is now night")
     assert [(x.type, x.is_plural) for x in said] == [("add", False), ("drop", True)]
+
+
+def test_a_plain_and_parts_only_two_changes():
+    assert [x.type for x in parse("a car appeared and a shadow disappeared")] == ["add", "drop"]
+    assert [x.type for x in parse("a cup and a plate have disappeared")] == ["drop"]
