@@ -5,6 +5,7 @@ survives as "-lrb-". The rules here cover prose. Web and e-mail addresses, telep
 with attributes and rare abbreviations may be split differently than by the Java program.
 """
 
+import functools
 import re
 import unicodedata
 
@@ -70,6 +71,8 @@ _RULES = tuple(
 )
 _PLAIN_WORDS = re.compile("(?:(?!(?i:cannot|gonna|wanna|gotta|lemme|gimme) )[A-Za-z]++ )++")
 
+_ENDING = 24  # In characters.
+
 _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&nbsp;": " "}
 _ENTITY = re.compile("|".join(_ENTITIES))
 # Emoji and other characters beyond 16 bits, controls and zero-width marks only separate words.
@@ -96,12 +99,19 @@ def tokenize(text: str) -> str:
             tokens += plain[0].split()
             position = plain.end()
         else:
-            token = _next_token(text, position)
+            is_near_end = len(text) - position <= _ENDING
+            token = _first_token(text[position:]) if is_near_end else _next_token(text, position)
             position += len(token)
             token = _SYMBOLS.get(token) or token.translate(_SPELLINGS)
             if not _PUNCTUATION.fullmatch(token):
                 tokens.append(token)
     return " ".join(tokens).lower()
+
+
+@functools.lru_cache(2**16)
+def _first_token(ending: str) -> str:
+    """Captions share their last word and full stop, and no rule looks behind a token."""
+    return _next_token(ending, 0)
 
 
 def _next_token(text: str, position: int) -> str:
