@@ -2,7 +2,7 @@
 
     python -m benchmarks.check_photos FOLDER/pairs.jsonl [--save=FILE]
 
-docs/photos.md describes the labels and the measures.
+benchmarks/README.md describes the labels and the measures.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     medic caption --pairs=FOLDER/pairs.jsonl --json > captions.jsonl
     python -m benchmarks.check_wild FOLDER/pairs.jsonl captions.jsonl [--without=screens]
 
-docs/photos.md defines the measures. Whether a caption is useful or false takes a look at its pair.
+benchmarks/README.md defines the measures. To call a caption useful or false, look at its pair.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python -m benchmarks.compare_smolvlm RUN [--pairs=160] [--wild=FOLDER/pairs.jsonl]
 
-Every model is judged by its words alone. docs/language_models.md defines the measures.
+Every model is judged by its words alone. docs/model.md defines the measures.
 """
 
 import argparse

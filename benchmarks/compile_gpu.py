@@ -3,7 +3,8 @@
     make gpu-compile ARGS="--only=h100/train/dirl+medic --profile=20 --config.train.batch_size=64"
 
 It needs JAX's CUDA build, but no card or driver. Its figures are compiled, not timed. A train step
-takes up to a minute of one core, and all the cases about 40 minutes. docs/gpu.md has the method.
+takes up to a minute of one core, and all the cases about 40 minutes.
+benchmarks/README.md has the method.
 """
 
 import argparse

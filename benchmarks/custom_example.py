@@ -1,4 +1,4 @@
-"""Writes the 500 pairs of docs/custom.md's example: python -m benchmarks.custom_example FOLDER"""
+"""Writes 500 synthetic pairs and their manifest: python -m benchmarks.custom_example FOLDER"""
 
 import sys
 from pathlib import Path

@@ -2,7 +2,7 @@
 
     python -m benchmarks.learning_curve FOLDER
 
-docs/custom.md describes the pairs and the measures. Run it again to resume.
+benchmarks/README.md describes the pairs and the measures. Run it again to resume.
 """
 
 import argparse

@@ -31,25 +31,27 @@ def _newcomer(restart):
     Path("pairs.csv").write_text("before,after\nbefore.png,after.png")
 
 
-@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: str(page.relative_to(manual.ROOT)))
 def test_every_flag_setting_and_link_exists(page):
     for args in map(parse, manual.commands(page)):
         if getattr(args, "config", None) or args.overrides:
             load_config(args.config or "clevr_dc", args.overrides)
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / (path or page.name)
         assert target.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in map(manual.anchor_of, headings)
 
 
 @pytest.mark.usefixtures("resnet18")
-@pytest.mark.parametrize("page", ["README.md", "docs/bundled.md"])
+@pytest.mark.parametrize(
+    ("page", "index"), [("README.md", 0), ("README.md", 1), ("docs/photos.md#the-bundled-model", 0)]
+)
 @pytest.mark.slow
-def test_the_pages_show_what_the_built_in_models_say(photo_networks, page):
-    command = manual.commands(page, "medic caption")[0]
-    assert medic(*command).out in (manual.ROOT / page).read_text()
+def test_the_pages_show_what_the_built_in_models_say(photo_networks, page, index):
+    command = manual.commands(page, "medic caption")[index]
+    assert medic(*command).out in manual.read(page)
 
 
 def test_the_bundled_model_is_small_and_of_its_config():
@@ -64,8 +66,8 @@ def test_the_bundled_model_is_small_and_of_its_config():
 def test_captioning_and_exporting():
     commands = [
         *manual.commands("docs/captioning.md", "medic caption"),
-        *manual.commands("docs/export.md", "medic export"),
-        *manual.commands("docs/export.md", "medic caption"),
+        *manual.commands("docs/extend.md#exporting", "medic export"),
+        *manual.commands("docs/extend.md#exporting", "medic caption"),
     ]
     assert len(commands) == 6
     for command in commands:
@@ -77,7 +79,13 @@ def test_captioning_and_exporting():
 @pytest.mark.slow
 def test_python(capsys):
     names = {}
-    for page in ("README.md", "docs/captioning.md", "docs/scoring.md", "docs/synthetic.md"):
+    pages = (
+        "docs/captioning.md",
+        "docs/model.md",
+        "docs/scoring.md",
+        "docs/datasets.md#synthetic-scenes",
+    )
+    for page in ("README.md", *pages):
         for snippet in manual.snippets(page):
             exec(snippet, names)
     assert names["result"].caption in capsys.readouterr().out

@@ -31,7 +31,7 @@ from tests.support.cli import medic, refusal
 
 pytestmark = pytest.mark.usefixtures("restart")
 
-EXPERT, LOSS, BACKBONE = manual.snippets("docs/design.md")
+EXPERT, LOSS, BACKBONE, _ = manual.snippets("docs/design.md")
 GATED = ("plugins=gated.py", "model.medic.experts=gated")
 SOURCES = """
 import dataclasses

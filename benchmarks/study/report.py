@@ -1,4 +1,4 @@
-"""Writes docs/results.md and its plot from the result files: python -m benchmarks.study.report"""
+"""Writes the study's two pages and its plot from its results: python -m benchmarks.study.report"""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -14,13 +14,15 @@ from medic_jax.io.table_formats import format_markdown
 from medic_jax.report.charts import Axis
 from medic_jax.text.taxonomy import CLEVR
 
-DOCS = Path(__file__).parents[2] / "docs"
+ROOT = Path(__file__).parents[2]
+HEADLINE_QUESTIONS = 3  # The manual shows the main claims of this many.
+PAGES = {"docs/results.md": "summary.md", "benchmarks/study/README.md": "results.md"}
 
 Results = Mapping[str, Sequence[Result]]
 
 
 def render(found: Results) -> dict[str, str]:
-    """Returns the text of each file, by its path in `docs/`."""
+    """Returns the text of each file, by its path in the repository."""
     judged = {
         question: [(claim, claims.measure(claim, found)) for claim in asked]
         for question, asked in claims.QUESTIONS.items()
@@ -28,6 +30,7 @@ def render(found: Results) -> dict[str, str]:
     plotted = [(c, f, claims.verdict(c, f)) for rows in judged.values() for c, f in rows if f]
     ends = [x for _, finding, _ in plotted for x in (finding.low, finding.high)]
     ends += [claim.paper[0] - claim.paper[1] for claim, _, _ in plotted if claim.paper]
+    leading = [row for rows in list(judged.values())[:HEADLINE_QUESTIONS] for row in rows]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=jinja2.select_autoescape(["svg"]),
@@ -35,18 +38,20 @@ def render(found: Results) -> dict[str, str]:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    page = templates.get_template("results.md").render(
-        done=sum(map(len, found.values())),
-        planned=sum(len(table.arms) * len(results.seeds(table)) for table in results.tables()),
-        tables={question: _claims_table(rows) for question, rows in judged.items()},
-        arms=_arms_table(found),
-        plotted=plotted,
-        discovered_share=_discovered_share(found),
-    )
+    values = {
+        "done": sum(map(len, found.values())),
+        "planned": sum(len(table.arms) * len(results.seeds(table)) for table in results.tables()),
+        "tables": {question: _claims_table(rows) for question, rows in judged.items()},
+        "headlines": _claims_table([row for row in leading if not row[0].text.startswith("...")]),
+        "arms": _arms_table(found),
+        "plotted": plotted,
+        "discovered_share": _discovered_share(found),
+    }
     plot = templates.get_template("results.svg").render(
         rows=plotted, axis=Axis.covering([0, *ends])
     )
-    return {"results.md": page, **({"images/results.svg": plot} if plotted else {})}
+    pages = {path: templates.get_template(name).render(values) for path, name in PAGES.items()}
+    return {**pages, **({"docs/images/results.svg": plot} if plotted else {})}
 
 
 def _claims_table(judged: Sequence[tuple[claims.Claim, claims.Finding | None]]) -> str:
@@ -93,4 +98,4 @@ def _discovered_share(found: Results) -> float | None:
 
 if __name__ == "__main__":
     for name, text in render(results.read_results(results.FOLDER)).items():
-        files.write_text(DOCS / name, text)
+        files.write_text(ROOT / name, text)

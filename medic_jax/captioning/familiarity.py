@@ -1,4 +1,15 @@
-"""Detects out-of-distribution pairs: those far from a model's training pairs."""
+"""Detects out-of-distribution pairs: those far from a model's training pairs.
+
+A pair is unfamiliar if any of three distances exceeds its threshold. Each is fitted on three
+quarters of a sample, and its threshold is a multiple of the 99th percentile in the rest.
+
+- The Mahalanobis distance of either image's pooled features catches another kind of scene.
+- That of the difference between the two catches a picture that became grey, dark or blurred.
+- A cell's distance to the other image's cells and to k-means centres of training cells catches a
+  new kind of object that appeared or disappeared.
+
+A run with fewer than 400 training pairs has only the first distance.
+"""
 
 import dataclasses
 import random

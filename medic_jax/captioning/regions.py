@@ -1,4 +1,14 @@
-"""Bounding boxes of changes, and how to derive them from heat maps."""
+"""Bounding boxes of changes, and how to derive them from heat maps.
+
+A box surrounds the peak of an image's evidence map, the geometric mean of two values for each cell:
+
+- the squared distance of the cell's encoding from the grid's mean;
+- gradient x input for the change router's output or, without that router, the decoder's attention.
+
+Regions come from the evidence maps, and not from the change router's own map of logits. Training
+constrains only that map's mean, so the router's two 3 x 3 convolutions can put a peak in a
+neighbouring cell.
+"""
 
 import dataclasses
 from collections.abc import Sequence

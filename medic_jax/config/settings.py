@@ -97,7 +97,21 @@ class OpenSection:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SyntheticSettings:
-    seed: Natural = 0  # Separate from the run's seed, so that runs of any seed share their data.
+    """The rendered scenes.
+
+    Attributes:
+        seed: Seeds the scenes, independently of the run's `seed`.
+        train_pairs: The size of the training split.
+        validation_pairs: The size of the validation split.
+        test_pairs: The size of the test split.
+        pairs_per_scene: Training pairs made from one scene, up to 12.
+        image_size: Height and width of the renders.
+        objects: The fewest and the most objects.
+        viewpoint: How far the camera moves, from 0 to 1.
+        most_changes: The most changes in a pair, up to 3.
+    """
+
+    seed: Natural = 0
     train_pairs: Count = 6_000
     validation_pairs: Count = 300
     test_pairs: Count = 600
@@ -110,6 +124,15 @@ class SyntheticSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PhotosSettings:
+    """The generated pairs that `photos` trains on.
+
+    Attributes:
+        seed: Seeds the generated pairs, independently of the run's `seed`.
+        pairs: The size of the training split.
+        validation_pairs: The size of the validation split.
+        test_pairs: The size of the test split.
+    """
+
     seed: Natural = 0
     pairs: Count = 16_000
     validation_pairs: Count = 256
@@ -118,7 +141,17 @@ class PhotosSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CustomSettings:
-    seed: Natural = 0  # Seeds the split, so that runs of any seed are tested on the same pairs.
+    """A user's own pairs.
+
+    Attributes:
+        seed: Seeds the split of your own pairs, independently of the run's `seed`.
+        asymmetric: The types that become another when the images are swapped, as in
+            `opened,closed`.
+        rules: The taxonomy whose rules infer types from your captions.
+        rename: Other names for your types, as in `remove:drop,added:add`.
+    """
+
+    seed: Natural = 0
     asymmetric: str = "auto"
     rules: str = ""
     rename: str = ""
@@ -126,6 +159,27 @@ class CustomSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DataSettings(OpenSection):
+    """Which pairs a run uses, and how they are read and labelled.
+
+    Attributes:
+        name: `synthetic`, `photos`, `custom` or a published dataset.
+        source: The download, your manifest, or the pictures that `photos` builds scenes from.
+        root: The folder that a manifest's paths start from, if it is not the manifest's own.
+        types: A type map that overrides all other labels, or `discover`.
+        strict: Makes an incomplete or unreadable pair an error, instead of skipping it.
+        max_length: A caption's padded length in tokens, start and end included. Longer training
+            captions are cut. DIRL's contrastive loss averages over the padding too.
+        multi_change: Lets a pair have several types at once.
+        label_noise: The share of training pairs that get a wrong type.
+        leave_out: A type to remove from training and validation. It is still tested.
+        reassign: A type whose training pairs are relabelled as other types.
+        columns: Your own column names, as in `before=old,after=new,caption=note`.
+        encoding: The encoding of files that are not Unicode, if it is not to be detected.
+        reader_version: How manifests are read. An existing run keeps its value.
+        swap_distractors: Exchanges a scene's default and distractor images half the time in
+            training. New runs on CLEVR-Change have `True`.
+    """
+
     key = "data"
     name: Annotated[str, Role.PHOTOS] = "synthetic"
     source: Annotated[str, Role.PATH, Role.READING, Role.PHOTOS] = ""
@@ -142,9 +196,8 @@ class DataSettings(OpenSection):
     custom: CustomSettings = CustomSettings()
     columns: Annotated[str, Role.READING] = ""
     encoding: Annotated[str, Role.READING] = ""
-    # An existing run keeps its own version.
     reader_version: Annotated[int, _between(1, 4), Role.READING, Role.PHOTOS] = 4
-    swap_distractors: bool = False  # New runs on CLEVR-Change have True.
+    swap_distractors: bool = False
 
     def cache_key(self, source: Any) -> Any:
         """Adds a plug-in's code and settings to a JSON value that identifies the source."""
@@ -162,21 +215,52 @@ class DataSettings(OpenSection):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FeatureSettings(OpenSection):
+    """How an image becomes a grid of features.
+
+    Attributes:
+        extractor: The image encoder.
+        weights: The encoder's weights, if not the published ones.
+        image_size: Height and width. The grid has a cell for every 16 pixels, or 14 with DINOv2.
+        resize: Whose cubic filter scales the images. New runs on the paper's datasets have
+            `opencv`.
+        batch_size: Images encoded at once.
+        align: Warps each before image onto its after image.
+        tuned_blocks: How many of the encoder's last blocks are fine-tuned.
+        bands: A TIFF's red, green and blue bands, or one for grey.
+        value_range: Black and white in images of over 8 bits. If it is empty, training fits one.
+        channel_axis: The channel axis of `.npy` features: `auto`, `first` or `last`.
+    """
+
     key = "features"
     extractor: Annotated[str, Role.PHOTOS] = "resnet101"
     weights: Annotated[str, Role.WEIGHTS, Role.PHOTOS] = ""
     image_size: Annotated[tuple[Pixels, Pixels], Role.PHOTOS] = (224, 224)
-    resize: Resize = "pillow"  # New runs on the paper's datasets get "opencv".
+    resize: Resize = "pillow"
     batch_size: Annotated[Count, Role.INCIDENTAL, Role.PHOTOS] = 32
     align: bool = False
     tuned_blocks: Natural = 0
     bands: tuple[Count, ...] = ()
-    value_range: tuple[float, ...] = ()  # If it is empty, training fits one.
-    channel_axis: Literal["auto", "first", "last"] = "auto"  # The layout of .npy feature files.
+    value_range: tuple[float, ...] = ()
+    channel_axis: Literal["auto", "first", "last"] = "auto"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MedicSettings(OpenSection):
+    """The routers and the experts.
+
+    Attributes:
+        routing: `two_stage`, `one_stage` for one softmax over all types, or `agnostic` for a
+            mixture of experts that uses no types.
+        agnostic_experts: The number of experts with `agnostic` routing.
+        experts: `memory`, `mlp` or your own. `none` keeps the routers only as an auxiliary loss.
+        slots: Each expert's memory slots, or an MLP's hidden units.
+        temperature: The temperature in equation S.5.
+        router_width: Hidden channels of each router.
+        intra_margin: The margin in equation S.9.
+        inter_margin: The margin in equation S.10.
+        balance_classes: Gives changed and unchanged pairs equal weight in the change router's loss.
+    """
+
     key = "model.medic"
     routing: RoutingKind = "two_stage"
     agnostic_experts: Annotated[int, _between(1, 1024)] = 6
@@ -191,12 +275,28 @@ class MedicSettings(OpenSection):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Blip2Settings:
+    """The backbone `blip2idc`.
+
+    Attributes:
+        checkpoint: The frozen model.
+        rank: The rank of its LoRA adapters.
+    """
+
     checkpoint: Annotated[str, Role.WEIGHTS] = "Salesforce/blip2-opt-2.7b"
     rank: Annotated[int, _between(1, 1024)] = 8
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SmolVlmSettings:
+    """The backbone `smolvlm`.
+
+    Attributes:
+        checkpoint: The frozen model.
+        rank: The rank of its LoRA adapters.
+        image_size: Each picture's height and width, rounded up to whole tokens of 64 pixels.
+        prompt: The question that follows the pictures.
+    """
+
     checkpoint: Annotated[str, Role.WEIGHTS] = "HuggingFaceTB/SmolVLM-256M-Instruct"
     rank: Annotated[int, _between(1, 1024)] = 8
     image_size: tuple[Pixels, Pixels] = (512, 512)
@@ -205,6 +305,30 @@ class SmolVlmSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelSettings(OpenSection):
+    """The network and how it computes.
+
+    Attributes:
+        task: `locate` trains the model for photographs, which draws maps in place of writing words.
+        backbone: `dirl`, `scorer`, `smart`, `aligner`, `smolvlm` or `blip2idc`.
+        use_medic: `False` trains the backbone alone.
+        recipe: Follows the `paper`'s equations or the authors' `released` code.
+        width: The hidden size.
+        heads: The number of attention heads.
+        encoder_layers: The encoder's depth.
+        decoder_layers: The decoder's depth.
+        word_width: The size of word embeddings.
+        dropout: The dropout rate.
+        coordinates: Appends each cell's column and row to its features.
+        feature_dropout: Drops the same feature channels of both images, for small datasets.
+        subtract_common: Subtracts this fraction of the two images' average features from both, for
+            small datasets of roughly aligned pairs.
+        dtype: The compute type. `auto` is `bfloat16` on TPUs and on NVIDIA GPUs since Ampere, and
+            otherwise `float32`. Recent GPUs multiply float32 in TF32 unless
+            `JAX_DEFAULT_MATMUL_PRECISION=highest`.
+        remat: Recomputes activations in the backward pass, to save memory.
+        fused_attention: Trains with our own GPU kernel for attention. Run `make gpu` first.
+    """
+
     key = "model"
     task: Annotated[Literal["caption", "locate"], Role.PHOTOS] = "caption"
     backbone: Annotated[str, Role.METHOD, Role.PHOTOS] = "dirl"
@@ -242,15 +366,39 @@ class ModelSettings(OpenSection):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossSettings:
+    """The weights of the losses, as in equation S.12.
+
+    Attributes:
+        router: The routing loss's weight. At 0, the caption loss trains the routers.
+        consistency: The consistency loss's weight.
+        disentangle: The disentangle loss's weight.
+        backbone: Overrides the weights of the backbone's own losses, as in `"(('ccr', 0),)"`.
+        extra: Stores the weight of each plug-in's loss, which you set as `loss.NAME`.
+    """
+
     router: NonNegative = 0.1
     consistency: NonNegative = 0.01
     disentangle: NonNegative = 0.1
-    backbone: tuple[tuple[str, NonNegative], ...] = ()  # Replaces the backbone's own weights.
-    extra: tuple[tuple[str, NonNegative], ...] = ()  # Holds each `loss.<name>` of a new loss.
+    backbone: tuple[tuple[str, NonNegative], ...] = ()
+    extra: tuple[tuple[str, NonNegative], ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OptimizerSettings:
+    """How the weights are updated.
+
+    Attributes:
+        learning_rate: The peak learning rate.
+        schedule: `polynomial` is (1 - step / steps)^0.9, and `steps` divides the rate by 10 at 40%
+            and 80% of the run. The others are `cosine` and `constant`.
+        weight_decay: Decoupled weight decay, which skips biases and norms.
+        method: `adam`, or `muon` for Muon on matrices and Adam on the rest.
+        warmup_steps: The length of a linear warm-up. In a run no longer than that, it takes a
+            tenth.
+        clip_norm: Clips the gradient to this global norm, unless it is 0.
+        ema_decay: Above 0, the model is a moving average of the trained weights, with this decay.
+    """
+
     learning_rate: Positive
     schedule: Literal["polynomial", "steps", "cosine", "constant"]
     weight_decay: NonNegative
@@ -262,6 +410,22 @@ class OptimizerSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainSettings:
+    """The training loop.
+
+    Attributes:
+        steps: The length of the run.
+        batch_size: Pairs in a step, over all devices.
+        micro_batches: Accumulates the gradient over this many parts of a batch.
+        log_every: Steps between lines of `metrics.jsonl`.
+        checkpoint_every: Steps between validations, each of which saves a checkpoint.
+        patience: Stops after this many validations without a better CIDEr, unless it is 0.
+        features_on_device: Keeps the training features in device memory `always`, `never`, or with
+            `auto` if they fit.
+        start_from: A run whose weights initialise the model. `extend` sets it.
+        freeze: Which of those weights stay frozen: `nothing`, `old_experts` or `old`.
+        self_critical_steps: How many of the last steps, and at most half of all, train on CIDEr.
+    """
+
     steps: Annotated[Count, Role.DURATION, Role.PHOTOS] = 50_000
     batch_size: Annotated[Count, Role.PHOTOS] = 128
     micro_batches: Annotated[Count, Role.PHOTOS] = 1
@@ -281,6 +445,15 @@ class TrainSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvalSettings:
+    """Validation and testing.
+
+    Attributes:
+        batch_size: Pairs captioned at once.
+        beam_size: The beam size for testing and captioning. 1 is greedy, as validation always is.
+        baseline: Also scores copying the nearest training pair's caption.
+        meteor: Adds METEOR to the final scores if Java is installed.
+    """
+
     batch_size: Annotated[Count, Role.INCIDENTAL] = 128
     beam_size: Annotated[int, _between(1, MAX_BEAM_SIZE)] = 1
     baseline: Annotated[bool, Role.INCIDENTAL] = False
@@ -289,6 +462,13 @@ class EvalSettings:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
+    """Everything that describes a run. `docs/write_reference.py` reads each `Attributes`.
+
+    Attributes:
+        seed: Seeds the initial weights, the order of the pairs, the choice of captions and dropout.
+        plugins: The modules or `.py` files to import. `--plugins=FILE` is short for it.
+    """
+
     __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}  # noqa: RUF012
 
     seed: Annotated[Natural, Role.PHOTOS] = 0

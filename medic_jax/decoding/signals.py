@@ -1,4 +1,10 @@
-"""Measures what makes a caption likely to be right. A `Calibration` weighs the measurements."""
+"""Measures what makes a caption likely to be right. A `Calibration` weighs the measurements.
+
+Every model has the caption's likelihood and length, and whether it says that nothing changed. MEDIC
+adds the routers' probability of the type that the caption states. CLEVR's grammar adds the
+likelihood of the object's attributes. With at least 100 synthetic validation pairs, a linear probe
+on the frozen features also looks for the caption's objects. None of these needs a label.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

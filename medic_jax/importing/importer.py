@@ -1,4 +1,13 @@
-"""Builds our model from a snapshot, and saves it as a run."""
+"""Builds our model from a snapshot, and saves it as a run.
+
+The checkpoint overrides the config:
+
+- Its weights determine the backbone, all layer counts and sizes, the caption length and the
+  coordinate channels.
+- Its saved config gives the number of heads and the routers' temperatures. If that config is
+  absent, the importer warns and uses `model.heads` and temperatures of 1.
+- `model.recipe` becomes `released`, and `model.dtype=auto` becomes `float32`.
+"""
 
 import dataclasses
 import logging

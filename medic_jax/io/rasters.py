@@ -1,4 +1,15 @@
-"""Turns bands of any number type into 8-bit RGB: chooses the bands and stretches their values."""
+"""Turns bands of any number type into 8-bit RGB: chooses the bands and stretches their values.
+
+The range starts as the 0.5th to the 99.5th percentile, so that a few outliers cannot set it. Three
+rules then adjust it:
+
+1. To keep highlights, white rises to the 99.99th percentile of the values that are at most one
+   range's width above it.
+2. If black is between 0 and half of white, it becomes 0, which keeps the ratios of the colours.
+3. In that case, a white in the top half of 0 to 1, 0 to 255 or 0 to 65,535 becomes 1, 255 or
+   65,535. So a picture of normal brightness that was merely saved as floats or in 16 bits keeps its
+   pixels.
+"""
 
 import dataclasses
 import functools

@@ -1,4 +1,17 @@
-"""Discovers change types by clustering captions, without a taxonomy."""
+"""Discovers change types by clustering captions, without a taxonomy.
+
+1. TextBlob's part-of-speech tags remove the noun phrases, leaving the words that say what happened.
+   Words of one kind, such as colours, are merged, so "turned red" equals "turned blue".
+2. K-means clusters the pairs' TF-IDF vectors. The best silhouette score sets the number of groups,
+   and a score below 0.7 gives a warning.
+3. Each group is named after its most distinctive words, such as `disappeared_longer_there`.
+4. The group whose captions repeat most becomes `no_change`. Two captions drawn at random from it
+   must be identical with a probability of at least 5%, and at least five times the median for the
+   other groups. In training, it must also be the group whose before and after features differ
+   least.
+5. In training, a type is asymmetric if a linear probe on pooled features can tell its pairs from
+   the swapped pairs, with a held-out accuracy above 70%.
+"""
 
 import collections
 import dataclasses

@@ -1,4 +1,10 @@
-"""The paper's labeller (appendix 0.G): a language model behind an OpenAI-compatible endpoint."""
+"""The paper's labeller (appendix 0.G): a language model behind an OpenAI-compatible endpoint.
+
+A rate limit, a server error or a time-out is retried with back-off. If the server rejects the JSON
+schema or the temperature, the request goes without it, and a warning says so. Every answer is still
+checked against the schema, and one that keeps breaking it counts as a refusal. The command stops if
+none of the first 10 captions gets a valid answer.
+"""
 
 import concurrent.futures
 import dataclasses

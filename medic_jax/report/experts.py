@@ -1,4 +1,8 @@
-"""Shows what the experts learned: the paper's t-SNE (figure S.6) and slot use (figure S.7)."""
+"""Shows what the experts learned: the paper's t-SNE (figure S.6) and slot use (figure S.7).
+
+A slot is active above 1.25 times uniform attention. It is type-specific if it is active on at least
+90% of its type's pairs, and otherwise input-specific if on at least 10%. These thresholds are ours.
+"""
 
 import dataclasses
 from collections.abc import Sequence

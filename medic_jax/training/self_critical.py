@@ -1,4 +1,10 @@
-"""Self-critical training (Rennie et al., 2017): draws captions from the model, and rewards them."""
+"""Self-critical training (Rennie et al., 2017): draws captions from the model, and rewards them.
+
+CIDEr's document frequencies come from all training captions. The end of a caption counts as a word,
+so stopping in the middle of a phrase does not pay. A sample earns nothing if the dataset's rules
+find a type in it that neither the pair's references nor its labels state. Labels that the rules do
+not know, such as discovered types, play no part.
+"""
 
 import dataclasses
 import functools

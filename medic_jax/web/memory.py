@@ -1,6 +1,15 @@
 """Estimates, from the headers of pictures, how much memory it takes to caption them.
 
 The constants count the copies that are alive at once. benchmarks/serve_memory.py checks them.
+
+Uploads are never written to disk. They get eight times `--upload_megabytes` of the memory, but no
+more than a quarter unless one upload needs it. When that is full, the oldest unfinished upload gets
+a 503.
+
+The rest, 1,400 MB by default, is for captioning. The server estimates each pair's memory from the
+files' headers, and starts pairs in order of arrival, as many at once as fit. The queue holds eight
+times that much, so with the defaults eight clients never get a 503. An accepted batch is always
+finished, unless its client disconnects.
 """
 
 import contextlib

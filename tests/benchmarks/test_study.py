@@ -29,15 +29,17 @@ def arm(name, scores, weights=None):
 
 def test_the_page_is_that_of_the_result_files():
     for name, text in report.render(results.read_results(results.FOLDER)).items():
-        assert (manual.ROOT / "docs" / name).read_text() == text
+        assert (manual.ROOT / name).read_text() == text
 
 
 def test_every_claim_is_of_arms_that_run():
     names = [each.name for table in results.tables() for each in table.arms]
     assert len({results.result_path(results.FOLDER, name, 0) for name in names}) == len(names)
     page = report.render({name: arm(name, [n, n + 1, n + 3]) for n, name in enumerate(names)})
-    assert "not run" not in page["results.md"]
-    assert page["images/results.svg"].count("<circle") == sum(map(len, claims.QUESTIONS.values()))
+    assert "not run" not in page["benchmarks/study/README.md"]
+    assert page["docs/images/results.svg"].count("<circle") == sum(
+        map(len, claims.QUESTIONS.values())
+    )
 
 
 @pytest.mark.parametrize(

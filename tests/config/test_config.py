@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import re
+import runpy
 
 import pytest
 
@@ -135,8 +136,10 @@ def test_a_broken_config_file_is_named(tmp_path, source, message):
         load_config(str(path))
 
 
-def test_every_setting_is_documented():
+def test_the_reference_is_current_and_has_every_setting():
     manual = (ROOT / "docs" / "configuration.md").read_text()
+    current = runpy.run_path(str(ROOT / "docs" / "write_reference.py"))["render"]()
+    assert manual == current, "Run python docs/write_reference.py."
     assert [key for key in flatten(settings()) if f"`{key}`" not in manual] == []
 
 

@@ -30,7 +30,7 @@ from tests.support.stand_ins import (
     write_files,
 )
 
-USAGE, SHELVES = manual.snippets("docs/datasets.md")
+_, USAGE, SHELVES = manual.snippets("docs/datasets.md")
 
 
 @pytest.fixture(autouse=True)

@@ -22,7 +22,7 @@ from medic_jax.training.state import init_state
 from medic_jax.training.step import train_step
 from tests.support import manual, tiny
 
-EXPERT, LOSS, BACKBONE = manual.snippets("docs/design.md")
+EXPERT, LOSS, BACKBONE, _ = manual.snippets("docs/design.md")
 GRID = np.random.default_rng(0).normal(size=(2, 2, 3, 4)).astype(np.float32)
 
 

@@ -98,7 +98,7 @@ def test_a_vit_scales_images_to_whole_patches_and_refuses_other_weights(tmp_path
 
 def test_the_manuals_extractor(monkeypatch):
     monkeypatch.setattr(encoders, "EXTRACTORS", dict(encoders.EXTRACTORS))
-    exec(manual.snippets("docs/features.md")[0], {})
+    exec(manual.snippets("docs/design.md#adding-an-extractor")[0], {})
     settings = resolve(load_config("smoke", ["--config.features.extractor=mean_colors"]))
     extractor = Extractor(settings.features.extractor, "", (20, 16))
     features = extractor(extractor.load(np.full((9, 9, 3), (255, 0, 51), np.uint8))[None])

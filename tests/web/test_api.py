@@ -53,7 +53,9 @@ def test_the_manuals_requests(client, captioner):
         command = ["curl", "--noproxy", "*", *flags]
         return json.loads(subprocess.check_output(command, cwd=PAIR[0].parent))
 
-    one, (first, second) = (curl(*flags) for flags in manual.commands("docs/http.md", "curl "))
+    one, (first, second) = (
+        curl(*flags) for flags in manual.commands("docs/captioning.md", "curl ")
+    )
     assert one == first
     assert one["change_probability"] == captioner(*PAIR).change_probability
     assert second["change_probability"] == captioner(*PAIR[::-1]).change_probability

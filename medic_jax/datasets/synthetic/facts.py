@@ -1,4 +1,9 @@
-"""Checks every fact of a caption against the scene that it describes."""
+"""Checks every fact of a caption against the scene that it describes.
+
+A right caption states every change, in any order, and no other. Its object must fit the changed one
+alone, so with two cubes "the cube moved" is wrong. A landmark's relation may hold by any margin,
+but left and right must hold both on the floor and on screen.
+"""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,32 @@
-"""Generates captioned image pairs from a seed."""
+"""Generates captioned image pairs from a seed.
+
+These hold for every pair:
+
+- Every object is at least a quarter visible. The changed object and any landmark are at least three
+  quarters visible.
+- An added or dropped object would be three quarters visible in the other image too, so it cannot be
+  merely hidden.
+- Each noun phrase identifies one object by its attributes alone.
+- A relation such as "left of" holds by at least 0.7 units, the width of a small object. It is
+  judged in the before image, or in the after image for `add`. Left and right hold both on the floor
+  and on screen.
+- A move covers at least 1.5 units. On screen it also exceeds a threshold: three times the shift
+  that the camera causes, clipped to between 12.5% and 25% of the width. A drastic camera can
+  therefore shift an object more than a move does.
+- The number of objects never gives away the type, but it can rule one out: nothing is added to a
+  full scene.
+
+These hold for a pair with several changes:
+
+- Each change has a different type and a different object, and the guarantees above hold for each.
+- No object takes the place or look of another, so a drop and an addition cannot be mistaken for one
+  object changing.
+- Each change gets one sentence with no landmark, in the order `color`, `texture`, `add`, `drop`,
+  `move`. The sentence's subject describes no other object in either image. The CLEVR rules recover
+  exactly the pair's types.
+- A pair with one change is captioned as usual. Captions fit `data.max_length=24` with up to two
+  changes, and 32 with three.
+"""
 
 import dataclasses
 import functools

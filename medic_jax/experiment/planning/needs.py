@@ -36,7 +36,7 @@ class Remedy:
 
 @dataclasses.dataclass(frozen=True)
 class Needs:
-    """The JSON of `medic plan`. docs/plan.md describes the fields."""
+    """The JSON of `medic plan`. docs/runs.md describes the fields."""
 
     disk_gb: float
     host_memory_gb: float

@@ -1,7 +1,7 @@
 """Faster forms of a few plain functions. Each computes the same values and gradients.
 
 A form calls the plain function on the sizes and devices where it would gain nothing.
-docs/speed.md gives the time that each one saves.
+benchmarks/README.md gives the time that each one saves.
 """
 
 import dataclasses

@@ -5,6 +5,9 @@ again from each row's log-sum-exp. Every kernel hashes the same dropout mask as 
 
 The arrays are [G, L, A * E], as the projections leave them, so no head is ever transposed. One
 program handles one head of one of the G sequences, and one block of its queries or keys.
+
+cuDNN's attention is not used with dropout, because JAX gives it the seed as a constant, so a
+resumed run would get other masks.
 """
 
 import functools

@@ -1,4 +1,14 @@
-"""BLIP2IDC behind the backbone interface, with MEDIC between the ViT and the Q-Former."""
+"""BLIP2IDC behind the backbone interface, with MEDIC between the ViT and the Q-Former.
+
+The paper does not say where MEDIC attaches, so this is our choice. MEDIC reads the upper and lower
+halves of the ViT's output as the two images' features, each 8x16x1408. A linear projection of those
+features and MEDIC's output is added to them before the Q-Former. The projection starts at zero, so
+training starts from the pretrained model.
+
+Unlike medic-jax, the official BLIP2IDC blurs the Image Editing Request images and chooses its
+checkpoint by validation loss. Its scorer also replaces a correct "no change" caption with one of
+the references.
+"""
 
 import dataclasses
 from collections.abc import Mapping

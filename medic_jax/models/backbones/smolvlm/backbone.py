@@ -1,4 +1,17 @@
-"""SmolVLM behind the backbone interface, with MEDIC on the two pictures' tokens."""
+"""SmolVLM behind the backbone interface, with MEDIC on the two pictures' tokens.
+
+- Input: Each picture is resized to `model.smolvlm.image_size` and is not split into tiles. At the
+  published 512 x 512 it becomes 8 x 8 tokens. For another size, the position embeddings are
+  interpolated.
+- Prompt: The published chat template, with the two pictures and then `model.smolvlm.prompt`. The
+  loss covers only the caption and its end.
+- LoRA: Every linear layer of the language model's blocks, and the connector. The rank is 8 by
+  default, and alpha is twice the rank. SigLIP stays frozen.
+- MEDIC: It reads the difference between the two pictures' standardised tokens. A linear projection
+  of that difference and of MEDIC's output is added to the tokens. It starts at zero, so training
+  starts from the pretrained model.
+- Optimiser: AdamW from 5e-4 on a cosine schedule, with weight decay 0.01.
+"""
 
 import dataclasses
 from collections.abc import Mapping
