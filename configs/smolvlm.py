@@ -24,7 +24,8 @@ def get_config() -> ConfigDict:
     config.train.steps = 500
     config.train.batch_size = 8
     config.train.log_every = 10
-    config.train.checkpoint_every = 100
+    # Only the last step is kept: on so few pairs, CIDEr favours a model that never sees a change.
+    config.train.checkpoint_every = 500
     config.eval.batch_size = 16
     config.eval.meteor = False
     return config
