@@ -42,8 +42,8 @@ def warm_up(
     Returns:
         The examples that can be captioned, and the error if `photos` cannot be loaded.
     """
-    blank = Image.new("RGB", (8, 8))  # It is unlike the pairs of `shapes`, so it goes to `photos`.
-    *_, last = captioner.attempt([*examples[-1:], (blank, blank)], batch_size=1, heat_maps=True)
+    old, new = (Image.new("RGB", (width, 8)) for width in (8, 9))  # Two sizes go to `photos`.
+    *_, last = captioner.attempt([*examples[-1:], (old, new)], batch_size=1, heat_maps=True)
     if not (captioner.photos_name and isinstance(last, UserError)):
         return examples, ""
     tried = zip(examples, captioner.attempt(examples, batch_size=1), strict=True)

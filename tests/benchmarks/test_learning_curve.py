@@ -18,6 +18,6 @@ def test_true_captions_score_full_marks_and_other_objects_do_not(tmp_path):
         return list(curve.score(truths, [curve.with_object(x, nouns) for x in records]).values())
 
     captions = [entry.captions[0] for entry in entries]
-    assert scores(captions) == ["100.0% of 3", *["100.0% of 2"] * 3]
+    assert scores(captions) == [(100, 3), *[(100, 2)] * 3]
     wrong = [f"a van and {captions[0]}", *captions[1:]]
-    assert scores(wrong) == ["100.0% of 3", "100.0% of 2", "50.0% of 2", "50.0% of 2"]
+    assert scores(wrong) == [(100, 3), (100, 2), (50, 2), (50, 2)]

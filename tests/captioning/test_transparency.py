@@ -83,4 +83,4 @@ def test_the_default_gives_shapes_no_pair_whose_change_it_cannot_see(spotter, mo
     pairs = [(scene, x) for x in (scene, lit, scene.crop((0, 0, 48, 36)), dotted)]
     pairs += [(scene, dotted, (0, 0, 9, 9)), (logo(), logo("white"))]
     models = [x.model for x in Captioner.load().batch(pairs, batch_size=3)]
-    assert models == ["shapes", "shapes", "photos", "photos", "shapes", "photos"]
+    assert models == ["photos", "shapes", "photos", "photos", "shapes", "photos"]

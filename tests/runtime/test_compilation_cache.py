@@ -60,8 +60,8 @@ with compilation_cache():
     from jax._src import compilation_cache, compiler
 
     assert compilation_cache.is_persistent_cache_enabled()
-    options = compiler.get_compile_options(1, 1).executable_build_options.debug_options
-    print(options.xla_gpu_per_fusion_autotune_cache_dir, end="")
+    print(compiler.get_compile_options(1, 1).SerializeAsString())
 """
     environment = {variable: str(tmp_path), "JAX_PLATFORMS": "cpu"}
-    assert not subprocess.check_output([sys.executable, "-c", program], env=environment, cwd=ROOT)
+    options = subprocess.check_output([sys.executable, "-c", program], env=environment, cwd=ROOT)
+    assert tmp_path.name.encode() not in options
