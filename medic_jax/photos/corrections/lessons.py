@@ -54,7 +54,17 @@ class Correction:
             for name, text in captions.items()
             for index, x in enumerate(parse(text) or [Statement()])
         ]
-        return cls(said[0].type, caption, tuple(said), boxes or None)
+        return cls(said[0].type, caption, tuple(said), _updated(boxes, said[0]) if boxes else None)
+
+
+def _updated(boxes: tuple[Marked, ...], said: Statement) -> tuple[Marked, ...]:
+    """The first box may still have the model's type and noun, where the user corrected the rest."""
+    first = boxes[0]
+    if said.type and said.type not in (x.type for x in boxes):
+        first = first._replace(type=said.type)
+    if any(said.nouns) and {x.noun for x in boxes}.isdisjoint(filter(None, said.nouns)):
+        first = first._replace(noun="")
+    return (first, *boxes[1:])
 
 
 class Lesson(NamedTuple):

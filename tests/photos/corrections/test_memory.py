@@ -140,6 +140,13 @@ def test_a_boxs_noun_is_scored():
     assert [x["sentence_accuracy"] for x in scores] == [0, 100]
 
 
+def test_a_corrected_sentence_and_type_outrank_those_that_the_model_left_on_its_box():
+    stale = (Marked(LEFT, "add", "ball"),)
+    marked = corrected("drop", "a cup is gone", region("cup"), boxes=stale)
+    result = caption(marked.surveyed, learn([marked]))
+    assert (result.change_type, result.regions[0].object) == ("drop", "cup")
+
+
 def test_a_stored_memory_says_the_same():
     @dataclasses.dataclass
     class Folder:
