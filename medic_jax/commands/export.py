@@ -9,11 +9,10 @@ from typing import Any
 
 from medic_jax.commands import arguments
 from medic_jax.io import files
-from medic_jax.runtime import devices
 from medic_jax.storage.drafts import new_folder
 from medic_jax.storage.export_folder import ExportFolder
+from medic_jax.storage.exporting import write_export
 from medic_jax.storage.locating import locate_model
-from medic_jax.storage.model_card import model_card
 from medic_jax.storage.trained_model import MovedFiles, StoredModel
 
 
@@ -26,14 +25,7 @@ def run(args: argparse.Namespace) -> int:
         trained.load_extractor()  # Fails if these are not the weights it was trained with.
     results = source.read_results(trained.step)
     with new_folder(args.output, "--output") as draft:
-        export = ExportFolder(draft)
-        params, memory = devices.fetch(trained.params), source.read_memory()
-        export.write(trained.settings, trained.spec, params, trained.step, memory)
-        files.write_text(export.card, model_card(trained, results, export.plugins.read()))
-        if results:
-            files.write_json(export.results, results)
-        if trained.calibration:
-            trained.calibration.write(export.calibration)
+        export = write_export(draft, trained, results, source.read_memory())
         if source.familiar.exists():
             shutil.copyfile(source.familiar, export.familiar)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,12 +27,11 @@ from medic_jax.photos.corrections.lessons import Correction, Marked
 from medic_jax.photos.corrections.memory import Memory
 from medic_jax.photos.corrections.wording import parse
 from medic_jax.photos.model import PhotoModel
-from medic_jax.runtime import devices
 from medic_jax.runtime.prefetch import prefetch
 from medic_jax.runtime.progress import progress_bar
 from medic_jax.storage.drafts import new_folder
 from medic_jax.storage.export_folder import ExportFolder
-from medic_jax.storage.model_card import model_card
+from medic_jax.storage.exporting import write_export
 from medic_jax.storage.model_folder import ModelFolder
 from medic_jax.storage.trained_model import TrainedLocator
 from medic_jax.text.taxonomy import PHOTO_TYPES, PHOTOS
@@ -119,7 +117,7 @@ def _leave_out(faults: Sequence[str], *, strict: bool) -> None:
 
 
 def _digest(pair: Pair) -> str:
-    return files.fingerprint([hashlib.sha256(x.read_bytes()).hexdigest() for x in pair.paths])
+    return files.fingerprint(list(map(files.file_digest, pair.paths)))
 
 
 def _check_replaceable(workdir: Path, digests: set[str]) -> None:
@@ -210,9 +208,6 @@ def _write(
     spec = dataclasses.replace(trained.spec, taxonomy=taxonomy, scaling=scaling.to_json())
     is_new = not ExportFolder(workdir).exists()
     with new_folder(workdir, "--workdir") if is_new else contextlib.nullcontext(workdir) as draft:
-        export, params = ExportFolder(draft), devices.fetch(trained.params)
-        export.write(trained.settings, spec, params, trained.step, storing.encode(memory))
-        files.write_text(export.card, model_card(dataclasses.replace(trained, spec=spec), results))
-        files.write_json(export.results, results)
-        if trained.calibration:
-            trained.calibration.write(export.calibration)
+        write_export(
+            draft, dataclasses.replace(trained, spec=spec), results, storing.encode(memory)
+        )

@@ -70,8 +70,8 @@ class PhotoModel:
         is_identical, extract = not found.doubt, self._networks.features
         if memory := self._memory:
             found = dataclasses.replace(found, types=memory.types)
-            if memory.knows(scene(found, extract)):
-                surveyed = survey(found, extract, with_spots=options.sensitivity != "low")
+            if memory.knows(whole := scene(found, extract)):
+                surveyed = survey(found, whole, extract, with_spots=options.sensitivity != "low")
                 found, calibration = revise(surveyed, memory), memory.calibration or calibration
         result = found.result(heat_maps=options.heat_maps)
         confidence = calibration(result.signals) if calibration else None
@@ -79,7 +79,8 @@ class PhotoModel:
 
     def survey(self, pictures: Pictures) -> Surveyed:
         """Describes a pair's regions, to learn from their corrections. It keeps no pictures."""
-        surveyed = survey(self.examine(pictures), self._networks.features)
+        found, extract = self.examine(pictures), self._networks.features
+        surveyed = survey(found, scene(found, extract), extract)
         bare = dataclasses.replace(surveyed.findings, images=(), covered=None, maps=())
         return dataclasses.replace(surveyed, findings=bare)
 

@@ -1,6 +1,5 @@
 """How the review page names files: by their contents, and by paths that hide the user's folders."""
 
-import hashlib
 import os
 import re
 from collections.abc import Sequence
@@ -13,10 +12,7 @@ Paths = tuple[Path, Path]
 
 def fingerprint(pair: Paths) -> str:
     """A hash of both files. Browsers and manifests keep corrections under it, so it must stay."""
-    digests = []
-    for path in pair:
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    digests = list(map(files.file_digest, pair))
     return f"p{files.fingerprint(digests)}"  # A spreadsheet could take bare digits for a number.
 
 

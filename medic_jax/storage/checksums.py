@@ -3,7 +3,6 @@
 Orbax silently restores an array with a flipped bit, so it cannot be relied on to detect damage.
 """
 
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +19,9 @@ class DamageError(Exception):
 def seal(folder: Path) -> None:
     """Writes the checksum of every file under `folder`, and syncs the whole folder to disk."""
     names = sorted(_names(folder))
-    files.write_text(folder / NAME, "".join(f"{_digest(folder / n)}  {n}\n" for n in names))
+    files.write_text(
+        folder / NAME, "".join(f"{files.file_digest(folder / n)}  {n}\n" for n in names)
+    )
     for path in (*folder.rglob("*"), folder):
         files.sync(path)
 
@@ -41,7 +42,7 @@ def verify(folder: Path, only: tuple[str, ...] = ("",)) -> None:
     if missing := listed.keys() - present:
         raise DamageError(f"{min(missing)} is missing")
     for name, digest in listed.items():
-        if name.startswith(only) and _digest(folder / name) != digest:
+        if name.startswith(only) and files.file_digest(folder / name) != digest:
             raise DamageError(f"{name} does not match its checksum")
 
 
@@ -52,8 +53,3 @@ def _names(folder: Path, prefix: str = "") -> Iterator[str]:
             yield from _names(Path(entry), f"{prefix}{entry.name}/")
         elif entry.name != NAME and not entry.name.startswith("."):
             yield prefix + entry.name
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -167,14 +167,14 @@ def test_a_forbidden_file_is_not_damage(folder, monkeypatch):
     forbidden = folder / "5/params/_METADATA"
     forbidden.chmod(0)
     if os.access(forbidden, os.R_OK):  # Root reads anything.
-        digest = checksums._digest
+        digest = checksums.files.file_digest
 
         def refuse(path):
             if path == forbidden:
                 raise PermissionError(13, "Permission denied", str(path))
             return digest(path)
 
-        monkeypatch.setattr(checksums, "_digest", refuse)
+        monkeypatch.setattr(checksums.files, "file_digest", refuse)
     with pytest.raises(PermissionError):
         recover(folder)
     assert names(folder) == ["2", "4", "5"]

@@ -14,7 +14,7 @@ from tests.support.cli import medic, refusal
 from tests.support.stored_models import EXPORT
 
 COMMAND = ["export", f"--model={EXPORT}", "--output=out/model"]
-MIDWAY = "medic_jax.commands.export.model_card"
+MIDWAY = "medic_jax.storage.exporting.model_card"
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +55,7 @@ def test_only_abandoned_drafts_are_deleted():
 
 
 def test_a_full_disk_names_the_output(tmp_path):
-    with faults.injected("full_disk", "medic_jax.commands.export.ExportFolder", 1):
+    with faults.injected("full_disk", "medic_jax.storage.exporting.ExportFolder", 1):
         message = refusal(*COMMAND)
     assert f"Cannot write {tmp_path / 'out/model'}: " in message
     assert names() == []

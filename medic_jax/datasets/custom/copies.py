@@ -76,8 +76,7 @@ def _identify(paths: Sequence[Path], key: str) -> list[Identity]:
 
 def _summarise(path: Path) -> _Summary:
     try:
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        digest = files.file_digest(path)[:32]
     except OSError:  # Preparing the dataset reports it.
         return _Summary(str(path), str(path))
     try:

@@ -42,21 +42,18 @@ class AdaptedBackbone(Backbone):
             so that a run can be planned before the download. The first is the default.
         stored_bytes: The size of a weight in their files.
         example: Says which checkpoints will do, in an error.
+        sizes_type: The dataclass whose `from_config` reads a `config.json`.
         aliases: See `Checkpoint`.
     """
 
     published: ClassVar[Mapping[str, Mapping[str, Any]]]
     stored_bytes: ClassVar[int]
     example: ClassVar[str]
+    sizes_type: ClassVar[Any]
     aliases: ClassVar[Mapping[str, str]]
     weights_setting: ClassVar[str]
     built_in_weights = (RANDOM,)
     loss_weights: ClassVar[Mapping[str, float]] = {}
-
-    @classmethod
-    def parse(cls, config: Any) -> Any:
-        """Returns the sizes in a `config.json`, or raises `ValueError`."""
-        raise NotImplementedError
 
     @classmethod
     def read_tokenizer(
@@ -81,7 +78,7 @@ class AdaptedBackbone(Backbone):
             "config.json, tokenizer.json and safetensors files: with "
             f"--config.{cls.weights_setting} to train, and with --weights to use a run."
         )
-        return Checkpoint(cls.source(settings), cls.parse, remedy, cls.aliases)
+        return Checkpoint(cls.source(settings), cls.sizes_type.from_config, remedy, cls.aliases)
 
     @classmethod
     def defaults_for(cls, sized: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -12,6 +12,7 @@ from medic_jax.photos.corrections import outline
 from medic_jax.photos.finding import Change
 from medic_jax.photos.inputs import excess, match_exposure
 from medic_jax.photos.results import Findings
+from medic_jax.photos.screens.boxes import centres
 from medic_jax.photos.sentences import Clause
 from medic_jax.text.taxonomy import PHOTO_TYPES
 from medic_jax.vision import alignment
@@ -56,12 +57,14 @@ def scene(findings: Findings, extract: Extract) -> np.ndarray:
     return _unit(extract(pictures).mean((0, 1, 2), dtype=np.float32))
 
 
-def survey(findings: Findings, extract: Extract, *, with_spots: bool = True) -> Surveyed:
+def survey(
+    findings: Findings, whole: np.ndarray, extract: Extract, *, with_spots: bool = True
+) -> Surveyed:
+    """`whole` is the pair's `scene`."""
     old, new = findings.images
     old = alignment.resize(old, new.shape)
     covered = np.ones(new.shape[:2], bool) if findings.covered is None else findings.covered
     old = np.where(covered[..., None], old, new)
-    whole = scene(findings, extract)
 
     def describe(change: Change, clause: Clause | None = None) -> Candidate:
         return _describe(change, clause, (old, new), findings, extract, whole)
@@ -134,7 +137,7 @@ def _describe(
         "new": looks[1],
         "scene": whole,
         "alike": alike,
-        "place": np.mean(np.reshape(box, (2, 2)), 0),
+        "place": centres(np.array(box)),
         "evidence": [clause is not None, logit(np.clip(evidence, 1e-3, 1 - 1e-4)) / 4],
         "types": [change.types.get(name, 0) * (clause is not None) for name in PHOTO_TYPES[:-1]],
         **measures,

@@ -11,6 +11,8 @@ from medic_jax.labeling.no_change import states_change
 from medic_jax.photos import sentences
 from medic_jax.photos.corrections.candidates import Candidate
 from medic_jax.photos.corrections.wording import Statement, parse
+from medic_jax.photos.screens.boxes import area, centres, sides
+from medic_jax.photos.screens.boxes import overlap as overlapping
 from medic_jax.text.taxonomy import NO_CHANGE
 
 _NEAR = 0.3  # Of the picture's sides: how far a region may lie from the middle of the ninth named.
@@ -130,9 +132,9 @@ def _by_boxes(
         about = (x for x in said if x.type == kind and _fits(candidates[best], x))
         lesson = _lesson(candidates[best], next(about, Statement(kind)), marked.noun)
         own = candidates[best]
-        sides = np.ptp(np.reshape([marked.box, own.box], (2, 2, 2)), axis=1)
+        wanted, tight = sides(np.array([marked.box, own.box]))
         is_well_placed = overlap(own.change.box, marked.box) > _WELL_PLACED
-        margin = None if is_well_placed else float(np.mean(sides[0] - sides[1]) / 2)
+        margin = None if is_well_placed else float(np.mean(wanted - tight) / 2)
         taught[best] = lesson._replace(margin=margin)
     return taught
 
@@ -152,7 +154,7 @@ def _lesson(candidate: Candidate, statement: Statement, noun: str = "") -> Lesso
 def _fits(candidate: Candidate, statement: Statement) -> bool:
     if not statement.places or (statement.type == "move" and len(statement.places) == 1):
         return True  # "Moved to the left" may be a direction.
-    centre = np.mean(np.reshape(candidate.box, (2, 2)), 0)
+    centre = centres(np.array(candidate.box))
     return bool(abs(centre - sentences.centre(statement.places[-1][1])).max() < _NEAR)
 
 
@@ -162,6 +164,6 @@ def _strength(candidate: Candidate) -> tuple[bool, float]:
 
 def overlap(first: Box, second: Box) -> float:
     """The area that two boxes share, over the area that they cover."""
-    a, b = np.reshape([first, second], (2, 2, 2))
-    shared = (np.minimum(a[1], b[1]) - np.maximum(a[0], b[0])).clip(0).prod()
-    return float(shared / (np.ptp(a, axis=0).prod() + np.ptp(b, axis=0).prod() - shared))
+    a, b = np.array([first, second])
+    shared = overlapping(a, b).clip(0).prod()
+    return float(shared / (area(a) + area(b) - shared))

@@ -54,10 +54,7 @@ class Blip2Idc(AdaptedBackbone):
         "language_model.model.decoder.embed_tokens.weight": "language_model.lm_head.weight"
     }
     weights_setting = "model.blip2.checkpoint"
-
-    @classmethod
-    def parse(cls, config: Any) -> Architecture:
-        return Architecture.from_config(config)
+    sizes_type = Architecture
 
     @classmethod
     def pixels(cls, settings: ModelSettings) -> tuple[int, int]:

@@ -60,10 +60,7 @@ class SmolVlm(AdaptedBackbone):
     example = "a SmolVLM"
     aliases: ClassVar = {"model.text_model.lm_head.weight": "lm_head.weight"}
     weights_setting = "model.smolvlm.checkpoint"
-
-    @classmethod
-    def parse(cls, config: Any) -> Architecture:
-        return Architecture.from_config(config)
+    sizes_type = Architecture
 
     @classmethod
     def pixels(cls, settings: ModelSettings) -> tuple[int, int]:
