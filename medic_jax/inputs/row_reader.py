@@ -22,7 +22,7 @@ def read_rows(path: Path, rows: Sequence[int], into: np.ndarray, *, direct: bool
 
     Args:
         direct: Whether to bypass the page cache where the system can. Filling it with rows
-            that will be evicted before their next use halves the speed (benchmarks/loader.py).
+            that will be evicted before their next use halves the speed.
     """
     size = into[:1].nbytes
     offsets = [row * size for row in rows]
