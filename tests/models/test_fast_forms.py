@@ -56,6 +56,15 @@ def test_convolutions(form, grid):
     assert_same_function(form, ops.convolve, normal((2, *grid, 6), (3, 3, 6, 5)), tolerance=5e-5)
 
 
+def test_a_large_kernel_is_transformed_in_parts(monkeypatch):
+    grid, kernel = (jax.ShapeDtypeStruct(x, float) for x in [(1, 5, 5, 512), (3, 3, 512, 512)])
+    program = jax.jit(convolution.winograd).lower(grid, kernel).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 3 * 4 * kernel.size
+    monkeypatch.setattr("medic_jax.vision.winograd._LARGE_KERNEL", 0)
+    inputs = normal((2, 8, 14, 6), (3, 3, 6, 5))
+    assert_same_function(convolution.winograd, ops.convolve, inputs, tolerance=5e-5)
+
+
 @pytest.mark.parametrize(
     ("fast", "dtype", "direct"),
     [(True, "float32", False), (True, "bfloat16", True), (False, "float32", True)],
