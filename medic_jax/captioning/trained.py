@@ -13,7 +13,7 @@ from medic_jax.captioning.familiarity import Familiar
 from medic_jax.captioning.interface import Options, ReadPair
 from medic_jax.captioning.result import NOTHING, Result
 from medic_jax.decoding import inspection
-from medic_jax.decoding.predictions import Prediction, predict
+from medic_jax.decoding.predictions import Prediction, predict_and_locate
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.text.taxonomy import NO_CHANGE
 from medic_jax.vision import alignment
@@ -84,13 +84,12 @@ class TrainedCaptioner:
 
         model, variables, spec = self._trained.model, self._trained.variables, self._trained.spec
         grids = features[::2], features[1::2]
-        predictions = list(predict(model, variables, spec, [grids], beam_size))
-        tokens = np.stack([spec.vocabulary.encode(p.caption, spec.max_length) for p in predictions])
+        predictions, image_maps = predict_and_locate(model, variables, spec, grids, beam_size)
         if heat_maps:
-            inspected = jax.device_get(inspection.inspect_batch(model, variables, *grids, tokens))
-            image_maps, maps = inspected.image_maps, inspection.heat_maps(inspected)
-        else:
-            image_maps = np.asarray(inspection.locate_changes(model, variables, *grids, tokens))
+            ids = [spec.vocabulary.encode(p.caption, spec.max_length) for p in predictions]
+            inputs = *grids, np.stack(ids)
+            inspected = jax.device_get(inspection.inspect_batch(model, variables, *inputs))
+            maps = inspection.heat_maps(inspected)
         for row in rows:
             pair = features[2 * row : 2 * row + 2]
             prediction = self._with_confidence(predictions[row], pair, float(novelty[row]))

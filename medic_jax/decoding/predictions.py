@@ -1,10 +1,16 @@
 """Captions as text, with the routers' predictions."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+
 from medic_jax.decoding.generate import generate_with_log_probs
+from medic_jax.decoding.inspection import locate_changes
 from medic_jax.decoding.search import Found
 from medic_jax.decoding.signals import (
     Signals,
@@ -71,6 +77,34 @@ def predict(
             watched=watched,
         )
         yield from _to_predictions(found, routing, spec)
+
+
+def predict_and_locate(
+    model: ChangeCaptioner, variables: Any, spec: ModelSpec, pairs: tuple[Any, Any], beam_size: int
+) -> tuple[list[Prediction], np.ndarray]:
+    """Captions one batch, and also returns its `Inspection.image_maps`."""
+    options = spec.max_length, beam_size, attribute_ids(spec)
+    found, routing, maps = _search_and_locate(model, variables, pairs, *options)
+    return list(_to_predictions(found, routing, spec)), np.asarray(maps)
+
+
+@functools.partial(jax.jit, static_argnames=("model", "length", "beam_size", "watched"))
+def _search_and_locate(
+    model: ChangeCaptioner,
+    variables: Any,
+    pairs: tuple[jax.Array, jax.Array],
+    length: int,
+    beam_size: int,
+    watched: tuple[int, ...],
+) -> tuple[Found, Routing | None, jax.Array]:
+    """Both parts encode the pairs. In one program, the compiler does that only once."""
+    inputs = model, variables, *pairs
+    found, routing = generate_with_log_probs(*inputs, length, beam_size, watched=watched)
+    # The search leaves out the end id, but the attention at that step counts in the maps.
+    vocabulary, words = model.backbone.vocabulary, found.tokens[:, 1:]
+    is_end = (words == vocabulary.specials.pad).cumsum(1) == 1
+    tokens = found.tokens.at[:, 1:].set(jnp.where(is_end, vocabulary.encode("", 2)[1], words))
+    return found, routing, locate_changes(*inputs, tokens)
 
 
 def _to_predictions(found: Found, routing: Routing | None, spec: ModelSpec) -> Iterator[Prediction]:

@@ -3,10 +3,14 @@
 import dataclasses
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from medic_jax.decoding import predictions
 from medic_jax.decoding.inspection import inspect_batch, locate_changes
+from medic_jax.decoding.search import Found
+from medic_jax.text.vocabulary import END, PAD
 from tests.support import tiny
 
 PAIRS = tiny.batch([0, 5])[:3]
@@ -36,3 +40,12 @@ def test_without_a_change_router_the_maps_follow_the_decoders_attention(routing)
     np.testing.assert_allclose(salience.max((2, 3)), 1, atol=1e-4)
     assert seen.change_map is None
     assert seen.embedding.shape == (2, 2 * tiny.SETTINGS.width)
+
+
+def test_the_maps_of_a_searched_caption_count_the_step_that_ends_it(monkeypatch):
+    model = tiny.model(decoder_layers=1, use_medic=False)
+    variables, tokens = {"params": tiny.params(model)}, PAIRS[2]
+    found = Found(jnp.where(tokens == END, PAD, tokens), jnp.zeros((*tokens.shape, 1)))
+    monkeypatch.setattr(predictions, "generate_with_log_probs", lambda *_, **__: (found, None))
+    _, maps = predictions.predict_and_locate(model, variables, tiny.SPEC, PAIRS[:2], beam_size=1)
+    np.testing.assert_allclose(maps, locate_changes(model, variables, *PAIRS), atol=1e-5)
