@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import os
 import re
 import unicodedata
 import urllib.parse
@@ -282,8 +283,8 @@ def _resolve(folder: Path, name: str, listing: Callable[[Path], dict[str, list[P
     """Resolves a path that may use another system's separators or case. It may not exist."""
     if "\0" in name or len(name) > 1024:
         raise UserError(f"{name[:60]!r} is not a file name. Check the manifest's columns.")
-    if (folder / name).exists():
-        return folder / name
+    if os.access(path := folder / name, os.F_OK):
+        return path
     if url := _LABEL_STUDIO_URL.fullmatch(name):
         return _resolve(folder, urllib.parse.unquote(url[1]), listing)
     for part in Path(name.replace("\\", "/")).parts:

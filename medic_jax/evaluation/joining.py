@@ -37,11 +37,11 @@ def join(
     The whole file is joined in one way: the one that matches most predictions, and then the one
     that matches most of them letter for letter.
     """
+    if {names.id for names in predictions} <= {names.id for names in references}:
+        return [(names.id,) for names in predictions], ""
+
     ids = _Index((names.id, names.id) for names in references)
     ways = {"": [ids.find(names.id, whole=True) for names in predictions]}
-    if all(match.is_exact for match in ways[""]):
-        return [match.ids for match in ways[""]], ""
-
     pairs = [(names.images, names.id) for names in references if names.images]
     sides = [_Index((images[side], key) for images, key in pairs) for side in (0, 1)]
     if pairs and any(names.images for names in predictions):

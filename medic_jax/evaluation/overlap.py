@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,15 +20,11 @@ _CIDER_FACTOR = 10
 Idf = Callable[[tuple[str, ...]], float]  # An n-gram's log inverse document frequency.
 
 
-@dataclasses.dataclass(frozen=True)
-class _NgramCounts:
-    """The n-grams of one order, with an entry for each distinct n-gram of each sentence."""
+class _Overlap(NamedTuple):
+    """What the n-grams of one order give."""
 
-    sentence: np.ndarray
-    count: np.ndarray
-    in_prediction: np.ndarray  # Its count in the pair's prediction.
-    in_reference: np.ndarray  # Its highest count in one of the pair's references.
-    idf: np.ndarray  # Its log inverse document frequency.
+    matched: np.ndarray  # For each pair, the prediction's n-grams that a reference has too.
+    cosine: np.ndarray  # For each sentence, CIDEr-D's similarity to the pair's prediction.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,13 +43,12 @@ class Corpus:
         return Corpus([self.guesses[i] for i in pairs], [self.truths[i] for i in pairs], self.idf)
 
     # Sentences are numbered with the predictions first, so pair i's prediction is sentence i.
-    @functools.cached_property
-    def words(self) -> list[list[str]]:
-        return [text.split() for text in itertools.chain(self.guesses, *self.truths)]
+    def sentences(self) -> Iterator[list[str]]:
+        return map(str.split, itertools.chain(self.guesses, *self.truths))
 
     @functools.cached_property
     def lengths(self) -> np.ndarray:
-        return np.array([len(words) for words in self.words])
+        return np.fromiter(map(len, self.sentences()), np.int64)
 
     @functools.cached_property
     def pair_of(self) -> np.ndarray:
@@ -60,8 +56,8 @@ class Corpus:
         return np.concatenate([pairs, np.repeat(pairs, [len(texts) for texts in self.truths])])
 
     @functools.cached_property
-    def ngrams(self) -> list[_NgramCounts]:
-        return [_count_ngrams(self, *numbered) for numbered in _numbered_ngrams(self)]
+    def overlaps(self) -> list[_Overlap]:
+        return [_overlap(self, *grams) for grams in _sorted_ngrams(self)]
 
 
 def count_idf(truths: Iterable[Sequence[str]]) -> Idf:
@@ -83,10 +79,7 @@ def count_idf(truths: Iterable[Sequence[str]]) -> Idf:
 def bleu(corpus: Corpus, order: int) -> Tally:
     pairs = len(corpus.guesses)
     length = corpus.lengths[:pairs]
-    matched = [
-        np.bincount(grams.sentence, np.minimum(grams.count, grams.in_reference), pairs)[:pairs]
-        for grams in corpus.ngrams[:order]
-    ]
+    matched = [overlap.matched for overlap in corpus.overlaps[:order]]
     possible = [np.maximum(length - n, 0) for n in range(order)]
     # The reference nearest in length sets the brevity penalty; the shorter one on a tie.
     owner, lengths = corpus.pair_of[pairs:], corpus.lengths[pairs:]
@@ -104,14 +97,8 @@ def _bleu_formula(totals: np.ndarray) -> np.ndarray:
 
 
 def cider_d(corpus: Corpus) -> Tally:
-    pairs, sentences = len(corpus.guesses), len(corpus.lengths)
-    similarity = np.zeros(sentences)
-    for grams in corpus.ngrams:
-        weight = grams.count * grams.idf
-        clipped = np.minimum(grams.count, grams.in_prediction) * grams.idf
-        norm = np.sqrt(np.bincount(grams.sentence, weight**2, sentences))
-        product = np.bincount(grams.sentence, clipped * weight, sentences)
-        similarity += ratio(product, norm * norm[corpus.pair_of]) / _ORDERS
+    pairs = len(corpus.guesses)
+    similarity = sum(overlap.cosine / _ORDERS for overlap in corpus.overlaps)
     gap = corpus.lengths - corpus.lengths[corpus.pair_of]
     similarity *= _CIDER_FACTOR * np.exp(-(gap**2) / (2 * _CIDER_SIGMA**2))
     owner = corpus.pair_of[pairs:]
@@ -143,41 +130,61 @@ def _rouge_l(guess: str, truths: Sequence[str]) -> float:
     return (1 + _ROUGE_BETA**2) * precision * recall / (recall + _ROUGE_BETA**2 * precision)
 
 
-def _numbered_ngrams(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
-    """Yields, for each order, every n-gram's sentence index and an id that equal n-grams share.
+def _sorted_ngrams(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
+    """Yields, for each order, every n-gram's sentence and an id that equal n-grams share.
 
+    They are sorted by id, then by pair, then by sentence. This is a radix sort: each order extends
+    the last one's n-grams to the left, and sorts them stably by that word.
     The third item is each id's weight, if the corpus has an `idf` of its own.
     """
-    flat = list(itertools.chain.from_iterable(corpus.words))
-    numbers = {word: number for number, word in enumerate(dict.fromkeys(flat))}
-    word = np.fromiter(map(numbers.__getitem__, flat), np.int64)
-    sentence = np.repeat(np.arange(len(corpus.lengths)), corpus.lengths)
-    end = np.cumsum(corpus.lengths)[sentence]
-    start, gram = np.arange(len(word)), np.zeros_like(word)
-    for n in range(_ORDERS):
-        fits = start + n < end[start]
-        start = start[fits]
-        kinds, gram = np.unique(gram[fits] * len(numbers) + word[start + n], return_inverse=True)
-        idf = None
+    numbers: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+    flat = itertools.chain.from_iterable(corpus.sentences())
+    word = np.fromiter(map(numbers.__getitem__, flat), np.int32)
+    word, spellings = word.astype(np.min_scalar_type(len(numbers))), list(numbers)
+    sentence = np.repeat(np.arange(len(corpus.lengths), dtype=np.int32), corpus.lengths)
+    is_first = _starts(sentence)
+    start = np.argsort(corpus.pair_of[sentence], kind="stable").astype(np.int32)
+    gram = np.zeros_like(start)
+    for n in range(1, _ORDERS + 1):
+        order = np.argsort(first := word[start], kind="stable")
+        start, is_new = start[order], _starts(first[order]) | _starts(gram[order])
+        gram, idf = np.cumsum(is_new, dtype=np.int32) - 1, None
+        del order
         if corpus.idf:
-            example = np.zeros_like(kinds)
-            example[gram] = start
-            idf = np.array([corpus.idf(tuple(flat[at : at + n + 1])) for at in example.tolist()])
+            grams = word[start[is_new, None] + np.arange(n)].tolist()
+            idf = np.array([corpus.idf(tuple(map(spellings.__getitem__, x))) for x in grams])
         yield sentence[start], gram, idf
+        fits = ~is_first[start]
+        start, gram = start[fits] - 1, gram[fits]
 
 
-def _count_ngrams(
+def _overlap(
     corpus: Corpus, sentence: np.ndarray, gram: np.ndarray, idf: np.ndarray | None
-) -> _NgramCounts:
-    pairs, kinds = len(corpus.guesses), gram.max(initial=0) + 1
-    entries, count = np.unique(sentence * kinds + gram, return_counts=True)
-    sentence, gram = np.divmod(entries, kinds)
-    # A slot is one n-gram of one pair.
-    slots, slot = np.unique(corpus.pair_of[sentence] * kinds + gram, return_inverse=True)
-    in_prediction, in_reference = np.zeros((2, len(slots)), np.int64)
-    predicted = sentence < pairs
-    in_prediction[slot[predicted]] = count[predicted]
-    np.maximum.at(in_reference, slot[~predicted], count[~predicted])
+) -> _Overlap:
+    pairs, sentences = len(corpus.guesses), len(corpus.lengths)
+    # An entry is one n-gram of one sentence, and a slot is one n-gram of one pair.
+    entries = np.flatnonzero(_starts(gram) | _starts(sentence))
+    count = np.diff(entries, append=len(gram)).astype(np.int32)
+    sentence, gram = sentence[entries], gram[entries]
+    del entries
+    opens = _starts(gram) | _starts(corpus.pair_of[sentence])
+    slot, predicted = np.cumsum(opens, dtype=np.int32) - 1, sentence < pairs
+    in_prediction = (count * predicted)[opens]  # A prediction comes before its references.
+    in_reference = np.zeros_like(in_prediction)
+    np.maximum.at(in_reference, slot, count * ~predicted)
     if idf is None:
-        idf = np.log(pairs / np.maximum(1, np.bincount(slots % kinds, in_reference > 0)))
-    return _NgramCounts(sentence, count, in_prediction[slot], in_reference[slot], idf[gram])
+        idf = np.log(pairs / np.maximum(1, np.bincount(gram[opens], in_reference > 0)))
+
+    matches = np.minimum(count[predicted], in_reference[slot[predicted]])
+    weight = count * (idf := idf[gram])
+    norm = np.sqrt(np.bincount(sentence, weight**2, sentences))
+    product = np.bincount(sentence, np.minimum(count, in_prediction[slot]) * idf * weight, sentences)
+    cosine = ratio(product, norm * norm[corpus.pair_of])
+    return _Overlap(np.bincount(sentence[predicted], matches, pairs), cosine)
+
+
+def _starts(values: np.ndarray) -> np.ndarray:
+    """Marks the first of each run of equal values."""
+    marks = np.ones(len(values), bool)
+    marks[1:] = values[1:] != values[:-1]
+    return marks

@@ -59,7 +59,7 @@ def cider_degenerate(corpus: Corpus, alike: bool) -> str | None:
     """
     if len(corpus.truths) == 1:
         return ONE_PAIR
-    if len(set(map(frozenset, corpus.truths))) == 1:
+    if corpus.truths and all(set(texts) == set(corpus.truths[0]) for texts in corpus.truths):
         return SAME
     return ALIKE if alike else None
 

@@ -69,7 +69,8 @@ _RULES = tuple(
         r"\.{3,}|-+|[?!]+|\*+|_+|#+|@+|<<|>>|''|.",
     )
 )
-_PLAIN_WORDS = re.compile("(?:(?!(?i:cannot|gonna|wanna|gotta|lemme|gimme) )[A-Za-z]++ )++")
+_TWO_TOKENS = frozenset(("cannot", "gonna", "wanna", "gotta", "lemme", "gimme"))
+_PLAIN_WORDS = re.compile(f"(?:(?!(?i:{'|'.join(_TWO_TOKENS)}) )[A-Za-z]++ )++")
 
 _ENDING = 24  # In characters.
 
@@ -87,6 +88,15 @@ _PUNCTUATION = re.compile(r"""[?!,:;'`"«»…\u2010-\u2015\u2018\u201c\u201d]|'
 
 def tokenize(text: str) -> str:
     """Returns the lower-case tokens of `text`, without punctuation, joined by spaces."""
+    # Most captions are plain words and a common ending, and no rule looks behind a token.
+    head, _, ending = text.rpartition(" ")
+    words = head.lower().split()
+    if head.isascii() and "".join(words).isalpha() and _TWO_TOKENS.isdisjoint(words):
+        return " ".join([*words, last] if (last := _lex_ending(ending)) else words)
+    return _lex(text)
+
+
+def _lex(text: str) -> str:
     text = _ENTITY.sub(lambda entity: _ENTITIES[entity[0]], text).replace("\xad", "")
     # The final space gives the last token the same context as the others.
     text = " ".join(_UNREADABLE.sub(" ", text).split()) + " "
@@ -106,6 +116,9 @@ def tokenize(text: str) -> str:
             if not _PUNCTUATION.fullmatch(token):
                 tokens.append(token)
     return " ".join(tokens).lower()
+
+
+_lex_ending = functools.lru_cache(2**16)(_lex)
 
 
 @functools.lru_cache(2**16)

@@ -26,6 +26,10 @@ SPLIT_NAMES = {
 TYPE_OF_FLAG = {"0": "no_change", "1": "change"}  # LEVIR-CC's `changeflag`.
 
 _IMAGE_LISTS = ("image", "images", "filenames", "imagepaths")
+# The `heading_key` of every field that makes `flatten` look into a record.
+_NESTING = frozenset(
+    ("data", "conversations", "messages", "conversation", "imgid", "sentences", *_IMAGE_LISTS)
+)
 _ANSWERERS = ("gpt", "assistant", "model", "bot")
 _MAX_LIST_CHARACTERS = 1_000_000
 _LIST_CELL = re.compile(
@@ -87,6 +91,8 @@ def _records_in(
 def flatten(path: Path, rows: Rows, named: Sequence[str]) -> Rows:
     """Adds plain fields for what records nest. `named` may hold paths such as `data.images.0`."""
     flat, long_chats = [], []
+    if not named and _NESTING.isdisjoint(map(heading_key, set().union(*(row for _, row in rows)))):
+        return rows
     for place, row in rows:
         found = {name: value for name in named for value in _follow(row, name.split("."))}
         if isinstance(row.get("data"), dict) and "annotations" in row:

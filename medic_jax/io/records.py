@@ -34,8 +34,10 @@ class Record:
 
     def value(self, part: str) -> Any:
         """Returns a part unchecked, or None if the row does not give it."""
-        value = next((self.row[x] for x in self.columns.get(part, ()) if x in self.row), None)
-        return None if _is_null(value) else value
+        for name in self.columns.get(part, ()):
+            if name in self.row:
+                return None if _is_null(value := self.row[name]) else value
+        return None
 
     def text(self, part: str) -> str:
         """Returns a part other than the captions, or "" if the row does not give it."""

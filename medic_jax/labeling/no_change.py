@@ -30,6 +30,8 @@ _STATEMENT = re.compile(
     rf"|(?:{_IMAGES}{_VERBS})?(?:identical|(?:the )?same|unchanged) {_WHERE}"
     rf"|{_IMAGES}(?:has|have|did|does|do)(?: not|n t) (?:changed?|differ) {_WHERE}"
 )
+# Every `_STATEMENT` has one of these. Looking for them first is several times as fast.
+_KEYWORD = re.compile("change|differ|nothing|identical|same")
 # Other ways to name all that the pictures show. "The parking area" is only a part of it.
 _SCENE = re.compile(
     r"(?i)(\b(?:on|at|within|throughout|over) )?\b(?:(?:the|this|these|both) )*(?:two )?"
@@ -72,9 +74,9 @@ def simplify_denials(caption: str) -> str:
         sentences = split_sentences(plain) if count else []
         return " no change" if sentences and all(map(states_no_change, sentences)) else found[0]
 
-    return re.sub(r"[^.;!?]+", simplify, caption)
+    return re.sub(r"[^.;!?]+", simplify, caption) if _KEYWORD.search(caption.lower()) else caption
 
 
 def states_no_change(sentence: str) -> bool:
     """Judges one of the sentences that `split_sentences` gives."""
-    return bool(_STATEMENT.fullmatch(_QUALIFIER.sub("", f"{sentence} ")))
+    return bool(_KEYWORD.search(sentence) and _STATEMENT.fullmatch(_QUALIFIER.sub("", f"{sentence} ")))

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import json
 from collections.abc import Mapping, Sequence
@@ -26,7 +27,7 @@ def label_pairs(
     captions: Mapping[str, Sequence[str]], labeller: Labeller, multi: bool = False
 ) -> PairTypes:
     """Gives each pair its most frequent type, or with `multi` all its types; possibly none."""
-    labels = {}
+    labels, labeller = {}, functools.cache(labeller)
     for pair, texts in captions.items():
         types = [labeller(text) for text in texts]
         labels[pair] = merge_types(itertools.chain(*types) if multi else [pair_type(types)])

@@ -16,6 +16,8 @@ _NOT_A_WORD = re.compile("[^\\w\x00-\x7f\u2019\u2010\u2011]")
 
 def drop_markers(text: str) -> str:
     """Removes start, end and padding markers. A separator becomes a full stop."""
+    if not ("<" in text or "[" in text or "seq" in text.casefold()):  # The patterns are slow.
+        return text
     return _SEPARATOR.sub(" . ", _MARKER.sub(" ", text))
 
 
@@ -26,6 +28,8 @@ def ascii_stops(text: str) -> str:
 
 def ascii_punctuation(text: str) -> str:
     """Replaces all other punctuation too: by its ASCII form if it has one, or else by a space."""
+    if text.isascii():
+        return text
 
     def replace(character: str) -> str:
         if not unicodedata.category(character).startswith("P"):
