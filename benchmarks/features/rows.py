@@ -43,9 +43,9 @@ ROWS = {
     "caption/python": Row("caption", "collages", _PHOTOGRAPHS),
     "caption/http": Row("post /caption", "collages", _PHOTOGRAPHS),
     "caption/page": Row("post /describe", "collages", _PHOTOGRAPHS),
-    "review/command": Row(_REVIEW + "{out}.html", "collages", (20, 2_000), setup=(_TINY,)),
+    "review/command": Row(_REVIEW + "{out}.html", "collages", (20, 1_000), setup=(_TINY,)),
     "review/page": Row(
-        "browse {own}/{n}.html", "collages", (20, 2_000), setup=(_TINY, _REVIEW + "{own}/{n}.html")
+        "browse {own}/{n}.html", "collages", (20, 1_000), setup=(_TINY, _REVIEW + "{own}/{n}.html")
     ),
     "prepare/command": Row(f"medic prepare {_CUSTOM}", "collages", _MANIFEST, cold=True),
     "prepare/python": Row("prepare {out}", "download", (200, 20_000), cold=True),

@@ -12,9 +12,9 @@ from typing import Any
 
 from medic_jax.datasets.archives import file_stamp
 from medic_jax.datasets.builder import Example, PairBuilder, Skipped, describe_skipped
+from medic_jax.datasets.decoded import read_checked
 from medic_jax.datasets.records import SPLITS, Split, file_reference
 from medic_jax.errors import UserError, unknown_choice
-from medic_jax.io.images import read_image_bytes
 from medic_jax.runtime.prefetch import prefetch
 
 logger = logging.getLogger(__name__)
@@ -194,7 +194,7 @@ def _is_feature_file(file: Path) -> bool:
 
 
 def _contents(file: Path) -> bytes:
-    return file_reference(file) if _is_feature_file(file) else read_image_bytes(file)
+    return file_reference(file) if _is_feature_file(file) else read_checked(file)
 
 
 def _read_errors(pairs: Sequence[SourcePair]) -> dict[Path, str]:

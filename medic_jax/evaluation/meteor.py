@@ -2,16 +2,24 @@
 
 import logging
 import re
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
 from medic_jax.evaluation.java import MetricUnavailable, bundled_jar, find_java, run_java
 from medic_jax.evaluation.overlap import Corpus
+from medic_jax.evaluation.paraphrases import write_paraphrases
 from medic_jax.evaluation.tally import Tally, ratio
 
 logger = logging.getLogger(__name__)
 
 START_SECONDS = 300
+PARAPHRASES = "meteor/data/paraphrase-en.gz"
+
+# In a run this short, Java's optimising compiler costs more time than it saves.
+_JAVA_FLAGS = "-Xmx2G", "-XX:TieredStopAtLevel=1"
+_PLAIN = re.compile(r"(?:[a-z0-9 \n]++|SCORE|\|\|\|)*+")
 
 # The jar's settings for English. The weights are for exact, stem, synonym and paraphrase matches.
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
@@ -32,13 +40,19 @@ def meteor(corpus: Corpus) -> Tally:
         for guess, truths in zip(corpus.guesses, corpus.truths, strict=True)
     ]
     distinct = list(dict.fromkeys(requests))
-    logger.info("Computing METEOR, which takes Java a while to load.")
-    output = run_java(
-        java,
-        ["-Xmx2G", "-jar", str(jar), "-", "-", "-stdio", "-l", "en", "-norm"],
-        stdin="".join(distinct),
-        seconds=START_SECONDS + len(distinct) / 4,
-    )
+    logger.info("Computing METEOR, which takes a few seconds.")
+    with tempfile.TemporaryDirectory() as folder:
+        table, text = Path(folder, "paraphrases.gz"), "".join(distinct)
+        write_paraphrases(bundled_jar(PARAPHRASES), text, table)
+        flags = ["-stdio", "-l", "en", "-a", str(table)]
+        if not _PLAIN.fullmatch(text):  # Normalising is slow, and leaves plain words as they are.
+            flags.append("-norm")
+        output = run_java(
+            java,
+            [*_JAVA_FLAGS, "-jar", str(jar), "-", "-", *flags],
+            stdin=text,
+            seconds=START_SECONDS + len(distinct) / 4,
+        )
     if len(lines := _ANSWER.findall(output)) != len(distinct):
         raise MetricUnavailable(
             f"Java answered for {len(lines):,} of {len(distinct):,} captions. "

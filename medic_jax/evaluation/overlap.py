@@ -178,7 +178,9 @@ def _overlap(
     matches = np.minimum(count[predicted], in_reference[slot[predicted]])
     weight = count * (idf := idf[gram])
     norm = np.sqrt(np.bincount(sentence, weight**2, sentences))
-    product = np.bincount(sentence, np.minimum(count, in_prediction[slot]) * idf * weight, sentences)
+    product = np.bincount(
+        sentence, np.minimum(count, in_prediction[slot]) * idf * weight, sentences
+    )
     cosine = ratio(product, norm * norm[corpus.pair_of])
     return _Overlap(np.bincount(sentence[predicted], matches, pairs), cosine)
 

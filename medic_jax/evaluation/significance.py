@@ -1,6 +1,7 @@
 """Significance tests of the difference between two systems. Each has one tally per run."""
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Sequence
 
@@ -58,16 +59,23 @@ def _pseudo_values(runs: Sequence[Tally]) -> np.ndarray:
 
 
 def _bootstrap_gaps(system: Sequence[Tally], baseline: Sequence[Tally]) -> np.ndarray:
-    pairs, rng, gaps = len(system[0].rows), np.random.default_rng(0), []
-    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
-        draws = rng.integers(pairs, size=(_RESAMPLES_AT_ONCE, pairs))
-        weights = np.array([np.bincount(draw, minlength=pairs) for draw in draws], np.float64)
+    gaps = []
+    for counts in _resamples(len(system[0].rows)):
+        weights = counts.astype(np.float64)
         ours, theirs = (
             np.mean([run.formula(weights @ run.rows) for run in runs], axis=0)
             for runs in (system, baseline)
         )
         gaps.append(ours - theirs)
     return np.concatenate(gaps)
+
+
+@functools.lru_cache(maxsize=1)  # A table's columns share them.
+def _resamples(pairs: int) -> list[np.ndarray]:
+    """Returns, in blocks, how often each resample draws each pair."""
+    rng, blocks = np.random.default_rng(0), range(RESAMPLES // _RESAMPLES_AT_ONCE)
+    draws = (rng.integers(pairs, size=(_RESAMPLES_AT_ONCE, pairs)) for _ in blocks)
+    return [np.array([np.bincount(x, minlength=pairs) for x in block], np.uint8) for block in draws]
 
 
 def _t_test(ours: np.ndarray, theirs: np.ndarray, *, paired: bool) -> float | None:

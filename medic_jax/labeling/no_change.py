@@ -79,4 +79,6 @@ def simplify_denials(caption: str) -> str:
 
 def states_no_change(sentence: str) -> bool:
     """Judges one of the sentences that `split_sentences` gives."""
-    return bool(_KEYWORD.search(sentence) and _STATEMENT.fullmatch(_QUALIFIER.sub("", f"{sentence} ")))
+    return bool(
+        _KEYWORD.search(sentence) and _STATEMENT.fullmatch(_QUALIFIER.sub("", f"{sentence} "))
+    )

@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 from medic_jax.config.settings import DataSettings, FeatureSettings
-from medic_jax.datasets import downloaded
+from medic_jax.datasets import decoded, downloaded
 from medic_jax.datasets.archives import file_stamp
 from medic_jax.datasets.loading import get_builder, load_dataset, with_swapped_pairs
 from medic_jax.datasets.records import SWAPPED
 from medic_jax.errors import UserError
 from medic_jax.inputs.aligned import align_dataset
 from medic_jax.inputs.stored_features import StoredFeatures
+from medic_jax.io.images import encode_png
 from tests.support import stand_ins
 from tests.support.cli import SMOKE, medic, refusal
 from tests.support.paths import CONFIGS
@@ -195,6 +196,18 @@ def test_images_that_were_unreadable_only_for_a_while_come_back(tmp_path, monkey
     splits = load("levir_cc", tmp_path).splits
     assert [len(split.records) for split in splits.values()] == [4, 1, 2]
     assert all(splits["test"].images.values())
+
+
+def test_a_file_is_decoded_once_until_its_contents_change(tmp_path, monkeypatch):
+    (path := tmp_path / "a.png").write_bytes(data := encode_png(np.full((3, 5, 3), 7, np.uint8)))
+    assert decoded.read_checked(path) == data
+    with monkeypatch.context() as patch:
+        patch.delattr(decoded, "decode")
+        assert decoded.read_checked(path) == data
+    path.write_bytes(data[:40])
+    for _ in range(2):
+        with pytest.raises(UserError, match=r"a\.png"):
+            decoded.read_checked(path)
 
 
 def test_an_interrupted_prepare_is_done_again(tmp_path, monkeypatch):

@@ -1,10 +1,11 @@
+import gzip
 import json
 import shutil
 import sys
 
 import pytest
 
-from medic_jax.evaluation import meteor
+from medic_jax.evaluation import meteor, paraphrases
 from medic_jax.evaluation.change_aware import score_with_types
 from medic_jax.evaluation.metrics import METRICS, WITHOUT_JAVA, cider, measure, score_captions
 from medic_jax.evaluation.spice import CORENLP_JARS, SpiceSetup
@@ -33,6 +34,7 @@ json.dump(results[::-1], open(sys.argv[out + 1], "w"))
 def fake_java(tmp_path, monkeypatch):
     """Leaves no Java on the path but the script given, and returns what that script logs."""
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(meteor, "write_paraphrases", lambda *_: None)
     log = tmp_path / "log"
     log.touch()
 
@@ -79,6 +81,25 @@ def test_one_java_serves_the_total_and_every_type_with_a_line_for_each_pair(fake
         "SCORE ||| the red cube moved ||| the red cube moved\n",
         "SCORE ||| the ball is gone ||| it left ||| a ball is | | | gone\n",
     ]
+
+
+def test_meteor_gets_the_paraphrases_that_its_normalised_words_could_use(tmp_path, monkeypatch):
+    usable = ["0.1\nus\nunited states\n", "0.2\ncan 't\nleft\n", "0.3\nbased\ncafé\n"]
+    useless = ["0.4\nunited kingdom\nus\n", "0.5\nleft\ngone\n"]
+    table, output = tmp_path / "table.gz", tmp_path / "output.gz"
+    table.write_bytes(gzip.compress("".join(sorted(usable + useless) * 3).encode()))
+    monkeypatch.setattr(paraphrases, "_CHUNK_BYTES", 5)  # Chunks end inside entries.
+
+    paraphrases.write_paraphrases(table, "u.s.-based café can't\nunited states left", output)
+
+    assert gzip.decompress(output.read_bytes()).decode() == "".join(usable * 3)
+
+
+@pytest.mark.parametrize(("caption", "normalises"), [("A cube.", False), ("a see-saw", True)])
+def test_meteor_normalises_all_but_plain_words(fake_java, caption, normalises):
+    logged = fake_java(f"log('-norm' in sys.argv)\n{METEOR_JAR}")
+    measure([{"a": caption}], {"a": ["a ball"]}, ["METEOR"])
+    assert logged()[1] == normalises
 
 
 def test_java_is_started_only_on_request(fake_java):

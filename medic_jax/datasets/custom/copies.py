@@ -15,6 +15,7 @@ from PIL import Image
 
 from medic_jax.datasets.archives import file_stamp
 from medic_jax.datasets.custom.splits import connect
+from medic_jax.datasets.decoded import note_decoded
 from medic_jax.errors import UserError
 from medic_jax.io import files
 from medic_jax.io.images import load_image
@@ -83,6 +84,7 @@ def _summarise(path: Path) -> _Summary:
         image = load_image(data := read_file(path, ""))
     except UserError:  # It holds features, or is damaged.
         return _Summary(digest, digest)
+    note_decoded(data)
     if image.getcolors(1):
         return _Summary(digest, "")
     pixels = f"{image.width}:{hashlib.sha256(image.tobytes()).hexdigest()[:32]}"
