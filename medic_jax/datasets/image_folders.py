@@ -78,6 +78,6 @@ def fold_case(name: str) -> str:
 def listing(folder: Path) -> dict[str, list[Path]]:
     """Indexes a folder's entries by name, ignoring case as Windows and macOS do."""
     entries: dict[str, list[Path]] = {}
-    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+    for path in sorted(folder.iterdir(), key=lambda x: x.name) if folder.is_dir() else ():
         entries.setdefault(fold_case(path.name), []).append(path)
     return entries

@@ -1,13 +1,14 @@
 """Reads a user's list of pairs: a file that names their images, or captions beside two folders."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import os
 import re
 import unicodedata
 import urllib.parse
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from medic_jax.datasets.folder_pairs import match_folders
@@ -36,6 +37,7 @@ EXAMPLE = """\
 
 # The files that a folder may hold, preferred first. `metadata` is Hugging Face's name.
 _TABLE_NAMES = ("manifest", "captions", "metadata", "levircccaptions", "second-cc-aug")
+_LONG_MANIFEST = 1_000  # From so many rows, listing a folder beats looking for each file in it.
 _FINGERPRINT = re.compile(r"p[0-9a-f]{16}(-[0-9]+)?")
 _LABEL_STUDIO_URL = re.compile(r"(?:https?://[^/]+)?/data/(?:local-files/?\?d=|(?=upload/))(.+)")
 
@@ -133,14 +135,24 @@ def _read_file(
         if reading.version > 1:
             _check_names_no_pair(file.records[0])
         return _match_to_folders(file.records, sides, make_entry)
-    entries = []
+    entries, is_long = [], len(file.records) >= _LONG_MANIFEST
+
+    @functools.cache
+    def names_in(folder: str) -> Collection[str]:
+        with contextlib.suppress(OSError, ValueError):
+            return set(os.listdir(root / folder)) if is_long else ()  # noqa: PTH208
+        return ()
+
+    def resolve(name: str) -> Path:
+        folder, file = os.path.split(name)
+        return root / name if file in names_in(folder) else _resolve(root, name, cached)
+
     for record in file.records:
         names = before, after = _text(record, "before"), _text(record, "after")
         if needs_captions and not (before and after):  # When captioning, only that pair fails.
             side = "after" if before else "before"
             raise UserError(f"{record.place} lacks its {side} image. Name it.")
-        paths = _resolve(root, before, cached), _resolve(root, after, cached)
-        entries.append(make_entry(record, names, paths))
+        entries.append(make_entry(record, names, (resolve(before), resolve(after))))
     return entries
 
 
@@ -283,8 +295,8 @@ def _resolve(folder: Path, name: str, listing: Callable[[Path], dict[str, list[P
     """Resolves a path that may use another system's separators or case. It may not exist."""
     if "\0" in name or len(name) > 1024:
         raise UserError(f"{name[:60]!r} is not a file name. Check the manifest's columns.")
-    if os.access(path := folder / name, os.F_OK):
-        return path
+    if (folder / name).exists():
+        return folder / name
     if url := _LABEL_STUDIO_URL.fullmatch(name):
         return _resolve(folder, urllib.parse.unquote(url[1]), listing)
     for part in Path(name.replace("\\", "/")).parts:

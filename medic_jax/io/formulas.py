@@ -13,4 +13,4 @@ def escape_formula(text: str) -> str:
 
 def unescape_formula(text: str) -> str:
     """Undoes `escape_formula`. Any other leading apostrophe, as in `'tis`, stays."""
-    return text.removeprefix("'") if _FORMULA.match(text) else text
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

@@ -13,6 +13,7 @@ from medic_jax.captioning.regions import Region, Text
 from medic_jax.commands.caption_formats import csv_header, format_record
 from medic_jax.config.flags import load_config
 from medic_jax.config.settings import CustomSettings, DataSettings
+from medic_jax.datasets import manifest
 from medic_jax.datasets.custom.pairs import read_collection
 from medic_jax.datasets.custom.splits import connect, hold_out
 from medic_jax.datasets.loading import get_builder
@@ -433,3 +434,19 @@ def test_types_that_differ_by_a_symbol_and_those_of_a_stored_run_stay_apart(fold
     stored = DataSettings(source=str(folder / "pairs.csv"), reader_version=3, custom=custom)
     taxonomy = read_collection(stored).typing.taxonomy
     assert (taxonomy.names, taxonomy.asymmetric) == (("?", "c", "c#", "c++", "d."), ("d.",))
+
+
+@pytest.mark.parametrize("long_from", [1, 1_000])
+def test_long_and_short_manifests_find_the_same_files(folder, monkeypatch, long_from):
+    monkeypatch.setattr(manifest, "_LONG_MANIFEST", long_from)
+    found = {
+        "before/p1.png": "before/p1.png",
+        "before/P2.PNG": "before/p2.png",
+        "BEFORE/p3.png": "before/p3.png",
+        "before\\p4.png": "before/p4.png",
+        "before/p1.png/absent.png": "before/p1.png/absent.png",
+    }
+    path = folder / "pairs.csv"
+    path.write_text(format_csv(["before", "after"], [[name, "after/p0.png"] for name in found]))
+    entries = read_manifest(path, needs_captions=False)
+    assert [entry.paths[0] for entry in entries] == [folder / name for name in found.values()]
