@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import io
 import signal
@@ -116,6 +117,7 @@ def run() -> None:
         traceback.print_exc()
         status = 1
     host_arguments.leave_hosts(status)
+    gc.freeze()  # Python would otherwise spend 0.2 s collecting garbage as it exits.
     sys.exit(status)
 
 

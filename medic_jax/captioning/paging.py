@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # It loads a subpackage at its first use.
 
 from medic_jax.captioning.exact import exact_result, known_type
 from medic_jax.captioning.pair import Differences, ImagePair
@@ -73,7 +73,9 @@ def _sketches(pair: ImagePair, pages: Pages) -> list[_Sketch]:
 
 def _match(before: Sequence[_Sketch], after: Sequence[_Sketch]) -> list[tuple[int, int]]:
     """Pairs page numbers in order, with the fewest edits. 0 is the partner of a page with none."""
-    distances = np.nan_to_num(cdist(*([x.samples for x in side] for side in (before, after))))
+    distances = np.nan_to_num(
+        scipy.spatial.distance.cdist(*([x.samples for x in side] for side in (before, after)))
+    )
     differs = np.array([[old.digest != new.digest for new in after] for old in before])
     costs = differs * (_EDIT * (1 + distances / (2 * distances.max() or 1))).astype(int)
     gaps = _GAP * np.arange(len(after) + 1)

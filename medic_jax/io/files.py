@@ -9,9 +9,10 @@ import logging
 import os
 import re
 import shutil
+import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from medic_jax.errors import UserError
 
@@ -39,8 +40,7 @@ def looks_like_html(head: bytes) -> bool:
     return start.startswith((b"<!doctype html", b"<html", b"<head"))
 
 
-def read_text(path: Path, encoding: str = "") -> str:
-    """Reads a text file. One that is not Unicode is read as `encoding`, or as chardet suggests."""
+def _read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise UserError(f"{path} is over {MAX_TEXT_BYTES >> 20} MiB, the limit for text.")
@@ -49,6 +49,12 @@ def read_text(path: Path, encoding: str = "") -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     if looks_like_html(data):
         raise UserError(f"{path} is a web page, not data. Its download failed; fetch it again.")
+    return data
+
+
+def read_text(path: Path, encoding: str = "") -> str:
+    """Reads a text file. One that is not Unicode is read as `encoding`, or as chardet suggests."""
+    data = _read_bytes(path)
     import chardet  # The GPU check saves checkpoints on machines that lack it.
 
     detected = chardet.detect(
@@ -84,7 +90,12 @@ def read_json(path: Path) -> Any:
     return parse_json(read_text(path), str(path))
 
 
-def parse_json(text: str, place: str) -> Any:
+def read_own_json(path: Path) -> Any:
+    """Reads a file that we wrote. It is Unicode, so the slow search for its encoding is spared."""
+    return parse_json(_read_bytes(path), str(path))
+
+
+def parse_json(text: str | bytes, place: str) -> Any:
     """Parses JSON. A repeated key is an error, since one value would be lost."""
 
     def without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -116,12 +127,19 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_bytes(path: Path, contents: bytes) -> None:
+    with replacing(path) as file:
+        file.write(contents)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """Replaces `path` atomically, so that a reader sees either the old contents or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.tmp")
     try:
         with naming(path):
-            draft.write_bytes(contents)
+            with draft.open("wb") as file:
+                yield file
             sync(draft)
         draft.replace(path)
     finally:

@@ -89,7 +89,7 @@ class Calibration:
         """Returns None if there is no such file, or if it is for the weights of another step."""
         if not path.exists():
             return None
-        stored = files.read_json(path)
+        stored = files.read_own_json(path)
         try:
             if stored.pop("format_version") > FORMAT_VERSION:
                 raise UserError(f"{path} has a newer format. Upgrade medic-jax.")

@@ -34,7 +34,7 @@ class ExportFolder(ModelFolder):
         self.memory = path / "memory.safetensors"
 
     def exists(self) -> bool:
-        stored = files.read_json(self.config) if self.config.is_file() else None
+        stored = files.read_own_json(self.config) if self.config.is_file() else None
         return isinstance(stored, dict) and stored.get("kind") == "export"
 
     def write(

@@ -58,7 +58,7 @@ class ModelFolder:
 
     def read_results(self, step: int) -> dict[str, Any]:
         """Returns the stored results if they belong to the checkpoint of `step`, or else `{}`."""
-        results = files.read_json(self.results) if self.results.exists() else {}
+        results = files.read_own_json(self.results) if self.results.exists() else {}
         return results if results.get("step") == step else {}
 
     def _record(self, settings: Settings, model: dict[str, Any], **more: Any) -> None:
@@ -79,7 +79,7 @@ class ModelFolder:
                 f"{self.path} is not a run: it has no {path.name}. Name the folder that a "
                 "training command made, such as runs/demo after `make demo`."
             )
-        stored = files.read_json(path)
+        stored = files.read_own_json(path)
         version = stored.get("format_version") if isinstance(stored, dict) else None
         if not isinstance(version, int):
             raise UserError(f"{path} was not written by medic-jax. Name another folder.")

@@ -48,7 +48,7 @@ class PluginRecord:
             self.path.unlink(missing_ok=True)
 
     def read(self) -> list[dict[str, str]]:
-        stored = files.read_json(self.path) if self.path.exists() else {"entries": []}
+        stored = files.read_own_json(self.path) if self.path.exists() else {"entries": []}
         try:
             keys = "setting", "name", "digest", "copy", "file"
             return [{key: str(entry[key]) for key in keys} for entry in stored["entries"]]
