@@ -1,4 +1,4 @@
-"""Compiles the train step, both searches and the extractors for a GPU, on a machine with none.
+"""Compiles the train step, searches, extractors and `photos` for a GPU, on a machine with none.
 
     make gpu-compile ARGS="--only=h100/train/dirl+medic --profile=20 --config.train.batch_size=64"
 
@@ -71,6 +71,8 @@ def cases() -> Iterator[tuple[str, Case]]:
         yield f"train/{name}", Case("train", settings)
     for name in EXTRACTORS:
         yield f"extract/{name}", Case("extract", {"features.extractor": name})
+    for name in ("photos/extract", "photos/locate", "photos/embed"):
+        yield name, Case(name, {})
 
 
 def measure(card_name: str, case: Case, profile: int = 0) -> dict[str, Any]:

@@ -35,6 +35,7 @@ from medic_jax.storage.locating import BUNDLED_PHOTOS, PHOTOS, SHAPES, built_in_
 from medic_jax.storage.model_folder import ModelFolder
 from medic_jax.storage.trained_model import MovedFiles, TrainedLocator, TrainedModel
 from medic_jax.text.taxonomy import Taxonomy
+from medic_jax.vision.encoders import get_encoder
 
 Source = ImageSource | Named
 Pair = tuple[Source, Source] | tuple[Source, Source, Ignore]
@@ -108,8 +109,15 @@ class Captioner:
             scaling = dataclasses.replace(scaling, legacy=False, true_colors=True)
         if model is None:
             photos = _open_photos(ExportFolder(BUNDLED_PHOTOS), MovedFiles(), nouns, PHOTOS)
-            both = FallbackCaptioner(_open_trained(folder, moved, SHAPES), photos)
-            return cls(both, settings, spec, scaling, PHOTOS)
+            shapes, encoder = (
+                _open_trained(folder, moved, SHAPES),
+                get_encoder(settings.features.extractor),
+            )
+            if weights:
+                shapes.open()
+            else:  # The first call downloads all that a later one may need.
+                encoder.locate(encoder.default_weights)
+            return cls(FallbackCaptioner(shapes, photos), settings, spec, scaling, PHOTOS)
         name = os.fspath(model)
         if name == PHOTOS and not built_in_name(model):
             name = f"./{name}"  # A run folder of that name is not the built-in model.
@@ -119,7 +127,9 @@ class Captioner:
             return cls(photos, settings, spec, scaling, name)
         if nouns:
             raise UserError(f"Only the model photos takes a list of objects, and {model} does not.")
-        return cls(_open_trained(folder, moved, name), settings, spec, scaling)
+        trained = _open_trained(folder, moved, name)
+        trained.open()
+        return cls(trained, settings, spec, scaling)
 
     @property
     def models(self) -> tuple[str, ...]:

@@ -70,11 +70,10 @@ def vectors():
 
 def _pretrained(name):
     from medic_jax.errors import UserError
-    from medic_jax.pretrained import hub
     from medic_jax.vision.encoders import EXTRACTORS
 
     try:
-        hub.locate(EXTRACTORS[name].default_weights)
+        EXTRACTORS[name].locate(EXTRACTORS[name].default_weights)
     except UserError as error:
         pytest.skip(f"The weights of {name} are out of reach: {error}")
 

@@ -1,7 +1,7 @@
 """Lowers the product's own jitted functions at the paper's size, from shapes alone."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -13,9 +13,16 @@ from medic_jax.decoding.generate import generate
 from medic_jax.experiment.planning.weights import without_download
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.captioner import Batch, build_model
+from medic_jax.models.hardware import compute_dtype
+from medic_jax.models.locator import CUES
 from medic_jax.models.parameters import param_shapes
 from medic_jax.models.spec import ModelSpec
 from medic_jax.models.tuned_extractor import TunedExtractor
+from medic_jax.photos import networks
+from medic_jax.pretrained.layers import Tuning
+from medic_jax.pretrained.packing import narrowed
+from medic_jax.storage.locating import BUNDLED_PHOTOS
+from medic_jax.storage.trained_model import TrainedLocator
 from medic_jax.text.taxonomy import CLEVR
 from medic_jax.text.vocabulary import SPECIAL_WORDS, Vocabulary
 from medic_jax.training.objective import Objective
@@ -30,7 +37,7 @@ FEATURES = (14, 14, 1024)
 
 
 def lower(program: str, overrides: Mapping[str, Any], mesh: Mesh) -> jax.stages.Lowered:
-    """Lowers `train`, `search` or `extract` with the default settings and `overrides`."""
+    """Lowers `train`, `search`, `extract` or `photos/...` with the defaults and `overrides`."""
 
     def place(tree: Any, *axes: str) -> Any:
         sharding = NamedSharding(mesh, PartitionSpec(*axes))
@@ -39,6 +46,10 @@ def lower(program: str, overrides: Mapping[str, Any], mesh: Mesh) -> jax.stages.
 
     def batch_of(size: int, shape: tuple[int, ...], dtype: Any) -> Any:
         return place(jax.ShapeDtypeStruct((size, *shape), dtype), "data")
+
+    if program.startswith("photos/"):
+        function, arguments = _photos(program.removeprefix("photos/"))
+        return jax.jit(function).lower(*place(arguments))
 
     kind = get_backbone(overrides.get("model.backbone", "dirl"))
     settings = replace_settings(freeze({}, kind.defaults), overrides)
@@ -75,3 +86,24 @@ def lower(program: str, overrides: Mapping[str, Any], mesh: Mesh) -> jax.stages.
         optimizer=optimizer,
         micro_batches=settings.train.micro_batches,
     )
+
+
+def _photos(name: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """A network of `photos`, and its arguments for a batch of tiles or of crops."""
+    tuning, tiles = Tuning(dtype=compute_dtype("auto")), networks.TILES_AT_ONCE
+    if name == "locate":
+        trained = TrainedLocator.load(BUNDLED_PHOTOS)
+        grids, cues = (np.zeros((tiles, *x), "f2") for x in ((14, 14, 384), (2, 14, 14, 4 * CUES)))
+        return functools.partial(networks.locate, trained.model), (
+            trained.params,
+            grids,
+            grids,
+            cues,
+        )
+    encoder = get_encoder("siglip" if name == "embed" else "dinov2_small")
+    weights = narrowed(encoder.read(RANDOM))
+    if name == "embed":
+        crops = np.zeros((networks.CROPS_AT_ONCE, 224, 224, 3), "u1")
+        return functools.partial(networks.embed, tuning), (weights, crops)
+    pictures = np.zeros((tiles, 196, 196, 3), "u1")
+    return functools.partial(networks.extract, (encoder, tuning)), (weights, pictures)

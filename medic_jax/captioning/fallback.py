@@ -1,11 +1,12 @@
-"""Combines a trained model with another one for the pairs that it does not know."""
+"""Combines the model for CLEVR-like scenes with another one for the pairs that it does not know."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
-from PIL import ImageChops
+from PIL import Image, ImageChops
 
 from medic_jax.captioning.exact import exact_result, without_maps
 from medic_jax.captioning.interface import Options, Outcome, PairCaptioner, ReadPair
@@ -13,10 +14,11 @@ from medic_jax.captioning.result import NOTHING
 from medic_jax.captioning.trained import Pixels, TrainedCaptioner
 
 _STILL_SHARE, _VISIBLE = 0.9, 32
+_LEAST_FLOOR = 0.25  # Of a picture. In CLEVR's, a smooth grey floor takes over 0.4.
 
 
 class _Pair(NamedTuple):
-    pixels: Pixels | None  # None if `first` could not see the whole difference.
+    pixels: Pixels | None  # None if the pair is not for `first`.
     has_local_difference: bool
     loaded: Any  # By the fallback.
 
@@ -41,7 +43,7 @@ class FallbackCaptioner:
         difference = ImageChops.difference(pictures.before, pictures.after)
         if not difference.getbbox():
             return None
-        if pictures.backdrop:
+        if pictures.backdrop or not all(map(_has_grey_floor, pictures[:2])):
             return _Pair(None, False, loaded)
         is_local = _is_local(np.asarray(difference.convert("L")), pictures.ignored)
         return _Pair(self._first.load(lambda: pictures), is_local, loaded)
@@ -63,6 +65,15 @@ class FallbackCaptioner:
         left = [pair.loaded for pair, result in zip(pairs, results, strict=True) if not result]
         others = self._fallback(left, options)
         return (result or next(others) for result in results)
+
+
+def _has_grey_floor(picture: Image.Image) -> bool:
+    """Whether it may be a CLEVR-like scene. Most photographs fail, and are spared the ResNet."""
+    small = np.asarray(picture.resize((48, 32), Image.Resampling.BOX))
+    grey = small.mean(-1).astype(np.uint8)
+    roughness = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    is_floor = (np.ptp(small, axis=-1) < 32) & (grey > 40) & (grey < 215) & (roughness < 12)
+    return bool(is_floor.mean() >= _LEAST_FLOOR)
 
 
 def _is_local(difference: np.ndarray, ignored: np.ndarray | None) -> bool:

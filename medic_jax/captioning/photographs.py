@@ -1,4 +1,4 @@
-"""Captions photographs, two pairs at a time."""
+"""Captions photographs, several pairs at a time."""
 
 import dataclasses
 import threading
@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from medic_jax.captioning.interface import Options, Outcome, Pictures, ReadPair
 from medic_jax.captioning.result import Result
 from medic_jax.errors import UserError
+from medic_jax.models import hardware
 from medic_jax.text.taxonomy import PHOTO_TYPES
 
 Model = Callable[[Pictures, Options], Result]
 
-_AT_ONCE = 2
+_AT_ONCE, _ON_ACCELERATOR = 2, 8
 
 
 class PhotoCaptioner:
@@ -40,8 +41,8 @@ class PhotoCaptioner:
         return read
 
     def __call__(self, pairs: Sequence[ReadPair], options: Options) -> Iterator[Outcome]:
-        # Aligning one pair leaves most cores idle, so the networks run on another meanwhile.
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        # Aligning one pair leaves the device idle, so the networks run on another meanwhile.
+        with ThreadPoolExecutor(_AT_ONCE if hardware.is_cpu() else _ON_ACCELERATOR) as pool:
             yield from pool.map(self._caption, pairs, [options] * len(pairs))
 
     def _caption(self, read: ReadPair, options: Options) -> Outcome:

@@ -1,6 +1,7 @@
 """Captions a batch of pairs with a trained model, and finds where its changes are."""
 
 import dataclasses
+import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from medic_jax.captioning.interface import Options, ReadPair
 from medic_jax.captioning.result import NOTHING, Result
 from medic_jax.decoding import inspection
 from medic_jax.decoding.predictions import Prediction, predict_and_locate
+from medic_jax.inputs.sources import ImageReader
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.text.taxonomy import NO_CHANGE
 from medic_jax.vision import alignment
@@ -33,11 +35,18 @@ class TrainedCaptioner:
 
     def __init__(self, trained: TrainedModel, familiar: Familiar | None, name: str) -> None:
         self._trained, self._familiar = trained, familiar
-        self._extractor = trained.load_extractor()
+        self._reader: ImageReader | None = None
+        self._lock = threading.Lock()
         # Without MEDIC, the caption alone may say that nothing changed.
         more = () if trained.settings.model.use_medic else (NO_CHANGE,)
         self.names = (name,)
         self.types = tuple(dict.fromkeys((*trained.spec.taxonomy.names, *more)))
+
+    def open(self) -> ImageReader:
+        """Returns the extractor, which is read when a pair first needs it."""
+        with self._lock:
+            self._reader = self._reader or self._trained.load_extractor()
+        return self._reader
 
     def load(self, read: ReadPair) -> Pixels:
         old, new, ignored, _ = read()
@@ -46,7 +55,7 @@ class TrainedCaptioner:
         if ignored is not None:
             mask = Image.fromarray(ignored).resize(old.size)
             old = Image.composite(new.resize(old.size), old, mask)
-        return Pixels(np.stack([self._extractor.load(image) for image in (old, new)]), new.size)
+        return Pixels(np.stack([self.open().load(image) for image in (old, new)]), new.size)
 
     def __call__(self, pairs: Sequence[Pixels], options: Options) -> Iterator[Result]:
         return filter(None, self._caption(pairs, options, skip_unfamiliar=False))
@@ -71,8 +80,12 @@ class TrainedCaptioner:
         if not pairs:
             return []
         # Every batch has one shape, so nothing is compiled twice.
-        padded = [*pairs, *[pairs[-1]] * (batch_size - len(pairs))]
-        features = self._extractor(np.concatenate([pair.images for pair in padded]))
+        images, padding = [pair.images for pair in pairs], batch_size - len(pairs)
+        if skip_unfamiliar:  # It may get only a few of a batch's pairs.
+            extracted = [*map(self.open(), images)]
+            features = np.concatenate(extracted + extracted[-1:] * padding)
+        else:
+            features = self.open()(np.concatenate(images + images[-1:] * padding))
         unfamiliar, novelty = [None] * batch_size, np.zeros(batch_size)
         if self._familiar:
             novelty = self._familiar.novelty(features)

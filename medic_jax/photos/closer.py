@@ -1,4 +1,4 @@
-"""A closer look at a large picture, for changes too small to show in the whole view.
+"""Chooses how closely to look: coarsely at a quiet pair, and in tiles at a large one's spots.
 
 The pixels only choose where to look. The network decides whether anything changed there.
 """
@@ -7,16 +7,18 @@ from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
-from scipy.special import softmax
 
 from medic_jax.photos.finding import Change, find_changes
 from medic_jax.photos.inputs import excess, match_exposure
-from medic_jax.photos.networks import Networks, Seen
+from medic_jax.photos.networks import Networks, Seen, View
+from medic_jax.photos.odds import softmax
 from medic_jax.photos.registration import Aligned
 from medic_jax.text.taxonomy import KINDS
+from medic_jax.vision.alignment import SURE_AGREEMENT
 
 _TILES, _PIXELS_PER_TILE = 4, 10**6  # A larger picture gets a tile for each megapixel.
-_TILE_CELLS = 14**2
+_CELLS, _COARSE_CELLS, _TILE_CELLS = 21**2, 10**2, 14**2  # About how many a view is divided into.
+_FAINT, _UNLIKELY = 64, -3  # A difference out of 255, and a logit.
 _SMALLEST_TILE, _SMALLEST_PICTURE = 112, 400  # In pixels of the picture.
 _IS_LAND = np.isin(KINDS, ("building", "district", "field"))[None, None]
 _BLOCK = 8
@@ -26,7 +28,17 @@ _SMALL = 0.08  # A change this small, relative to the picture, gets a closer loo
 _LEAST_DIFFERENCE, _TIMES_NOISE, _NOISE_QUANTILE = 6, 2.5, 0.97
 
 
-def look_closer(networks: Networks, pair: Aligned, whole: Seen) -> list[Change]:
+def look(networks: Networks, pair: Aligned, heat: np.ndarray, *, may_glance: bool) -> Seen:
+    """The whole view. A coarse one will do if neither the pixels nor the network hint at more."""
+    view = View(*pair.images, pair.covered)
+    if may_glance and pair.agreement >= SURE_AGREEMENT and heat.max() <= _FAINT:
+        seen = networks.see(view, _COARSE_CELLS)
+        if max(seen.maps.change.max(), seen.maps.looks.max()) < _UNLIKELY:
+            return seen
+    return networks.see(view, _CELLS)
+
+
+def look_closer(networks: Networks, pair: Aligned, heat: np.ndarray, whole: Seen) -> list[Change]:
     """The changes in the `whole` view, and those in tiles, which may replace its small ones."""
     changes = find_changes(whole, pair.agreement)
     if not pair.registered or max(pair.covered.shape) < _SMALLEST_PICTURE:
@@ -37,10 +49,13 @@ def look_closer(networks: Networks, pair: Aligned, whole: Seen) -> list[Change]:
         (large if is_large else small).append(change)
     land = softmax(whole.maps.kinds, -1)[..., _IS_LAND.ravel()].sum(-1).mean() + 1e-9
     size = np.tile(pair.covered.shape[::-1], 2)
-    for left, top, right, bottom in _windows(pair, large):
-        old, new, covered = (x[top:bottom, left:right] for x in (*pair.images, pair.covered))
-        window = tuple(np.divide((left, top, right, bottom), size).tolist())
-        seen = networks.see(old, new, covered, _TILE_CELLS)
+    windows = list(_windows(pair, heat.copy(), large))
+    views = [
+        View(*(x[top:bottom, left:right] for x in (*pair.images, pair.covered)))
+        for left, top, right, bottom in windows
+    ]
+    for pixels, seen in zip(windows, networks.see_tiles(views, _TILE_CELLS), strict=True):
+        window = tuple(np.divide(pixels, size).tolist())
         # A tile alone cannot tell land from above from any other blurred surface.
         kinds = seen.maps.kinds + _IS_LAND * np.log(2 * land).clip(max=0)
         seen = seen._replace(maps=seen.maps._replace(kinds=kinds))
@@ -50,9 +65,11 @@ def look_closer(networks: Networks, pair: Aligned, whole: Seen) -> list[Change]:
     return sorted([*large, *found], key=lambda change: -change.weight)
 
 
-def _windows(pair: Aligned, known: Sequence[Change]) -> Iterator[tuple[int, int, int, int]]:
+def _windows(
+    pair: Aligned, heat: np.ndarray, known: Sequence[Change]
+) -> Iterator[tuple[int, int, int, int]]:
     """The squares around the spots that differ most, away from the `known` changes."""
-    heat, size = _difference(pair), np.array(pair.covered.shape[::-1])
+    size = np.array(pair.covered.shape[::-1])
     for box in (box for change in known for box in change.boxes):
         start, end = np.reshape(box, (2, 2)) * heat.shape[::-1]
         margin = 0.2 * (end - start) + 2
@@ -80,7 +97,7 @@ def _windows(pair: Aligned, known: Sequence[Change]) -> Iterator[tuple[int, int,
         yield left, top, right, bottom
 
 
-def _difference(pair: Aligned) -> np.ndarray:
+def difference(pair: Aligned) -> np.ndarray:
     """The largest difference in each block that exposure and a shift of a pixel do not explain."""
     old, new = pair.images
     old, new = (cv2.blur(x, (3, 3)) for x in (match_exposure(old, new, pair.covered), new))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from medic_jax.photos.finding import Change, joined
-from medic_jax.photos.naming import Namer
+from medic_jax.photos.naming import Namer, Subject
 from medic_jax.photos.sentences import Clause, Thing
 
 MAX_CLAUSES = 4
@@ -34,9 +34,9 @@ class Group:
 def describe(namer: Namer, images: Sequence[np.ndarray], changes: Sequence[Change]) -> list[Group]:
     """Groups the changes that have the same type and name. The most important group comes first."""
     merged: _Members = {}
-    for rank, cluster in enumerate(_clusters(changes)):
-        may_look = rank < _MAX_NAMED and cluster[0].probability >= _SURE_ENOUGH_TO_NAME
-        old, new = _things(namer, images, cluster[0], may_look=may_look)
+    clusters = _clusters(changes)
+    things = _things(namer, images, [cluster[0] for cluster in clusters])
+    for cluster, (old, new) in zip(clusters, things, strict=True):
         key = _stated_type(cluster[0], old, new), old.noun, new.noun
         merged.setdefault(key, []).extend((change, old, new) for change in cluster)
     _join_namesakes(merged)
@@ -89,22 +89,23 @@ def _clusters(changes: Sequence[Change]) -> list[list[Change]]:
 
 
 def _things(
-    namer: Namer, images: Sequence[np.ndarray], change: Change, *, may_look: bool
-) -> tuple[Thing, Thing]:
-    """The object in each picture in which this type of change has one."""
-    shown = change.type in ("drop", "replace", "color"), change.type != "drop"
-    known = None if change.kind == "object" else _NOUN_OF_KIND.get(change.kind, change.kind)
-    things = []
-    for side in (0, 1):
-        if not shown[side]:
-            things.append(Thing())
-        elif may_look and (not known or namer.has_own_nouns):
-            things.append(
-                namer(images[side], images[1 - side], change.boxes[side], change.masks[side])
-            )
-        else:
-            things.append(Thing(known))
-    return things[0], things[1]
+    namer: Namer, images: Sequence[np.ndarray], changes: Sequence[Change]
+) -> list[list[Thing]]:
+    """For each change, the object in each picture in which its type has one."""
+    things, subjects = [[Thing(), Thing()] for _ in changes], {}
+    for rank, change in enumerate(changes):
+        may_look = rank < _MAX_NAMED and change.probability >= _SURE_ENOUGH_TO_NAME
+        known = None if change.kind == "object" else _NOUN_OF_KIND.get(change.kind, change.kind)
+        shown = change.type in ("drop", "replace", "color"), change.type != "drop"
+        for side in np.flatnonzero(shown).tolist():
+            things[rank][side] = Thing(known)
+            if may_look and (not known or namer.has_own_nouns):
+                subjects[rank, side] = Subject(
+                    images[side], images[1 - side], change.boxes[side], change.masks[side]
+                )
+    for (rank, side), thing in zip(subjects, namer([*subjects.values()]), strict=True):
+        things[rank][side] = thing
+    return things
 
 
 def _stated_type(change: Change, old: Thing, new: Thing) -> str | None:

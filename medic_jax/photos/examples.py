@@ -45,7 +45,8 @@ class PairFeatures:
 
     def __call__(self, batch: np.ndarray, /) -> np.ndarray:
         pairs = inputs.Measured(batch["pictures"], batch["cues"])
-        return inputs.with_features(pairs, self._extractor).reshape(-1, *self.feature_shape)
+        features = self._extractor(pairs.pictures.reshape(-1, *pairs.pictures.shape[-3:]))
+        return np.concatenate([features, pairs.cues.reshape(*features.shape[:-1], -1)], -1)
 
 
 class Examples(Mapping[str, Any]):

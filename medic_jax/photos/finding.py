@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from scipy.special import expit, softmax
 
 from medic_jax.captioning.regions import Box, Text, bounds
 from medic_jax.photos.networks import Seen
+from medic_jax.photos.odds import expit, softmax
 from medic_jax.text.taxonomy import KINDS, PHOTOS
 
 MAX_CHANGES = 60
@@ -113,7 +113,7 @@ def _change(seen: Seen, probability: np.ndarray, cells: np.ndarray) -> Change:
         boxes.append(bounds(mask))
         masks.append(mask[top : top + height, left : left + width])
         coarse = cv2.resize(own**2, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        looks.append(np.tensordot(coarse, seen.features[side], 2))
+        looks.append(np.einsum("hw,hwc->c", coarse, seen.features[side]))
     return Change(
         boxes=(boxes[0], boxes[1]),
         masks=(masks[0], masks[1]),

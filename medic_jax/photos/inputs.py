@@ -4,7 +4,6 @@ The cues are measures, not decisions. They give the network the fine detail and 
 that a ViT's patches lose.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import cv2
@@ -46,18 +45,12 @@ def measure(old: np.ndarray, new: np.ndarray, covered: np.ndarray) -> Measured:
     return Measured(np.stack([old, new]), cues.reshape(2, rows // 2, columns // 2, -1))
 
 
-def with_features(pairs: Measured, extract: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """The network's input, for one pair or for a stack of them."""
-    features = extract(pairs.pictures.reshape(-1, *pairs.pictures.shape[-3:]))
-    return np.concatenate([features.reshape(*pairs.cues.shape[:-1], -1), pairs.cues], -1)
-
-
-def mirrored(inputs: np.ndarray) -> np.ndarray:
+def mirrored(inputs: Any) -> Any:
     """Flips an input from left to right. The frozen features move, but stay as they are."""
-    flipped = inputs[..., ::-1, :].copy()
+    flipped, xp = inputs[..., ::-1, :], inputs.__array_namespace__()
     cues = flipped[..., -4 * CUES :]
-    cues[:] = cues.reshape(*cues.shape[:-1], 2, 2, CUES)[..., ::-1, :].reshape(cues.shape)
-    return flipped
+    cues = cues.reshape(*cues.shape[:-1], 2, 2, CUES)[..., ::-1, :].reshape(cues.shape)
+    return xp.concat([flipped[..., : -4 * CUES], cues], axis=-1)
 
 
 def subcell_means(pixels: np.ndarray) -> np.ndarray:

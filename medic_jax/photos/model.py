@@ -4,14 +4,13 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit, logit
 
 from medic_jax.captioning.interface import Options, Pictures, Sensitivity
 from medic_jax.captioning.result import Result
 from medic_jax.decoding.signals import log
 from medic_jax.models.locator import Maps
 from medic_jax.photos import framing
-from medic_jax.photos.closer import look_closer
+from medic_jax.photos.closer import difference, look, look_closer
 from medic_jax.photos.corrections.candidates import Surveyed, scene, survey
 from medic_jax.photos.corrections.memory import Memory
 from medic_jax.photos.corrections.revising import revise
@@ -19,6 +18,7 @@ from medic_jax.photos.describing import Group, describe
 from medic_jax.photos.finding import Change, least_peak
 from medic_jax.photos.naming import Namer
 from medic_jax.photos.networks import Networks
+from medic_jax.photos.odds import expit, logit
 from medic_jax.photos.registration import Aligned, align
 from medic_jax.photos.results import Findings
 from medic_jax.photos.screens.comparison import compare_pages
@@ -28,8 +28,6 @@ from medic_jax.photos.screens.recognition import are_pages, is_retouched
 from medic_jax.photos.screens.signs import read_sign
 from medic_jax.storage.trained_model import TrainedLocator
 from medic_jax.text.taxonomy import LOOKS, UNRELATED
-
-CELLS = 441  # About how many cells the whole view is divided into.
 
 # With low sensitivity, a photograph's change needs this probability and this share of the picture,
 _SURE, _SIZABLE = 0.99, 0.002
@@ -66,7 +64,9 @@ class PhotoModel:
         self._namer, self._memory = Namer(self._networks, nouns), memory
 
     def __call__(self, pictures: Pictures, options: Options) -> Result:
-        found, calibration = self.examine(pictures, options.sensitivity), self._calibration
+        # Corrections may be about faint changes, of which a coarse view shows no trace.
+        found = self.examine(pictures, options.sensitivity, may_glance=not self._memory)
+        calibration = self._calibration
         is_identical, extract = not found.doubt, self._networks.features
         if memory := self._memory:
             found = dataclasses.replace(found, types=memory.types)
@@ -84,14 +84,16 @@ class PhotoModel:
         bare = dataclasses.replace(surveyed.findings, images=(), covered=None, maps=())
         return dataclasses.replace(surveyed, findings=bare)
 
-    def examine(self, pictures: Pictures, sensitivity: Sensitivity = "normal") -> Findings:
+    def examine(
+        self, pictures: Pictures, sensitivity: Sensitivity = "normal", *, may_glance: bool = False
+    ) -> Findings:
         before, after = np.asarray(pictures.before), np.asarray(pictures.after)
         if np.array_equal(before, after):
             return Findings((before, after), pictures.after.size, (), (), 0.0, {})
         old, new, is_low = Page.of(before), Page.of(after), sensitivity == "low"
         if are_pages(old, new):
             return self._pages(old, new, pictures, is_low)
-        found = self._photographs(before, after, pictures, is_low)
+        found = self._photographs(before, after, pictures, is_low, may_glance)
         # The network is trained to overlook a camera's specks. An exact copy has none.
         is_quiet = not (found.groups or found.unrelated or found.conditions or is_low)
         if is_quiet and is_retouched(old, new):
@@ -100,19 +102,25 @@ class PhotoModel:
         return found
 
     def _photographs(
-        self, before: np.ndarray, after: np.ndarray, pictures: Pictures, is_low: bool
+        self,
+        before: np.ndarray,
+        after: np.ndarray,
+        pictures: Pictures,
+        is_low: bool,
+        may_glance: bool,
     ) -> Findings:
         pair, size = align(before, after, self._networks.features), pictures.after.size
         margins, resized = framing.margins(pair, before.shape, after.shape, pictures.ignored)
         pair = pair.without(pictures.ignored)
-        seen = self._networks.see(*pair.images, pair.covered, CELLS)
+        heat = difference(pair)
+        seen = look(self._networks, pair, heat, may_glance=may_glance)
         maps, doubt = seen.maps, _below_peak(seen.maps, pair)
         shown = expit(maps.change), expit(maps.sides), pair.in_before_frame
         found = Findings(pair.images, size, (), (), doubt, {}, covered=pair.covered, maps=shown)
         unrelated = float(expit(maps.looks[:, LOOKS.index(UNRELATED)].mean()))
         if unrelated > 0.5 and not pair.registered:
             return dataclasses.replace(found, unrelated=unrelated)
-        changes = look_closer(self._networks, pair, seen)
+        changes = look_closer(self._networks, pair, heat, seen)
         changes = [x for x in changes if not is_low or _is_clear(x)]
         return dataclasses.replace(
             found,

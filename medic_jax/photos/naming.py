@@ -1,6 +1,7 @@
 """Names the object in a box, and its colour."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -57,6 +58,20 @@ _HUE_NAMES = ("red", "orange", "yellow", "green", "blue", "purple", "pink", "red
 _HUE_BOUNDS = (12, 42, 68, 170, 255, 295, 340)  # In degrees, between each name and the next.
 
 
+class Subject(NamedTuple):
+    """The object in `box` of an `image` that the `other` picture lacks. `mask` spans the box."""
+
+    image: np.ndarray
+    other: np.ndarray
+    box: Box
+    mask: np.ndarray
+
+    @property
+    def pixels(self) -> float:
+        """The length of its longer side."""
+        return (np.ptp(np.reshape(self.box, (2, 2)), axis=0) * self.image.shape[1::-1]).max()
+
+
 class Namer:
     """Names objects zero-shot with SigLIP, from `nouns` or by default the built-in nouns."""
 
@@ -71,14 +86,28 @@ class Namer:
         self._vague = np.array([VAGUE_NOUNS.get(headings[name], "") for name in self._names])
         self.has_own_nouns = bool(nouns)
 
-    def __call__(self, image: np.ndarray, other: np.ndarray, box: Box, mask: np.ndarray) -> Thing:
-        """Names the object in `box` that the `other` picture lacks. Its `mask` spans the box."""
-        color = color_name(_inside(image, other, box, mask))
-        if (np.ptp(np.reshape(box, (2, 2)), axis=0) * image.shape[1::-1]).max() < _LEGIBLE:
-            return Thing(None, color)
-        embedding = _LOGIT_SCALE * self._networks.embed(_crop(image, box, 1.1, stretch=2))
-        if not self._is_clear(odds := self._odds(embedding), _CLEAR_LEAD):
-            wider = _LOGIT_SCALE * self._networks.embed(_crop(image, box, 1.7, stretch=1))
+    def __call__(self, subjects: Sequence[Subject]) -> list[Thing]:
+        """Names all the objects in two passes of SigLIP, the second for the doubtful ones."""
+        colors = [color_name(_inside(*subject)) for subject in subjects]
+        legible = {n: x for n, x in enumerate(subjects) if x.pixels >= _LEGIBLE}
+        close = self._embed(legible, 1.1, stretch=2)
+        doubtful = [n for n, x in close.items() if not self._is_clear(self._odds(x), _CLEAR_LEAD)]
+        wider = self._embed({n: subjects[n] for n in doubtful}, 1.7, stretch=1)
+        return [
+            self._name(close[n], wider.get(n), color) if n in close else Thing(None, color)
+            for n, color in enumerate(colors)
+        ]
+
+    def _embed(
+        self, subjects: dict[int, Subject], scale: float, *, stretch: float
+    ) -> dict[int, np.ndarray]:
+        crops = [_crop(x.image, x.box, scale, stretch=stretch) for x in subjects.values()]
+        embeddings = self._networks.embed(crops)
+        return {n: _LOGIT_SCALE * x for n, x in zip(subjects, embeddings, strict=True)}
+
+    def _name(self, embedding: np.ndarray, wider: np.ndarray | None, color: str | None) -> Thing:
+        odds = self._odds(embedding)
+        if wider is not None:
             # The surroundings may settle a doubt, but not put a noun of their own first.
             is_candidate = odds >= np.sort(odds)[-_CANDIDATES]
             odds = self._odds(embedding := (embedding + wider) / 2)
@@ -90,7 +119,7 @@ class Namer:
             noun = likeliest = max(shares, key=shares.__getitem__)
             probability = float(shares[noun])
         if self._custom:
-            logits, custom = (x.embeddings @ embedding for x in (self._built_in, self._custom))
+            logits, custom = (x.logits(embedding) for x in (self._built_in, self._custom))
             fits = custom.max() > logits.max() - _MAX_LOGIT_GAP
             noun = self._custom.nouns[custom.argmax()] if fits else None
             if likeliest in self._custom.nouns and not noun:
@@ -103,7 +132,7 @@ class Namer:
 
     def _odds(self, embedding: np.ndarray) -> np.ndarray:
         """The probability of each general noun."""
-        logits = self._built_in.embeddings @ embedding
+        logits = self._built_in.logits(embedding)
         odds = np.bincount(self._name_index, np.exp(logits - logits.max())) * self._prior
         return odds / odds.sum()
 

@@ -1,92 +1,163 @@
-"""The networks of the `photos` model: the trained one, its frozen extractor, and SigLIP."""
+"""The networks of the `photos` model: the trained one, its frozen DINOv2, and SigLIP.
 
+A CPU runs one input at a time. An accelerator runs all of a pair's tiles or crops together, in
+batches of a fixed size, and only their results come back to the host.
+"""
+
+import collections
 import functools
+import hashlib
+import itertools
 import math
 import threading
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
-from medic_jax.models.locator import CUES, Locator, Maps
+from medic_jax.models import hardware
+from medic_jax.models.locator import Locator, Maps
+from medic_jax.models.medic.experts import EXPERTS
 from medic_jax.photos import inputs
-from medic_jax.pretrained import hub, siglip
+from medic_jax.pretrained import dinov2, hub, partial, siglip
+from medic_jax.pretrained.layers import Tuning
+from medic_jax.pretrained.packing import packed
 from medic_jax.pretrained.parameters import TensorSource, checked
 from medic_jax.pretrained.tensors import TensorFiles
+from medic_jax.runtime.processor import processor_features
+from medic_jax.runtime.programs import StoredJit
 from medic_jax.storage.trained_model import TrainedLocator
 from medic_jax.text.taxonomy import SWAPPED_TYPES
 from medic_jax.vision import alignment
 from medic_jax.vision.encoders import EXTRACTORS, get_encoder
 
-TOKENIZER = "tokenizer.json"
 REMEDY = (
     "The model for photographs needs it once. Connect to the Hub, or copy the Hugging Face cache "
     "from a machine that has run that model."
 )
 
+TILES_AT_ONCE, CROPS_AT_ONCE = 4, 16  # On an accelerator.
+_REMEMBERED = 8  # Many pairs may share a reference picture, so so many pictures' features are kept.
 
-def open_siglip() -> TensorSource:
-    """A download brings the tokeniser too, so that a user's own nouns then work offline."""
-    if not hub.cached(siglip.NAME, [hub.WEIGHTS]):
-        hub.fetch(siglip.NAME, [TOKENIZER], REMEDY)
-    tensors = TensorFiles(hub.locate(siglip.NAME, REMEDY))
+
+def open_siglip(tower: str, remedy: str = REMEDY) -> TensorSource:
+    """Opens `vision_model` or `text_model`, and downloads only that."""
+    tensors = TensorFiles(partial.locate(siglip.NAME, (tower,), remedy))
     return checked(tensors, siglip.NAME, "Delete it, and run this again.")
 
 
+class View(NamedTuple):
+    """Two uint8 pictures in one frame, and the mask of where both cameras saw the scene."""
+
+    old: np.ndarray
+    new: np.ndarray
+    covered: np.ndarray
+
+
 class Seen(NamedTuple):
-    """What the networks make of one pair."""
+    """What the networks make of one view."""
 
     maps: Maps  # NumPy arrays, without the batch's axis.
-    features: np.ndarray  # [2, h, w, C]
+    features: Any  # [2, h, w, C]
 
 
 class Networks:
     def __init__(self, trained: TrainedLocator) -> None:
-        self._model, self._params, wanted = trained.model, trained.params, trained.settings.features
+        settings, wanted = trained.settings, trained.settings.features
+        encoder, tuning = get_encoder(wanted.extractor), Tuning(dtype=_fastest_dtype())
         if not wanted.weights:  # A failed download then names the remedy for this model.
-            hub.locate(get_encoder(wanted.extractor).default_weights, REMEDY)
-        self._extractor = trained.load_extractor()
-        self._siglip_source, self._lock = open_siglip(), threading.Lock()
+            hub.locate(encoder.default_weights, REMEDY)
+        self._siglip_source, self._lock = open_siglip("vision_model"), threading.Lock()
+        self._dinov2 = packed(
+            [trained.spec.extractor, wanted.weights], lambda: trained.load_extractor().params
+        )
+        self._params = jax.device_put(jax.device_get(trained.params), jax.local_devices()[0])
+        self._recent: collections.OrderedDict[Any, jax.Array] = collections.OrderedDict()
+
+        def stored(function: Any, first: Any, identity: Any) -> StoredJit:
+            identity = identity and [function.__name__, identity]
+            return StoredJit(functools.partial(function, first), identity)
+
+        is_ours = EXPERTS.is_built_in(settings.model.medic.experts)
+        self._extract = stored(extract, (encoder, tuning), [wanted.extractor, repr(tuning)])
+        self._locate = stored(locate, trained.model, repr(settings.model) if is_ours else None)
+        self._embed = stored(embed, tuning, repr(tuning))
 
     @functools.cached_property
     def _siglip(self) -> Any:
         """It is read when an object is first named, which many batches never need."""
-        return jax.device_put(siglip.IMAGES.load(self._siglip_source))
+        identity = [siglip.NAME, hub.PINNED[siglip.NAME]]
+        return packed(identity, lambda: siglip.IMAGES.load(self._siglip_source))
 
     def features(self, pictures: np.ndarray) -> np.ndarray:
         """The frozen features [B, h, w, C] of uint8 pictures whose sides are whole cells."""
-        return self._extractor.of_any_size(pictures)
+        return np.asarray(self._extract(self._dinov2, pictures))
 
-    def see(self, old: np.ndarray, new: np.ndarray, covered: np.ndarray, cells: int) -> Seen:
-        """Compares two pictures in one frame, on a grid of about so many `cells`."""
-        shape = whole_cells(new.shape, cells)
-        old, new = (alignment.resize(x, shape) for x in (old, new))
-        covered = alignment.resize(255 * covered.astype(np.uint8), shape) == 255
-        pair = inputs.with_features(inputs.measure(old, new, covered), self.features)
-        flipped = inputs.mirrored(pair)
-        views = np.stack([pair, pair[::-1], flipped, flipped[::-1]])
-        maps = _average(jax.device_get(_locate(self._model, self._params, views)))
-        return Seen(maps, pair[..., : -4 * CUES].astype(np.float32))
+    def see(self, view: View, cells: int) -> Seen:
+        """Compares a view's pictures on a grid of about so many `cells`."""
+        return self._see([_measure(view, cells)], 1)[0]
 
-    def embed(self, crop: np.ndarray) -> np.ndarray:
-        """The unit embedding of a uint8 image of SigLIP's input size."""
-        encoder = EXTRACTORS["siglip"]
-        image = ((crop[None] / 255 - encoder.mean) / encoder.std).astype(np.float32)
+    def see_tiles(self, views: Sequence[View], cells: int) -> list[Seen]:
+        """Like `see`, for several views. Those of a narrow picture may differ in shape."""
+        pairs = (_measure(view, cells) for view in views)
+        groups = itertools.groupby(pairs, lambda pair: pair.cues.shape)
+        return [seen for _, group in groups for seen in self._see([*group], TILES_AT_ONCE)]
+
+    def embed(self, crops: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The unit embeddings of uint8 images of SigLIP's input size."""
+
+        def run(batch: Sequence[np.ndarray]) -> jax.Array:
+            with self._lock:
+                weights = self._siglip
+            return self._embed(weights, np.stack(batch))
+
+        return _in_batches(run, crops, CROPS_AT_ONCE)
+
+    def _see(self, pairs: Sequence[inputs.Measured], size: int) -> list[Seen]:
+        def run(batch: Sequence[inputs.Measured]) -> Seen:
+            pictures, cues = map(np.stack, zip(*batch, strict=True))
+            old, new = (self._remembered(pictures[:, side]) for side in (0, 1))
+            return self._locate(self._params, old, new, cues)
+
+        return _in_batches(run, pairs, size)
+
+    def _remembered(self, pictures: np.ndarray) -> jax.Array:
+        """The frozen features, on the device."""
+        key = pictures.shape, hashlib.sha256(pictures.tobytes()).digest()
+        if (features := self._recent.pop(key, None)) is None:
+            features = self._extract(self._dinov2, pictures)
         with self._lock:
-            weights = self._siglip
-        return np.asarray(_embed(weights, image))[0]
+            self._recent[key] = features
+            if len(self._recent) > _REMEMBERED:
+                self._recent.popitem(last=False)
+        return features
 
 
-def _average(maps: Maps) -> Maps:
-    """Averages the logits of a pair as it is, swapped, mirrored, and both."""
-    change, types, kinds, sides = (np.concatenate([x[:2], x[2:, :, ::-1]]) for x in maps[:-1])
-    return Maps(
-        change.mean(0),
-        (types[::2] + types[1::2][..., SWAPPED_TYPES]).mean(0) / 2,
-        kinds.mean(0),
-        (sides[::2] + sides[1::2, ..., ::-1]).mean(0) / 2,
-        (maps.looks[::2] + maps.looks[1::2, ::-1]).mean(0) / 2,
-    )
+def _fastest_dtype() -> DTypeLike:
+    """A CPU with instructions for bfloat16 multiplies twice as fast in it, and any other slower."""
+    if hardware.is_cpu() and processor_features() & {"avx512_bf16", "bf16"}:
+        return jnp.dtype("bfloat16")
+    return hardware.compute_dtype("auto")
+
+
+def _measure(view: View, cells: int) -> inputs.Measured:
+    shape = whole_cells(view.new.shape, cells)
+    old, new = (alignment.resize(x, shape) for x in view[:2])
+    covered = alignment.resize(255 * view.covered.astype(np.uint8), shape) == 255
+    return inputs.measure(old, new, covered)
+
+
+def _in_batches(run: Callable[[Sequence[Any]], Any], items: Sequence[Any], size: int) -> list[Any]:
+    """Returns each item's part of the results, on the host. The last batch is padded."""
+    size = 1 if hardware.is_cpu() else size
+    padded = [*items, *[*items[-1:]] * (-len(items) % size)]
+    results = jax.device_get([run(padded[at : at + size]) for at in range(0, len(items), size)])
+    return [
+        jax.tree.map(lambda x, row=n % size: x[row], results[n // size]) for n in range(len(items))
+    ]
 
 
 def whole_cells(shape: tuple[int, ...], cells: int) -> tuple[int, int]:
@@ -97,13 +168,36 @@ def whole_cells(shape: tuple[int, ...], cells: int) -> tuple[int, int]:
     return rows * inputs.CELL, columns * inputs.CELL
 
 
-@functools.partial(jax.jit, static_argnums=0)
 @jax.default_matmul_precision("highest")
-def _locate(model: Locator, params: Any, pairs: jax.Array) -> Any:
-    return model.apply({"params": params}, pairs, method="locate")
+def extract(network: tuple[Any, Tuning], weights: Any, pictures: jax.Array) -> jax.Array:
+    encoder, tuning = network
+    vit = dinov2.network(encoder.sizes).clone(tuning=tuning)
+    tokens: Any = vit.apply({"frozen": weights}, encoder.normalise(pictures))
+    shape = encoder.feature_shape(pictures.shape[1:3])
+    return tokens[:, 1:].reshape(-1, *shape).astype(jnp.float16)
 
 
-@jax.jit
 @jax.default_matmul_precision("highest")
-def _embed(weights: Any, images: jax.Array) -> Any:
-    return siglip.IMAGES.apply({"frozen": weights}, images)[1]
+def embed(tuning: Tuning, weights: Any, crops: jax.Array) -> Any:
+    images = EXTRACTORS["siglip"].normalise(crops)
+    return siglip.ImageTower(tuning).apply({"frozen": weights}, images)[1]
+
+
+@jax.default_matmul_precision("highest")
+def locate(model: Locator, params: Any, old: jax.Array, new: jax.Array, cues: jax.Array) -> Any:
+    """Averages the logits of each pair as it is, swapped, mirrored, and both."""
+    features = jnp.stack([old, new], 1)
+    pairs = jnp.concatenate([features, cues], -1)
+    flipped = inputs.mirrored(pairs)
+    views = jnp.concatenate([pairs, pairs[:, ::-1], flipped, flipped[:, ::-1]])
+    found = model.apply({"params": params}, views, method="locate")
+    *grids, looks = (x.reshape(4, -1, *x.shape[1:]) for x in found)
+    change, types, kinds, sides = (jnp.concatenate([x[:2], x[2:, :, :, ::-1]]) for x in grids)
+    maps = Maps(
+        change.mean(0),
+        (types[::2] + types[1::2][..., np.array(SWAPPED_TYPES)]).mean(0) / 2,
+        kinds.mean(0),
+        (sides[::2] + sides[1::2, ..., ::-1]).mean(0) / 2,
+        (looks[::2] + looks[1::2, :, ::-1]).mean(0) / 2,
+    )
+    return Seen(maps, features.astype(jnp.float32))

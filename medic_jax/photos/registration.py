@@ -15,7 +15,6 @@ CORNERS = np.array([[[-1, -1], [1, -1], [1, 1], [-1, 1]]]) / 2
 
 _MATCHED_CELLS = 324
 _MIN_MATCHES = 20
-_SURE_AGREEMENT = 0.6  # Above this, a picture is not tried mirrored.
 # A smaller turn, in degrees, or shift, relative to the picture, needs no word.
 _NOTABLE_TURN, _NOTABLE_SHIFT = 20, 0.15
 
@@ -45,7 +44,7 @@ class Aligned(NamedTuple):
         """Whether the pictures align well, but only if one is turned, mirrored or zoomed."""
         (a, b), (c, d) = self.homography[:2, :2] / self.homography[2, 2]
         is_zoomed = abs(a - 1) > 0.005 and abs(d - 1) > 0.005
-        return self.agreement > _SURE_AGREEMENT and (
+        return self.agreement > alignment.SURE_AGREEMENT and (
             is_zoomed or a < 0 or d < 0 or abs(b * c) > 1e-6
         )
 
@@ -69,8 +68,8 @@ def align(
     """Registers by edges, then mirrored, and then by `features`, which outlast a larger change."""
     after = _shrunk(after, MAX_PIXELS)
     before = _shrunk(before, min(MAX_PIXELS, 2.25 * max(after.shape[:2]) ** 2))
-    agreement, homography = alignment.best_homography(before, after)
-    if agreement < _SURE_AGREEMENT:
+    agreement, homography = alignment.best_homography(before, after, quick=True)
+    if agreement < alignment.SURE_AGREEMENT:
         mirrored = alignment.still_agreement(cv2.flip(before, 1), after)
         if mirrored > max(agreement + 0.1, alignment.MIN_AGREEMENT):
             flip = np.array([[-1, 0, before.shape[1] - 1], [0, 1, 0], [0, 0, 1]])

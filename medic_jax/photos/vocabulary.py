@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from medic_jax.errors import UserError
 from medic_jax.io import files
-from medic_jax.photos.networks import TOKENIZER, open_siglip
+from medic_jax.photos.networks import open_siglip
 from medic_jax.photos.sentences import with_article
 from medic_jax.pretrained import hub, siglip
 from medic_jax.pretrained.tensors import TensorFiles
@@ -25,8 +25,8 @@ EMBEDDINGS = NOUNS.with_suffix(".safetensors")
 _MAX_NOUNS, _MAX_LENGTH = 5_000, 60
 
 _REMEDY = (
-    "--objects needs SigLIP's tokeniser. Connect to the Hub once, or copy the Hugging Face cache "
-    "from a machine that has used --objects."
+    "--objects needs SigLIP's text encoder. Connect to the Hub once, or copy the Hugging Face "
+    "cache from a machine that has used --objects."
 )
 _BATCH_SIZE = 8
 _HEADING = re.compile(r"(objects?|nouns?|names?|labels?|class(es)?):?")
@@ -37,9 +37,12 @@ class Vocabulary:
     nouns: tuple[str, ...]
     embeddings: np.ndarray  # Unit vectors [nouns, C].
 
+    def logits(self, embedding: np.ndarray) -> np.ndarray:
+        return np.einsum("nc,c->n", self.embeddings, embedding)  # BLAS's threads would spin on.
+
     @classmethod
     def built_in(cls) -> "Vocabulary":
-        return cls._read(read_nouns(NOUNS), EMBEDDINGS)
+        return cls._read([*built_in_headings()], EMBEDDINGS)
 
     @classmethod
     def of(cls, nouns: Sequence[str]) -> "Vocabulary":
@@ -73,7 +76,7 @@ def read_nouns(path: Path) -> tuple[str, ...]:
 
 def built_in_headings() -> dict[str, str]:
     """The heading that each built-in noun stands under."""
-    sections = re.findall(r"(?m)^# (.*)\n([^#]*)", files.read_text(NOUNS))
+    sections = re.findall(r"(?m)^# (.*)\n([^#]*)", NOUNS.read_text("utf-8"))
     return {noun: heading for heading, text in sections for noun in _split(text)}
 
 
@@ -83,10 +86,10 @@ def _split(text: str) -> list[str]:
 
 
 def write_embeddings(nouns: Sequence[str], path: Path) -> None:
-    rules = files.read_json(hub.fetch(siglip.NAME, [TOKENIZER], _REMEDY))
+    rules = files.read_json(hub.fetch(siglip.NAME, ["tokenizer.json"], _REMEDY))
     tokens = siglip.tokenize(build_tokenizer(rules), _prompts(nouns))
     tokens = np.pad(tokens, ((0, -len(tokens) % _BATCH_SIZE), (0, 0)))
-    weights, parts = siglip.TEXTS.load(open_siglip()), []
+    weights, parts = siglip.TEXTS.load(open_siglip("text_model", _REMEDY)), []
     with progress_bar("Embedding the nouns", len(tokens), "noun") as bar:
         for batch in tokens.reshape(-1, _BATCH_SIZE, siglip.TEXT_LENGTH):
             parts.append(np.asarray(_embed(weights, batch), np.float16))

@@ -35,7 +35,7 @@ PINNED = {
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*(/\w[\w.-]*)*)?")
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".npz")
-_EXTRACTOR_REMEDY = (
+EXTRACTOR_REMEDY = (
     f"Fetch its {WEIGHTS} another way and pass --config.features.weights=FILE.safetensors, "
     "or choose another network, such as --config.features.extractor=resnet50."
 )
@@ -46,7 +46,7 @@ def is_name(source: str) -> bool:
     return bool(_HUB_NAME.fullmatch(source)) and not source.endswith(_FILE_SUFFIXES)
 
 
-def locate(source: str, remedy: str = _EXTRACTOR_REMEDY) -> Path:
+def locate(source: str, remedy: str = EXTRACTOR_REMEDY) -> Path:
     """Returns a source's weights file, downloading it if needed. `source` may be the file."""
     path = user_path(source)
     if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a name that is too long.)
@@ -74,7 +74,7 @@ def fetch(repository: str, names: Sequence[str], remedy: str) -> Path:
 def snapshot(repository: str, patterns: list[str], remedy: str) -> Path:
     """A folder with a repository's files that match `patterns`, all from one revision."""
     name, revision = _split_revision(repository)
-    with _as_user_error(repository, remedy):  # Offline, the client returns the cached copy.
+    with as_user_error(repository, remedy):  # Offline, the client returns the cached copy.
         folder = huggingface_hub.snapshot_download(name, revision=revision, allow_patterns=patterns)
     return Path(folder)
 
@@ -84,14 +84,18 @@ def _split_revision(source: str) -> tuple[str, str]:
     return repository, revision or PINNED.get(repository, "main")
 
 
-def cached(source: str, names: Sequence[str]) -> Path | None:
-    """Looks in the cache's documented layout, because loading the Hub client is slow."""
+def snapshot_folder(source: str) -> Path:
+    """Follows the cache's documented layout, because loading the Hub client is slow."""
     repository, revision = _split_revision(source)
     folder = Path(constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
     with contextlib.suppress(OSError):  # Only a branch or a tag has such a file.
         revision = (folder / "refs" / revision).read_text(encoding="utf-8").strip()
-    paths = (folder / "snapshots" / revision / name for name in names)
-    return next(filter(os.path.isfile, paths), None)
+    return folder / "snapshots" / revision
+
+
+def cached(source: str, names: Sequence[str]) -> Path | None:
+    folder = snapshot_folder(source)
+    return next(filter(os.path.isfile, (folder / name for name in names)), None)
 
 
 def _download(source: str, names: Sequence[str], remedy: str) -> Path | None:
@@ -102,16 +106,20 @@ def _download(source: str, names: Sequence[str], remedy: str) -> Path | None:
 
     repository, revision = _split_revision(source)
     for name in names:
-        with _as_user_error(source, remedy), contextlib.suppress(RemoteEntryNotFoundError):
+        with as_user_error(source, remedy), contextlib.suppress(RemoteEntryNotFoundError):
             size = hf_hub_download(repository, name, revision=revision, dry_run=True).file_size
-            message = "Downloading %s/%s (%.1f MB) from the Hub; it is kept for next time."
-            _logger.info(message, repository, name, (size or 0) / 1e6)
+            announce(f"{repository}/{name}", size or 0)
             return Path(hf_hub_download(repository, name, revision=revision))
     return None
 
 
+def announce(name: str, size: int) -> None:
+    message = "Downloading %s (%.1f MB) from the Hub; it is kept for next time."
+    _logger.info(message, name, size / 1e6)
+
+
 @contextlib.contextmanager
-def _as_user_error(repository: str, remedy: str) -> Iterator[None]:
+def as_user_error(repository: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The client lets errors from its HTTP and Xet libraries through.

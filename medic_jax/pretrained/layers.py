@@ -47,7 +47,10 @@ class Frozen(nn.Module):
     @nn.nowrap
     def weight(self, name: str, *shape: int) -> jax.Array:
         """Declares a pretrained array. `init` fills it with zeros, only to record its shape."""
-        return self.variable("frozen", name, jnp.zeros, shape, self.tuning.dtype).value
+        value = self.variable("frozen", name, jnp.zeros, shape, self.tuning.dtype).value
+        # To slice a stack of bfloat16, XLA on a CPU would first convert all of it to float32.
+        is_packed = value.dtype == jnp.uint16
+        return value.view(jnp.bfloat16).astype(self.tuning.dtype) if is_packed else value
 
 
 class Linear(Frozen):
@@ -56,7 +59,8 @@ class Linear(Frozen):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         weight = self.weight("weight", self.features, x.shape[-1])
-        return add(project(x, weight), self.weight("bias", self.features))
+        bias = self.weight("bias", self.features)
+        return add(project(x, weight, bias.dtype), bias)
 
 
 class LayerNorm(Frozen):
@@ -70,9 +74,9 @@ class LayerNorm(Frozen):
         return add(x * scale, self.weight("bias", x.shape[-1]))
 
 
-def project(x: jax.Array, weight: jax.Array) -> jax.Array:
-    """Maps [..., I] to [..., O] by `weight` [O, I]."""
-    return jnp.einsum("...i,oi->...o", x.astype(weight.dtype), weight)
+def project(x: jax.Array, weight: jax.Array, dtype: DTypeLike | None = None) -> jax.Array:
+    """Maps [..., I] to [..., O] by `weight` [O, I]. The result is in `dtype`, if given."""
+    return jnp.einsum("...i,oi->...o", x.astype(weight.dtype), weight, preferred_element_type=dtype)
 
 
 def add(x: jax.Array, addend: jax.Array) -> jax.Array:
@@ -80,7 +84,9 @@ def add(x: jax.Array, addend: jax.Array) -> jax.Array:
 
 
 def gelu(x: jax.Array) -> jax.Array:
-    return nn.gelu(x, approximate=False)
+    """Equals the exact `nn.gelu`, whose `erfc` takes a CPU twice as long."""
+    wide = x.astype(jnp.float32)
+    return (0.5 * wide * (1 + jax.lax.erf(wide * math.sqrt(0.5)))).astype(x.dtype)
 
 
 def unit(x: jax.Array) -> jax.Array:
@@ -97,6 +103,7 @@ def attend(
     sources: Sequence[tuple[jax.Array, jax.Array]],
     mask: jax.Array | None = None,
     drop: Callable[[jax.Array], jax.Array] = lambda weights: weights,
+    dtype: DTypeLike | None = None,
 ) -> tuple[jax.Array, jax.Array]:
     """Attends from `queries` [..., A, L, E] to `sources`, where `mask` [L, N] is true.
 
@@ -104,7 +111,8 @@ def attend(
     leading axis of length 1 is broadcast instead of copied.
 
     Returns:
-        The output [..., L, D], and the attention weights averaged over heads [..., L, N].
+        The output [..., L, D], in `dtype` or else that of the values, and the attention weights
+        averaged over heads [..., L, N].
     """
     parts = [
         jnp.einsum("...le,...ne->...ln", queries, keys, preferred_element_type=jnp.float32)
@@ -117,11 +125,12 @@ def attend(
     shares = jax.lax.split(
         drop(weights.astype(queries.dtype)), [part.shape[-1] for part in parts], scores.ndim - 1
     )
+    # With the heads moved by the product itself, a CPU would take four times as long.
     first, *others = (
-        jnp.einsum("...aln,...ane->...lae", share, values)
+        jnp.einsum("...ln,...ne->...le", share, values, preferred_element_type=dtype)
         for share, (_, values) in zip(shares, sources, strict=True)
     )
-    return jax.lax.collapse(sum(others, first), -2), weights.mean(-3)
+    return jax.lax.collapse(sum(others, first).swapaxes(-2, -3), -2), weights.mean(-3)
 
 
 def stack_size(module: nn.Module, collection: str, name: str) -> int:

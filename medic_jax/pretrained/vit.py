@@ -52,10 +52,14 @@ class VitLayer(Frozen):
         y = LayerNorm(tuning, sizes.epsilon, name="layer_norm1")(x)
         project: Any = (self.adapter or Linear)(tuning, 3 * sizes.width, name="self_attn.qkv")
         y = project(y, train=train) if self.adapter else project(y)
-        queries, keys, values = (split_heads(part, sizes.heads) for part in jnp.split(y, 3, -1))
+        parts = [
+            split_heads(part, sizes.heads).astype(tuning.dtype) for part in jnp.split(y, 3, -1)
+        ]
+        # XLA on a CPU multiplies in bfloat16 only if there is one leading axis, here the heads'.
+        queries, keys, values = (part[0] if len(x) == 1 else part for part in parts)
         mask = jnp.tri(x.shape[-2], dtype=bool) if self.causal else None
-        y, _ = attend(queries, [(keys, values)], mask)
-        x += Linear(tuning, sizes.width, name="self_attn.projection")(y)
+        y, _ = attend(queries, [(keys, values)], mask, dtype=y.dtype)
+        x += Linear(tuning, sizes.width, name="self_attn.projection")(y.reshape(x.shape))
 
         y = LayerNorm(tuning, sizes.epsilon, name="layer_norm2")(x)
         y = ACTIVATIONS[self.activation](Linear(tuning, sizes.hidden, name="mlp.fc1")(y))

@@ -16,6 +16,7 @@ def progress_bar(description: str, total: int, unit: str, initial: int = 0) -> "
         desc=description,
         total=total,
         unit=unit,
+        unit_scale=unit == "B",
         initial=initial,
         mininterval=interval,
         maxinterval=max(interval, 10),

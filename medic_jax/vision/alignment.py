@@ -16,7 +16,7 @@ _MATCH_SIDE, _REFINE_SIDE = 640, 320  # The longer side of the images in each st
 _KEYPOINTS, _RATIO_TEST, _MIN_INLIERS = 2000, 0.8, 8
 _MIN_OVERLAP, _MAX_ZOOM = 0.4, 2.5
 _MAX_LOCAL_AREA = 0.35
-MIN_AGREEMENT, _GOOD_AGREEMENT = 0.25, 0.9
+MIN_AGREEMENT, SURE_AGREEMENT, _GOOD_AGREEMENT = 0.25, 0.6, 0.9
 _ECC_GAIN, _KEYPOINT_GAIN = 0.005, 0.08  # The gain in agreement that each must bring to be used.
 
 
@@ -26,11 +26,17 @@ def register(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
     return homography if score >= MIN_AGREEMENT else None
 
 
-def best_homography(before: np.ndarray, after: np.ndarray) -> tuple[float, np.ndarray]:
+def best_homography(
+    before: np.ndarray, after: np.ndarray, *, quick: bool = False
+) -> tuple[float, np.ndarray]:
     """Returns how well the images' edges agree under their best homography, up to 1, and that.
 
     Keypoints may follow a moved object instead of the scene, so their homography is compared with
     that of a static camera, and both are scored on the whole image.
+
+    Args:
+        quick: Whether to spend less on keypoints, the better a static camera fits. They take most
+            of the time, and seldom improve on a fair fit.
     """
     (old, from_before), (new, from_after) = (_grey(x, _REFINE_SIDE) for x in (before, after))
     if before.shape == after.shape and _changed_area(old, new) < _MAX_LOCAL_AREA:
@@ -46,7 +52,10 @@ def best_homography(before: np.ndarray, after: np.ndarray) -> tuple[float, np.nd
         return score, start
 
     score, homography = improve(scaling(before.shape, after.shape))
-    if score < _GOOD_AGREEMENT and (matched := match_keypoints(before, after)) is not None:
+    if score >= (SURE_AGREEMENT if quick else _GOOD_AGREEMENT):
+        return score, homography
+    side = _REFINE_SIDE if quick and score >= MIN_AGREEMENT else _MATCH_SIDE
+    if (matched := match_keypoints(before, after, side=side)) is not None:
         other_score, other = improve(matched)
         if other_score > score + _KEYPOINT_GAIN:
             score, homography = other_score, other
@@ -115,11 +124,11 @@ def _changed_area(old: np.ndarray, new: np.ndarray) -> float:
 
 
 def match_keypoints(
-    before: np.ndarray, after: np.ndarray, fewest: int = _MIN_INLIERS
+    before: np.ndarray, after: np.ndarray, fewest: int = _MIN_INLIERS, side: int = _MATCH_SIDE
 ) -> np.ndarray | None:
     """The homography of the images' SIFT keypoints, if at least the `fewest` agree on it."""
     sift = cv2.SIFT.create(_KEYPOINTS, contrastThreshold=0.01)
-    (old, from_before), (new, from_after) = (_grey(x, _MATCH_SIDE) for x in (before, after))
+    (old, from_before), (new, from_after) = (_grey(x, side) for x in (before, after))
     (sources, queries), (targets, known) = (sift.detectAndCompute(x, None) for x in (old, new))
     if min(len(sources), len(targets)) < _MIN_INLIERS:
         return None
@@ -164,7 +173,9 @@ def _agreement(old: np.ndarray, new: np.ndarray, homography: np.ndarray) -> floa
     if covered.mean() < _MIN_OVERLAP:
         return -1
     a, b = (_edges(x, 1)[covered] for x in (warped, new))
-    return float((a @ b + 1) / np.sqrt((a @ a + 1) * (b @ b + 1)) * covered.mean() ** 0.5)
+    # After a product this large, the threads of NumPy's BLAS would spin for a tenth of a second.
+    ab, aa, bb = ((x * y).sum() + 1 for x, y in ((a, b), (a, a), (b, b)))
+    return float(ab / np.sqrt(aa * bb) * covered.mean() ** 0.5)
 
 
 def is_plausible(homography: np.ndarray, shape: tuple[int, ...]) -> bool:

@@ -3,6 +3,7 @@
 import abc
 import math
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 from medic_jax.config.settings import FeatureSettings
 from medic_jax.errors import UserError, unknown_choice
 from medic_jax.plugins import Registry
-from medic_jax.pretrained import dinov2, hub, siglip, vit
+from medic_jax.pretrained import dinov2, hub, partial, siglip, vit
 from medic_jax.pretrained.layers import Stack
 from medic_jax.pretrained.parameters import TensorSource, checked, random_tensor
 from medic_jax.pretrained.tensors import TensorFiles
@@ -50,9 +51,13 @@ class ImageEncoder(abc.ABC):
         """Returns the encoder for a run. Override it to read a plug-in's own settings."""
         return self
 
+    def locate(self, source: str) -> Path:
+        """Finds the file of weights, and downloads it if needed."""
+        return hub.locate(source)
+
     def read(self, source: str) -> Mapping[str, Any]:
         """Reads the weights as a (nested) dict of arrays. Their hash is part of the cache key."""
-        return dict(TensorFiles(hub.locate(source))) if source else {}
+        return dict(TensorFiles(self.locate(source))) if source else {}
 
     def prepare(self, tensors: Mapping[str, Any]) -> Any:
         """Converts the result of `read` to the `params` that `__call__` takes."""
@@ -95,7 +100,11 @@ class ResNetEncoder(ImageEncoder):
     def read(self, source: str) -> Mapping[str, Any]:
         if source == RANDOM:
             return random_tensors(self.name)
-        return read_tensors(hub.locate(source), self.name)
+        return read_tensors(self.locate(source), self.name)
+
+    def locate(self, source: str) -> Path:
+        """A download leaves out the fourth stage, which is not used."""
+        return partial.locate(source, ("bn1", "conv1", "layer1", "layer2", "layer3"))
 
     def prepare(self, tensors: Mapping[str, Any]) -> Any:
         return fold_batch_norm(tensors, self.name)
@@ -128,7 +137,7 @@ class Dinov2Encoder(ImageEncoder):
         return tokens[:, 1:].reshape(len(images), *self.feature_shape(images.shape[1:3]))
 
     def read(self, source: str) -> Mapping[str, Any]:
-        return dinov2.load(self.sizes, _tensor_source(source, self.default_weights))
+        return dinov2.load(self.sizes, _tensor_source(self, source))
 
     def tuned(self, params: Any, count: int, tune: Tune) -> Any:
         return _tuned_vit(params, self.sizes, count, tune)
@@ -143,7 +152,10 @@ class SiglipEncoder(ImageEncoder):
         return patches.reshape(len(images), *self.feature_shape(images.shape[1:3]))
 
     def read(self, source: str) -> Mapping[str, Any]:
-        return siglip.IMAGES.load(_tensor_source(source, self.default_weights))
+        return siglip.IMAGES.load(_tensor_source(self, source))
+
+    def locate(self, source: str) -> Path:
+        return partial.locate(source, ("vision_model",))
 
     def tuned(self, params: Any, count: int, tune: Tune) -> Any:
         return params | {
@@ -188,8 +200,9 @@ def _tuned_vit(params: Any, sizes: Stack, count: int, tune: Tune) -> Any:
     return params | {vit.LAYERS: kept, vit.LAST_LAYERS: tune(last)}
 
 
-def _tensor_source(source: str, example: str) -> TensorSource:
+def _tensor_source(encoder: ImageEncoder, source: str) -> TensorSource:
     if source == RANDOM:
         return random_tensor
+    example = encoder.default_weights
     remedy = f"Give weights like those of {example}, or choose another --config.features.extractor."
-    return checked(TensorFiles(hub.locate(source)), source, remedy)
+    return checked(TensorFiles(encoder.locate(source)), source, remedy)

@@ -50,7 +50,7 @@ class Extractor:
             raise UserError(f"The image size must be a positive height and width: {image_size}.")
         self._source, self._resize = weights or encoder.default_weights, resize
         tensors = encoder.read(self._source)
-        self._params = jax.device_put(encoder.prepare(tensors))
+        self.params = jax.device_put(encoder.prepare(tensors))
         if not isinstance(tensors, StoredTensors):  # Those are flat, and too many to copy.
             tensors = traverse_util.flatten_dict(dict(tensors), sep=".")
 
@@ -84,10 +84,6 @@ class Extractor:
             return self._features(pixels)
         return np.concatenate([self._features(x) for x in np.split(pixels, len(pixels) // size)])
 
-    def of_any_size(self, pixels: np.ndarray) -> np.ndarray:
-        """Like calling it, for images whose sides are any whole numbers of cells."""
-        return np.asarray(_extract(self._encoder, self._params, pixels)[0])
-
     def _images_at_once(self, count: int) -> int:
         """On a CPU, a divisor of `count`, so that all the parts share one compiled program."""
         if jax.default_backend() != "cpu":
@@ -96,7 +92,7 @@ class Extractor:
         return max((n for n in range(1, most + 1) if count % n == 0), default=1)
 
     def _features(self, pixels: np.ndarray) -> np.ndarray:
-        features, finite = _extract(self._encoder, self._params, pixels)
+        features, finite = _extract(self._encoder, self.params, pixels)
         if features.shape[1:] != self.feature_shape:
             raise UserError(
                 f"{self.identity['architecture']} gives features of shape {features.shape[1:]}, "

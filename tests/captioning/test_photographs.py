@@ -85,6 +85,12 @@ def test_the_default_gives_each_pair_of_a_batch_to_its_own_model(answer_with):
     assert [outcomes[0].conditions, outcomes[1].conditions] == [NIGHT.conditions, ()]
 
 
+def test_the_default_reads_no_resnet_for_a_pair_without_a_grey_floor(answer_with, monkeypatch):
+    answer_with(NIGHT)
+    monkeypatch.setattr(api.TrainedModel, "load_extractor", lambda _: pytest.fail("It was read."))
+    assert Captioner.load()(*STRANGE).model == "photos"
+
+
 def test_photos_reads_no_weights_of_shapes(answer_with, monkeypatch):
     answer_with(NIGHT)
     monkeypatch.delattr(ExportFolder, "read_weights")

@@ -21,6 +21,7 @@ from medic_jax.photos import networks
 from medic_jax.photos.model import OPPOSITES
 from medic_jax.photos.sentences import CONDITIONS
 from medic_jax.storage.locating import BUNDLED_PHOTOS, locate_model
+from medic_jax.storage.trained_model import TrainedLocator
 from medic_jax.text.taxonomy import PHOTO_TYPES
 from tests.support.cli import medic, refusal
 from tests.support.manual import ROOT
@@ -286,11 +287,8 @@ def test_ones_own_nouns_and_the_tables_columns(photo_networks, tmp_path, monkeyp
 
 def test_without_its_networks_a_photograph_gets_an_error(resnet18, monkeypatch):
     def refuse(name, remedy=""):
-        if "resnet" in name:
-            return locate(name)
         raise UserError(f"Cannot download {name}. {remedy}")
 
-    locate = networks.hub.locate
     monkeypatch.setattr(networks.hub, "locate", refuse)
     assert "Connect to the Hub" in refusal("caption", *LAUNCH)
     assert "green" in medic("caption", *SHAPES).out
@@ -345,3 +343,31 @@ def test_one_dead_pixel_is_no_change(describe):
     after = before.copy()
     after[40, 40] = -1
     assert not describe(before, after).changed
+
+
+def test_a_quiet_pair_gets_a_coarse_look_and_its_reference_is_encoded_once(describe, monkeypatch):
+    def counted(self, *arguments):
+        if self.function.func is networks.extract:
+            cells.append(arguments[1][..., 0].size // 14**2)
+        return call(self, *arguments)
+
+    cells, call, reference = [], networks.StoredJit.__call__, lawn()[::-1, :390]
+    monkeypatch.setattr(networks.StoredJit, "__call__", counted)
+    assert not any(describe(reference, as_jpeg(reference, x)).changed for x in (80, 90))
+    assert len(cells) == 3
+    assert max(cells) < 120
+
+    cells.clear()  # An object of low contrast, at which only the coarse view hints.
+    assert describe(*(x[::-1, :470] // 5 + 90 for x in (lawn(), lawn(CAT)))).changed
+    assert cells[0] < 120 < 400 < cells[2]
+
+
+def test_an_accelerators_batches_give_the_results_of_single_inputs(photo_networks, monkeypatch):
+    nets = networks.Networks(TrainedLocator.load(BUNDLED_PHOTOS))
+    views = [networks.View(lawn(), x, np.ones(SIZE[::-1], bool)) for x in (lawn(CAT), lawn()[::-1])]
+    alone = [nets.see(view, 100) for view in views]
+    monkeypatch.setattr(networks.hardware, "is_cpu", lambda: False)
+    monkeypatch.setattr(networks, "TILES_AT_ONCE", 3)
+    for batched, single in zip(nets.see_tiles(views, 100), alone, strict=True):
+        for a, b in zip(batched.maps, single.maps, strict=True):
+            np.testing.assert_allclose(a, b, atol=0.3)

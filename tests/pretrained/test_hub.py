@@ -5,15 +5,25 @@ import http.server
 import re
 import threading
 
+import numpy as np
 import pytest
 import safetensors.numpy
 from huggingface_hub import constants
 
 from medic_jax.errors import UserError
 from medic_jax.photos import networks, vocabulary
-from medic_jax.pretrained import hub, siglip
+from medic_jax.pretrained import hub, partial, siglip
 
-FILE = safetensors.numpy.save({})
+TENSORS = {
+    name: np.random.default_rng(size).random(size, np.float32)
+    for name, size in (
+        ("a", 3),
+        ("text_model.x", 9000),
+        ("vision_model.x", 50),
+        ("vision_model.y", 7),
+    )
+}
+FILE = safetensors.numpy.save(TENSORS, {"format": "pt"})
 REFUSALS = {
     "owner/gated": (401, {"X-Error-Code": "GatedRepo"}),
     "owner/denied": (403, {"X-Error-Code": "GatedRepo"}),
@@ -25,11 +35,17 @@ REFUSALS = {
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
+    has_ranges, most_bytes, sent = True, None, 0
+
     def do_HEAD(self):
         digest = hashlib.sha256(self.path.encode()).hexdigest()
         found = {"X-Repo-Commit": hub.PINNED[siglip.NAME], "ETag": digest}
         status, headers = next((x for k, x in REFUSALS.items() if k in self.path), (200, found))
         body = FILE if status == 200 else b"{}"
+        span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        if span and self.has_ranges and status == 200:
+            headers = {"Content-Range": f"bytes {span[1]}-{span[2]}/{len(body)}"}
+            status, body = 206, body[int(span[1]) : int(span[2]) + 1]
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)
@@ -37,7 +53,9 @@ class Hub(http.server.BaseHTTPRequestHandler):
         return body
 
     def do_GET(self):
-        self.wfile.write(self.do_HEAD())
+        body = self.do_HEAD()[: self.most_bytes]
+        Hub.sent += len(body)
+        self.wfile.write(body)
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +69,7 @@ def local_hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setattr(Hub, "sent", 0)
         yield
         server.shutdown()
 
@@ -76,12 +95,39 @@ def test_every_pin_is_a_commit():
     assert all(re.fullmatch("[0-9a-f]{40}", revision) for revision in hub.PINNED.values())
 
 
-def test_the_download_of_siglip_brings_the_tokeniser_that_own_nouns_need(monkeypatch):
-    networks.open_siglip()
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    tokenizer = hub.fetch(siglip.NAME, ["tokenizer.json"], "")
+def holds(prefix):
+    stored = safetensors.numpy.load_file(partial.locate(siglip.NAME, (prefix,)))
+    np.testing.assert_equal(stored, {name: TENSORS[name] for name in stored})
+    return sorted(stored)
 
-    tokenizer.unlink()  # As in a cache that an earlier release filled.
-    networks.open_siglip()
-    with pytest.raises(UserError, match="--objects needs SigLIP's tokeniser"):
+
+def test_only_the_image_tower_is_downloaded_and_then_works_offline(monkeypatch):
+    assert holds("vision_model") == ["vision_model.x", "vision_model.y"]
+    assert Hub.sent < len(FILE) - TENSORS["text_model.x"].nbytes
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert networks.open_siglip("vision_model")("vision_model.y", (7,)).any()
+    with pytest.raises(UserError, match="--objects needs SigLIP's text encoder"):
         vocabulary.Vocabulary.of(["teapot"])
+    with pytest.raises(UserError, match=r"Cannot download.*offline.*Connect to the Hub"):
+        networks.open_siglip("text_model")
+
+
+def test_a_whole_file_in_the_cache_serves_for_both_towers(monkeypatch):
+    hub.locate(siglip.NAME)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert holds("vision_model") == holds("text_model") == sorted(TENSORS)
+
+
+def test_a_server_without_ranges_gives_the_whole_file(monkeypatch):
+    monkeypatch.setattr(Hub, "has_ranges", False)
+    assert holds("vision_model") == sorted(TENSORS)
+
+
+def test_an_interrupted_download_is_not_used_and_resumes(monkeypatch):
+    monkeypatch.setattr(Hub, "most_bytes", 30_000)
+    with pytest.raises(UserError, match="Cannot download"):
+        holds("text_model")
+    monkeypatch.setattr(Hub, "most_bytes", None)
+    assert holds("text_model") == ["text_model.x"]
+    assert Hub.sent < len(FILE) + 1000

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import cv2
 import numpy as np
-from scipy.special import logit
 
 from medic_jax.captioning.regions import Box, bounds, in_pixels
 from medic_jax.photos.corrections import outline
 from medic_jax.photos.finding import Change
 from medic_jax.photos.inputs import excess, match_exposure
+from medic_jax.photos.odds import logit
 from medic_jax.photos.results import Findings
 from medic_jax.photos.screens.boxes import centres
 from medic_jax.photos.sentences import Clause

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import linalg
+import scipy  # It loads a subpackage at its first use.
 
 Keys = Mapping[str, np.ndarray]  # Named vectors, with a row for each example.
 
@@ -53,12 +53,14 @@ class Regression:
         scales, noise = _most_likely(take(examples, sample), targets[sample])
         kernel = likeness(examples, examples, scales)
         kernel[np.diag_indices_from(kernel)] += noise
-        return cls(scales, linalg.cho_solve(linalg.cho_factor(kernel.T, overwrite_a=True), targets))
+        return cls(
+            scales,
+            scipy.linalg.cho_solve(scipy.linalg.cho_factor(kernel.T, overwrite_a=True), targets),
+        )
 
 
 def _most_likely(examples: Keys, targets: np.ndarray) -> tuple[dict[str, float], float]:
     """Returns how much each key matters, and the noise, by the marginal likelihood."""
-    from scipy import optimize  # It is slow to import, and captioning never fits.
 
     apart = np.stack([distances(x, x) for x in examples.values()])
     usual = len(apart) * np.maximum(apart.mean((1, 2)), _LEAST_DISTANCE)
@@ -67,8 +69,8 @@ def _most_likely(examples: Keys, targets: np.ndarray) -> tuple[dict[str, float],
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
         *scales, noise = np.exp(logs)
         kernel = np.exp(-np.tensordot(scales, apart, 1))
-        factor = linalg.cho_factor(kernel + (noise + 1e-3) * eye)
-        inverse = linalg.cho_solve(factor, eye)
+        factor = scipy.linalg.cho_factor(kernel + (noise + 1e-3) * eye)
+        inverse = scipy.linalg.cho_solve(factor, eye)
         values, columns = inverse @ targets, targets.shape[1]
         variance = np.sum(targets * values) / targets.size + 1e-6  # The signal's, at its best.
         value = targets.size * np.log(variance) / 2 + columns * np.log(np.diag(factor[0])).sum()
@@ -78,7 +80,7 @@ def _most_likely(examples: Keys, targets: np.ndarray) -> tuple[dict[str, float],
         weight, offset = min(1, 2 / columns), (logs - start) / _SPREAD
         return weight * value + offset @ offset / 2, weight * gradient + offset / _SPREAD
 
-    found = optimize.minimize(
+    found = scipy.optimize.minimize(
         loss, start, jac=True, bounds=np.add.outer(start, [-8, 8]), options={"maxiter": 25}
     )
     *scales, noise = np.exp(found.x).tolist()

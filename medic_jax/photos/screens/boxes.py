@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 import cv2
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy  # It loads a subpackage at its first use.
 
 
 def sides(boxes: np.ndarray) -> np.ndarray:
@@ -107,6 +106,6 @@ def near_pairs(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def clusters(count: int, first: Iterable[int], second: Iterable[int]) -> list[np.ndarray]:
     """Gathers `count` things, of which each of `first` is linked to its `second`."""
     links = np.array([[*first], [*second]], int)
-    graph = coo_array((np.ones(links.shape[1], bool), tuple(links)), (count, count))
-    labels = connected_components(graph, directed=False)[1]
+    graph = scipy.sparse.coo_array((np.ones(links.shape[1], bool), tuple(links)), (count, count))
+    labels = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
     return np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum())[:-1]

@@ -9,7 +9,7 @@ import numpy as np
 from medic_jax.captioning.regions import Box
 from medic_jax.photos.describing import MAX_CLAUSES, Group
 from medic_jax.photos.finding import MAX_CHANGES, Change
-from medic_jax.photos.naming import WRITING, Namer, color_name
+from medic_jax.photos.naming import WRITING, Namer, Subject, color_name
 from medic_jax.photos.screens import boxes, writing
 from medic_jax.photos.screens.comparison import Comparison
 from medic_jax.photos.screens.elements import Page
@@ -119,7 +119,7 @@ class Describer:
         margin = int(sides.min()) // 2 + 8
         own, other = self._crops(finding, side, margin)
         inner = np.r_[margin, margin, sides + margin] / np.tile(sides + 2 * margin, 2)
-        thing = self._namer(own, other, tuple(inner.tolist()), np.ones((1, 1), bool))
+        (thing,) = self._namer([Subject(own, other, tuple(inner.tolist()), np.ones((1, 1), bool))])
         return Thing() if thing.noun in WRITING else thing  # Writing would have been read.
 
     def _crops(self, finding: Finding, side: int, margin: int) -> tuple[np.ndarray, np.ndarray]:

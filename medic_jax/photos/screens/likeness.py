@@ -5,7 +5,7 @@ import functools
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy  # It loads a subpackage at its first use.
 
 from medic_jax.photos.screens import boxes, shapes
 from medic_jax.photos.screens.background import smooth, value_range
@@ -92,7 +92,7 @@ class Likeness:
         for ink in (x[MARGIN - 1 : 1 - MARGIN] * is_free[None, :, None] for x in inks):
             light = ink @ _LUMA
             sums = np.column_stack([abs(light).sum(0), (ink - light[..., None]).sum(0)])
-            sums = gaussian_filter1d(sums, 0.7 * height, 0, mode="constant")
+            sums = scipy.ndimage.gaussian_filter1d(sums, 0.7 * height, 0, mode="constant")
             amounts.append(sums[:, 0] + 4 * height)
             hues.append(sums[:, 1:] / (amounts[-1] + abs(sums[:, 1:]).max(1))[:, None])
         return np.log(amounts[1] / amounts[0]), abs(hues[1] - hues[0]).max(1)

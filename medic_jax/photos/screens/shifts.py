@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+import scipy  # It loads a subpackage at its first use.
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 
 from medic_jax.photos.screens import boxes
 from medic_jax.photos.screens.elements import Page
@@ -37,7 +37,7 @@ class Shifts:
         if not len(self.boxes) or not len(targets):
             return np.zeros((len(targets), 1, 2), int)
         weights = np.array([[0.15, 1]])  # Things that are side by side tend to shift together.
-        tree = KDTree(boxes.centres(self.boxes) * weights)
+        tree = scipy.spatial.KDTree(boxes.centres(self.boxes) * weights)
         ranks = range(1, min(count, len(self.boxes)) + 1)
         return self.shifts[tree.query(boxes.centres(targets) * weights, ranks)[1]]
 
