@@ -10,7 +10,7 @@ from PIL import Image
 
 import medic_jax
 from medic_jax import Captioner, UserError
-from medic_jax.decoding.predictions import _search_and_locate
+from medic_jax.runtime import programs
 from tests.support.stored_models import EXPORT, FORMATS, PAIR, noise
 
 
@@ -36,9 +36,9 @@ def test_paths_images_and_arrays_are_alike(captioner):
 def test_a_batch_gives_each_pair_its_own_result_and_compiles_once(captioner):
     pairs = [PAIR, *((noise(seed), PAIR[seed % 2]) for seed in range(6))]
     alone = [captioner(*pair, heat_maps=True) for pair in pairs]
-    _search_and_locate.clear_cache()
+    programs._LOADED.clear()
     together = list(captioner.batch(iter(pairs), batch_size=3, heat_maps=True))
-    assert _search_and_locate._cache_size() == 1
+    assert len(programs._LOADED) == 2  # The extractor and the search.
     assert len({result.change_probability for result in alone}) == len(pairs)
     for one, other in zip(alone, together, strict=True):
         assert (one.caption, one.unfamiliar) == (other.caption, other.unfamiliar)

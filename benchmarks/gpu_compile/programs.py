@@ -48,15 +48,14 @@ def lower(program: str, overrides: Mapping[str, Any], mesh: Mesh) -> jax.stages.
         return place(jax.ShapeDtypeStruct((size, *shape), dtype), "data")
 
     if program.startswith("photos/"):
-        function, arguments = _photos(program.removeprefix("photos/"))
-        return jax.jit(function).lower(*place(arguments))
+        return _photos(program.removeprefix("photos/"), place)
 
     kind = get_backbone(overrides.get("model.backbone", "dirl"))
     settings = replace_settings(freeze({}, kind.defaults), overrides)
     if program == "extract":
         encoder, features = get_encoder(settings.features.extractor), settings.features
         pixels = batch_of(features.batch_size, (*encoder.input_size(features.image_size), 3), "u1")
-        return _extract.lower(encoder, place(encoder.prepare(encoder.read(RANDOM))), pixels)
+        return _extract.lower(place(encoder.prepare(encoder.read(RANDOM))), pixels, encoder)
 
     chosen, features, tuned = without_download(settings.model), settings.features, None
     size, length = kind.pixels(chosen), settings.data.max_length
@@ -88,22 +87,17 @@ def lower(program: str, overrides: Mapping[str, Any], mesh: Mesh) -> jax.stages.
     )
 
 
-def _photos(name: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-    """A network of `photos`, and its arguments for a batch of tiles or of crops."""
+def _photos(name: str, place: Callable[[Any], Any]) -> jax.stages.Lowered:
+    """Lowers a network of `photos` for a batch of tiles or of crops."""
     tuning, tiles = Tuning(dtype=compute_dtype("auto")), networks.TILES_AT_ONCE
     if name == "locate":
         trained = TrainedLocator.load(BUNDLED_PHOTOS)
         grids, cues = (np.zeros((tiles, *x), "f2") for x in ((14, 14, 384), (2, 14, 14, 4 * CUES)))
-        return functools.partial(networks.locate, trained.model), (
-            trained.params,
-            grids,
-            grids,
-            cues,
-        )
+        return networks.locate.lower(*place((trained.params, grids, grids, cues)), trained.model)
     encoder = get_encoder("siglip" if name == "embed" else "dinov2_small")
-    weights = narrowed(encoder.read(RANDOM))
+    weights = place(narrowed(encoder.read(RANDOM)))
     if name == "embed":
         crops = np.zeros((networks.CROPS_AT_ONCE, 224, 224, 3), "u1")
-        return functools.partial(networks.embed, tuning), (weights, crops)
+        return networks.embed.lower(weights, place(crops), tuning)
     pictures = np.zeros((tiles, 196, 196, 3), "u1")
-    return functools.partial(networks.extract, (encoder, tuning)), (weights, pictures)
+    return networks.extract.lower(weights, place(pictures), encoder, tuning)

@@ -2,8 +2,8 @@
 
 import dataclasses
 import threading
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,11 +14,14 @@ from medic_jax.captioning.familiarity import Familiar
 from medic_jax.captioning.interface import Options, ReadPair
 from medic_jax.captioning.result import NOTHING, Result
 from medic_jax.decoding import inspection
-from medic_jax.decoding.predictions import Prediction, predict_and_locate
+from medic_jax.decoding.predictions import Prediction, search_and_locate, to_predictions
+from medic_jax.decoding.signals import attribute_ids
 from medic_jax.inputs.sources import ImageReader
+from medic_jax.runtime.programs import stored
 from medic_jax.storage.trained_model import TrainedModel
 from medic_jax.text.taxonomy import NO_CHANGE
 from medic_jax.vision import alignment
+from medic_jax.vision.extractor import Extractor
 
 _SURE = 0.9  # The probability that a change needs at low sensitivity.
 
@@ -45,7 +48,10 @@ class TrainedCaptioner:
     def open(self) -> ImageReader:
         """Returns the extractor, which is read when a pair first needs it."""
         with self._lock:
-            self._reader = self._reader or self._trained.load_extractor()
+            if self._reader is None:
+                self._reader = self._trained.load_extractor()
+                if isinstance(self._reader, Extractor):
+                    self._reader.store_programs()
         return self._reader
 
     def load(self, read: ReadPair) -> Pixels:
@@ -63,6 +69,13 @@ class TrainedCaptioner:
     def caption_familiar(self, pairs: Sequence[Pixels], options: Options) -> list[Result | None]:
         """Returns each pair's result, or None for an unfamiliar pair."""
         return self._caption(pairs, options, skip_unfamiliar=True)
+
+    def _search(self, beam_size: int) -> Callable[..., Any]:
+        trained, spec = self._trained, self._trained.spec
+        static = {"length": spec.max_length, "beam_size": beam_size, "watched": attribute_ids(spec)}
+        # A pretrained network's sizes come from files that may change.
+        identity = None if trained.frozen else [repr(trained.settings), spec.to_json(), static]
+        return stored(search_and_locate, identity, model=trained.model, **static)
 
     def _with_confidence(
         self, prediction: Prediction, features: np.ndarray, novelty: float
@@ -97,7 +110,8 @@ class TrainedCaptioner:
 
         model, variables, spec = self._trained.model, self._trained.variables, self._trained.spec
         grids = features[::2], features[1::2]
-        predictions, image_maps = predict_and_locate(model, variables, spec, grids, beam_size)
+        found, routing, located = self._search(beam_size)(variables, grids)
+        predictions, image_maps = [*to_predictions(found, routing, spec)], np.asarray(located)
         if heat_maps:
             ids = [spec.vocabulary.encode(p.caption, spec.max_length) for p in predictions]
             inputs = *grids, np.stack(ids)

@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from medic_jax.decoding.generate import generate_with_log_probs
 from medic_jax.decoding.inspection import locate_changes
@@ -24,6 +23,8 @@ from medic_jax.models.medic import Routing
 from medic_jax.models.spec import ModelSpec
 from medic_jax.runtime import devices
 from medic_jax.text.taxonomy import NO_CHANGE
+
+Decisions = tuple[jax.Array, jax.Array, jax.Array]  # What `_decide` reads from a `Routing`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,38 +77,39 @@ def predict(
             noise_seed=number,
             watched=watched,
         )
-        yield from _to_predictions(found, routing, spec)
-
-
-def predict_and_locate(
-    model: ChangeCaptioner, variables: Any, spec: ModelSpec, pairs: tuple[Any, Any], beam_size: int
-) -> tuple[list[Prediction], np.ndarray]:
-    """Captions one batch, and also returns its `Inspection.image_maps`."""
-    options = spec.max_length, beam_size, attribute_ids(spec)
-    found, routing, maps = _search_and_locate(model, variables, pairs, *options)
-    return list(_to_predictions(found, routing, spec)), np.asarray(maps)
+        yield from to_predictions(found, routing and _decide(routing), spec)
 
 
 @functools.partial(jax.jit, static_argnames=("model", "length", "beam_size", "watched"))
-def _search_and_locate(
-    model: ChangeCaptioner,
+def search_and_locate(
     variables: Any,
     pairs: tuple[jax.Array, jax.Array],
+    model: ChangeCaptioner,
     length: int,
     beam_size: int,
     watched: tuple[int, ...],
-) -> tuple[Found, Routing | None, jax.Array]:
-    """Both parts encode the pairs. In one program, the compiler does that only once."""
+) -> tuple[Found, Decisions | None, jax.Array]:
+    """Returns what `to_predictions` takes, and the batch's `Inspection.image_maps`.
+
+    Both parts encode the pairs. In one program, the compiler does that only once.
+    """
     inputs = model, variables, *pairs
     found, routing = generate_with_log_probs(*inputs, length, beam_size, watched=watched)
     # The search leaves out the end id, but the attention at that step counts in the maps.
     vocabulary, words = model.backbone.vocabulary, found.tokens[:, 1:]
     is_end = (words == vocabulary.specials.pad).cumsum(1) == 1
     tokens = found.tokens.at[:, 1:].set(jnp.where(is_end, vocabulary.encode("", 2)[1], words))
-    return found, routing, locate_changes(*inputs, tokens)
+    return found, routing and _decide(routing), locate_changes(*inputs, tokens)
 
 
-def _to_predictions(found: Found, routing: Routing | None, spec: ModelSpec) -> Iterator[Prediction]:
+@jax.jit
+def _decide(routing: Routing) -> Decisions:
+    return routing.change_probability, routing.predicted_type, routing.probabilities
+
+
+def to_predictions(
+    found: Found, routing: Decisions | None, spec: ModelSpec
+) -> Iterator[Prediction]:
     tokens, log_probs = devices.fetch(tuple(found))
     captions = [spec.vocabulary.decode(ids) for ids in tokens.tolist()]
     predictions = _routed(captions, routing, spec) if routing else _read(captions, spec)
@@ -130,11 +132,9 @@ def _read(captions: Iterable[str], spec: ModelSpec) -> Iterator[Prediction]:
         yield Prediction(caption, changed, None, name, None)
 
 
-def _routed(captions: Iterable[str], routing: Routing, spec: ModelSpec) -> Iterator[Prediction]:
+def _routed(captions: Iterable[str], routing: Decisions, spec: ModelSpec) -> Iterator[Prediction]:
     names = spec.taxonomy.names
-    changes, types, probabilities = devices.fetch(
-        (routing.change_probability, routing.predicted_type, routing.probabilities)
-    )
+    changes, types, probabilities = devices.fetch(routing)
     for row, caption in enumerate(captions):
         name, change = names[types[row]], float(changes[row])
         by_name = dict(zip(names, probabilities[row].tolist(), strict=True))

@@ -11,7 +11,7 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,6 @@ from jax.typing import DTypeLike
 
 from medic_jax.models import hardware
 from medic_jax.models.locator import Locator, Maps
-from medic_jax.models.medic.experts import EXPERTS
 from medic_jax.photos import inputs
 from medic_jax.pretrained import dinov2, hub, partial, siglip
 from medic_jax.pretrained.layers import Tuning
@@ -28,11 +27,11 @@ from medic_jax.pretrained.packing import packed
 from medic_jax.pretrained.parameters import TensorSource, checked
 from medic_jax.pretrained.tensors import TensorFiles
 from medic_jax.runtime.processor import processor_features
-from medic_jax.runtime.programs import StoredJit
+from medic_jax.runtime.programs import stored
 from medic_jax.storage.trained_model import TrainedLocator
 from medic_jax.text.taxonomy import SWAPPED_TYPES
 from medic_jax.vision import alignment
-from medic_jax.vision.encoders import EXTRACTORS, get_encoder
+from medic_jax.vision.encoders import EXTRACTORS, Dinov2Encoder, get_encoder
 
 REMEDY = (
     "The model for photographs needs it once. Connect to the Hub, or copy the Hugging Face cache "
@@ -66,8 +65,8 @@ class Seen(NamedTuple):
 
 class Networks:
     def __init__(self, trained: TrainedLocator) -> None:
-        settings, wanted = trained.settings, trained.settings.features
-        encoder, tuning = get_encoder(wanted.extractor), Tuning(dtype=_fastest_dtype())
+        wanted, tuning = trained.settings.features, Tuning(dtype=_fastest_dtype())
+        encoder = cast(Dinov2Encoder, get_encoder(wanted.extractor))
         if not wanted.weights:  # A failed download then names the remedy for this model.
             hub.locate(encoder.default_weights, REMEDY)
         self._siglip_source, self._lock = open_siglip("vision_model"), threading.Lock()
@@ -77,14 +76,10 @@ class Networks:
         self._params = jax.device_put(jax.device_get(trained.params), jax.local_devices()[0])
         self._recent: collections.OrderedDict[Any, jax.Array] = collections.OrderedDict()
 
-        def stored(function: Any, first: Any, identity: Any) -> StoredJit:
-            identity = identity and [function.__name__, identity]
-            return StoredJit(functools.partial(function, first), identity)
-
-        is_ours = EXPERTS.is_built_in(settings.model.medic.experts)
-        self._extract = stored(extract, (encoder, tuning), [wanted.extractor, repr(tuning)])
-        self._locate = stored(locate, trained.model, repr(settings.model) if is_ours else None)
-        self._embed = stored(embed, tuning, repr(tuning))
+        sizes, dtype = repr(encoder.sizes), str(tuning.dtype)
+        self._extract = stored(extract, [sizes, dtype], encoder=encoder, tuning=tuning)
+        self._locate = stored(locate, repr(trained.settings.model), model=trained.model)
+        self._embed = stored(embed, dtype, tuning=tuning)
 
     @functools.cached_property
     def _siglip(self) -> Any:
@@ -168,23 +163,25 @@ def whole_cells(shape: tuple[int, ...], cells: int) -> tuple[int, int]:
     return rows * inputs.CELL, columns * inputs.CELL
 
 
+@functools.partial(jax.jit, static_argnames=("encoder", "tuning"))
 @jax.default_matmul_precision("highest")
-def extract(network: tuple[Any, Tuning], weights: Any, pictures: jax.Array) -> jax.Array:
-    encoder, tuning = network
+def extract(weights: Any, pictures: jax.Array, encoder: Dinov2Encoder, tuning: Tuning) -> jax.Array:
     vit = dinov2.network(encoder.sizes).clone(tuning=tuning)
     tokens: Any = vit.apply({"frozen": weights}, encoder.normalise(pictures))
     shape = encoder.feature_shape(pictures.shape[1:3])
     return tokens[:, 1:].reshape(-1, *shape).astype(jnp.float16)
 
 
+@functools.partial(jax.jit, static_argnames="tuning")
 @jax.default_matmul_precision("highest")
-def embed(tuning: Tuning, weights: Any, crops: jax.Array) -> Any:
+def embed(weights: Any, crops: jax.Array, tuning: Tuning) -> Any:
     images = EXTRACTORS["siglip"].normalise(crops)
     return siglip.ImageTower(tuning).apply({"frozen": weights}, images)[1]
 
 
+@functools.partial(jax.jit, static_argnames="model")
 @jax.default_matmul_precision("highest")
-def locate(model: Locator, params: Any, old: jax.Array, new: jax.Array, cues: jax.Array) -> Any:
+def locate(params: Any, old: jax.Array, new: jax.Array, cues: jax.Array, model: Locator) -> Seen:
     """Averages the logits of each pair as it is, swapped, mirrored, and both."""
     features = jnp.stack([old, new], 1)
     pairs = jnp.concatenate([features, cues], -1)

@@ -61,8 +61,10 @@ class Registry(collections.UserDict[str, T]):
                 self._origins[name] = Origin(entry, Code.read(file.absolute()), is_script, plugin)
         self.data[name] = entry
 
-    def is_built_in(self, name: str) -> bool:
-        return name in self._built_in and self._built_in[name] is self.get(name)
+    @property
+    def is_built_in(self) -> bool:
+        """Whether nothing has been added or replaced."""
+        return self.data == self._built_in
 
     def origin(self, name: str) -> Origin | None:
         """Returns None for a built-in or unknown name."""

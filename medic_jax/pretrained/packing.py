@@ -12,6 +12,7 @@ from flax import traverse_util
 from medic_jax.io import files
 from medic_jax.io.heap import return_freed_memory
 from medic_jax.pretrained.vit import LAYERS
+from medic_jax.runtime import compilation_cache
 
 _VERSION = 1  # Part of the cache's key. Raise it whenever the weights' names or layout change.
 
@@ -23,7 +24,7 @@ def packed(identity: Any, load: Callable[[], Any]) -> Any:
         identity: As JSON, all that determines the weights.
         load: Gives them in float32. It is called only if the cache lacks them.
     """
-    path = files.cache_dir() / "compiled" / f"{files.fingerprint([_VERSION, identity])}.npy"
+    path = compilation_cache.folder() / f"{files.fingerprint([_VERSION, identity])}.npy"
     try:
         record = np.load(path, mmap_mode="r")
     except (OSError, ValueError, EOFError):

@@ -20,6 +20,19 @@ _XLA_CACHES = "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES"
 _FAILURE = r"Error (reading|writing) persistent compilation cache entry for '([\w.]+)': (.*)"
 
 
+def folder() -> Path:
+    return files.cache_dir() / "compiled"
+
+
+def is_default() -> bool:
+    """Whether the user has not moved, bounded or turned off JAX's cache."""
+    options = sys.modules["jax"].config.values
+    is_whole = (
+        options["jax_enable_compilation_cache"] and options["jax_compilation_cache_max_size"] < 0
+    )
+    return is_whole and os.environ.get(_FOLDER, str(folder())) == str(folder())
+
+
 @contextlib.contextmanager
 def compilation_cache() -> Iterator[None]:
     """Puts JAX's compilation cache in our cache folder, unless the user has set its location.
@@ -29,10 +42,10 @@ def compilation_cache() -> Iterator[None]:
     # JAX has XLA keep its autotuning results in the same folder. Unlike JAX, XLA fails the
     # compilation if it cannot write there, as in a remote, read-only or full folder.
     options: dict[str, Any] = {_XLA_CACHES: "none"}
-    folder, is_ours = files.cache_dir() / "compiled", _FOLDER not in os.environ
+    is_ours = _FOLDER not in os.environ
     if is_ours:
         # JAX's own threshold of a second would leave out most of a small model's programs.
-        options |= {_MIN_SECONDS: 0.1, _FOLDER: str(folder)}
+        options |= {_MIN_SECONDS: 0.1, _FOLDER: str(folder())}
     options = {name: value for name, value in options.items() if name not in os.environ}
     os.environ.update({name: str(value) for name, value in options.items()})
     if jax := sys.modules.get("jax"):  # JAX reads the environment as it is imported.
@@ -40,7 +53,7 @@ def compilation_cache() -> Iterator[None]:
         for name in options.keys() & {_XLA_CACHES} if has_folder else options:
             jax.config.update(name.lower(), options[name])
     try:
-        with _removing_corrupt_entries(folder) if is_ours else contextlib.nullcontext():
+        with _removing_corrupt_entries(folder()) if is_ours else contextlib.nullcontext():
             yield
     finally:
         for name in options:

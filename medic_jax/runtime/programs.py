@@ -1,5 +1,6 @@
-"""Keeps compiled programs in the cache. JAX's own cache has each process trace them again."""
+"""Keeps the programs that caption in the cache. With JAX's cache, each process traces them anew."""
 
+import collections
 import contextlib
 import functools
 import os
@@ -17,58 +18,79 @@ import jaxlib
 from jax.experimental import serialize_executable
 
 from medic_jax.io import files
+from medic_jax.plugins.registry import REGISTRIES
+from medic_jax.runtime import compilation_cache
 from medic_jax.runtime.processor import processor_features
 
+_LOADED: dict[str, jax.stages.Compiled] = {}
+_LOCKS = collections.defaultdict[str, threading.Lock](threading.Lock)
 
-class StoredJit:
-    """Like `jax.jit(function)`, but only the first process to use it with some shapes compiles it.
+
+def stored(jitted: Any, identity: Any, **static: Any) -> Callable[..., Any]:
+    """Binds a jitted function's `static` arguments. Only the first process to call it compiles it.
+
+    Nothing is stored for several devices, if a plug-in's code may be a part of the program, or if
+    the user has set up JAX's cache in a way of their own.
 
     Args:
-        function: It takes only arrays, which are on the host or on its first device.
-        identity: As JSON, all that determines the program besides the shapes, this package's code,
-            the libraries and the device. With None nothing is stored, as for a plug-in's code.
+        identity: As JSON, all that determines `static`. With None, nothing is stored.
     """
+    function = functools.partial(jitted, **static)
+    is_ours = all(registry.is_built_in for registry in REGISTRIES.values())
+    is_usual = compilation_cache.is_default() and not jax.config.values["jax_disable_jit"]
+    if identity is None or not is_ours or not is_usual:
+        return function
+    name = files.fingerprint([jitted.__name__, identity, _environment()])
 
-    def __init__(self, function: Callable[..., Any], identity: Any) -> None:
-        self.function, self._identity = function, identity
-        self._programs: dict[str, jax.stages.Compiled] = {}
-        self._lock = threading.Lock()
-
-    def __call__(self, *arguments: Any) -> Any:
+    def call(*arguments: Any) -> Any:
         leaves, tree = jax.tree.flatten(arguments)
-        shapes = repr((tree, [(x.shape, x.dtype.num) for x in leaves]))
-        if shapes not in self._programs:
-            with self._lock:  # Two threads would otherwise compile it twice.
-                if shapes not in self._programs:
-                    self._programs[shapes] = self._open(shapes, arguments)
-        return self._programs[shapes](*arguments)
+        if any(isinstance(x, jax.Array) and x.devices() != {_device()} for x in leaves):
+            return function(*arguments)
+        key = files.fingerprint([name, repr((tree, [(x.shape, x.dtype.num) for x in leaves]))])
+        with _LOCKS[key]:  # Two threads would otherwise compile it twice.
+            if key not in _LOADED:
+                _LOADED[key] = _open(compilation_cache.folder() / key, function, arguments)
+        return _LOADED[key](*arguments)
 
-    def _open(self, shapes: str, arguments: tuple[Any, ...]) -> jax.stages.Compiled:
-        if self._identity is None:
-            return jax.jit(self.function).lower(*arguments).compile()
-        name = files.fingerprint([self._identity, shapes, _environment()])
-        path, device = files.cache_dir() / "compiled" / f"{name}.program", jax.local_devices()[0]
-        with contextlib.suppress(OSError, zlib.error):  # zlib's checksum finds a damaged file.
-            code, takes, gives = pickle.loads(zlib.decompress(path.read_bytes()))
-            return serialize_executable.deserialize_and_load(code, takes, gives, None, [device])
-
-        # A program that came from JAX's cache loses its code when it is serialised, so this one
-        # gets a name that is not there.
-        function: Any = functools.partial(self.function)
-        function.__name__ = f"stored_{uuid.uuid4().hex}"
-        program = jax.jit(function).lower(*arguments).compile()
-        with contextlib.suppress(OSError):  # The cache may be read-only.
-            serialised = pickle.dumps(serialize_executable.serialize(program))
-            files.write_bytes(path, zlib.compress(serialised))
-        return program
+    return call
 
 
-@functools.cache
+def _open(path: Path, function: Any, arguments: tuple[Any, ...]) -> jax.stages.Compiled:
+    with contextlib.suppress(OSError, zlib.error):  # zlib's checksum finds a damaged file.
+        code, takes, gives = pickle.loads(zlib.decompress(path.read_bytes()))
+        return serialize_executable.deserialize_and_load(code, takes, gives, None, [_device()])
+
+    # A program that came from JAX's cache loses its code when it is serialised, so this one gets a
+    # name that is not there.
+    named: Any = functools.partial(function)
+    named.__name__ = f"stored_{uuid.uuid4().hex}"
+    program = jax.jit(named).lower(*arguments).compile()
+    with contextlib.suppress(OSError):  # The cache may be read-only.
+        files.write_bytes(
+            path, zlib.compress(pickle.dumps(serialize_executable.serialize(program)))
+        )
+    return program
+
+
+def _device() -> Any:
+    return jax.local_devices()[0]
+
+
 def _environment() -> list[Any]:
-    """It changes with any edit of this package, so that a stale program never runs."""
-    package, device = Path(__file__).parents[1], jax.local_devices()[0]
-    sources = [zlib.crc32(path.read_bytes()) for path in sorted(package.rglob("*.py"))]
-    versions = [x.__version__ for x in (jax, jaxlib, flax)]
+    """All else that a program depends on."""
+    device, versions = _device(), [x.__version__ for x in (jax, jaxlib, flax)]
     hardware = [device.id, device.device_kind, device.client.platform_version, os.cpu_count()]
-    options = [os.environ.get("XLA_FLAGS"), jax.config.values["jax_enable_x64"]]
-    return [sources, versions, hardware, sorted(processor_features()), options]
+    options = [
+        str(jax.config.values[f"jax_{x}"]) for x in ("enable_x64", "default_matmul_precision")
+    ]
+    flags = os.environ.get("XLA_FLAGS")
+    return [_CODE, versions, hardware, sorted(processor_features()), options, flags]
+
+
+def _digest(package: Path) -> list[int]:
+    """It changes with any edit of the code, so that a stale program never runs."""
+    return [zlib.crc32(path.read_bytes()) for path in sorted(package.rglob("*.py"))]
+
+
+# Taken at import: a later edit is not in this process, and must not name its programs.
+_CODE = _digest(Path(__file__).parents[1])

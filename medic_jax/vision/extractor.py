@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from medic_jax.config.settings import FeatureSettings, Resize
 from medic_jax.errors import UserError
 from medic_jax.io.images import FILTER_NAMES, load_pixels
 from medic_jax.io.sources import ImageSource
+from medic_jax.runtime.programs import stored
 from medic_jax.vision.encoders import ImageEncoder, get_encoder
 from medic_jax.vision.weights import StoredTensors, fingerprint
 
@@ -46,6 +48,7 @@ class Extractor:
         settings: FeatureSettings = FeatureSettings(),
     ) -> None:
         self._encoder = encoder = get_encoder(name, settings)
+        self._extract: Callable[..., Any] = functools.partial(_extract, encoder=encoder)
         if len(image_size) != 2 or min(image_size) < 1:
             raise UserError(f"The image size must be a positive height and width: {image_size}.")
         self._source, self._resize = weights or encoder.default_weights, resize
@@ -68,6 +71,10 @@ class Extractor:
         }
         if own := settings.added_that_matter():
             self.identity["settings"] = own
+
+    def store_programs(self) -> None:
+        """Spares later processes the tracing, which is much of the time that one pair takes."""
+        self._extract = stored(_extract, self.identity["architecture"], encoder=self._encoder)
 
     def load(self, image: ImageSource) -> np.ndarray:
         """Loads an image's pixels at the size that `__call__` takes."""
@@ -92,7 +99,7 @@ class Extractor:
         return max((n for n in range(1, most + 1) if count % n == 0), default=1)
 
     def _features(self, pixels: np.ndarray) -> np.ndarray:
-        features, finite = _extract(self._encoder, self.params, pixels)
+        features, finite = self._extract(self.params, pixels)
         if features.shape[1:] != self.feature_shape:
             raise UserError(
                 f"{self.identity['architecture']} gives features of shape {features.shape[1:]}, "
@@ -107,7 +114,7 @@ class Extractor:
 
 
 @functools.partial(jax.jit, static_argnames="encoder")
-def _extract(encoder: ImageEncoder, params: Any, pixels: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _extract(params: Any, pixels: jax.Array, encoder: ImageEncoder) -> tuple[jax.Array, jax.Array]:
     """The features in float16, and whether all of them are finite."""
     with jax.default_matmul_precision("highest"):  # Accelerators default to lower precision.
         features = encoder(params, encoder.normalise(pixels)).astype(jnp.float16)

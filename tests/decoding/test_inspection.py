@@ -47,5 +47,5 @@ def test_the_maps_of_a_searched_caption_count_the_step_that_ends_it(monkeypatch)
     variables, tokens = {"params": tiny.params(model)}, PAIRS[2]
     found = Found(jnp.where(tokens == END, PAD, tokens), jnp.zeros((*tokens.shape, 1)))
     monkeypatch.setattr(predictions, "generate_with_log_probs", lambda *_, **__: (found, None))
-    _, maps = predictions.predict_and_locate(model, variables, tiny.SPEC, PAIRS[:2], beam_size=1)
+    *_, maps = predictions.search_and_locate(variables, PAIRS[:2], model, tokens.shape[1], 1, ())
     np.testing.assert_allclose(maps, locate_changes(model, variables, *PAIRS), atol=1e-5)

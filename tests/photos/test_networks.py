@@ -26,8 +26,7 @@ def test_packed_weights_give_the_plain_features(weights, dtype, count):
     plain = jax.jit(ENCODER)(weights, ENCODER.normalise(pictures))
     packed("tiny", lambda: weights)
     stored = packed("tiny", pytest.fail)
-    extract = jax.jit(networks.extract, static_argnums=0)
-    quick = extract((ENCODER, Tuning(dtype=jnp.dtype(dtype))), stored, pictures)
+    quick = networks.extract(stored, pictures, ENCODER, Tuning(dtype=jnp.dtype(dtype)))
     assert 0 < np.linalg.norm(quick - plain) < 0.01 * np.linalg.norm(plain)
 
 

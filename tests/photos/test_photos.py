@@ -345,14 +345,16 @@ def test_one_dead_pixel_is_no_change(describe):
     assert not describe(before, after).changed
 
 
-def test_a_quiet_pair_gets_a_coarse_look_and_its_reference_is_encoded_once(describe, monkeypatch):
-    def counted(self, *arguments):
-        if self.function.func is networks.extract:
-            cells.append(arguments[1][..., 0].size // 14**2)
-        return call(self, *arguments)
+def test_a_quiet_pair_gets_a_coarse_look_and_its_reference_is_encoded_once(
+    default, describe, monkeypatch
+):
+    def counted(weights, pictures):
+        cells.append(pictures[..., 0].size // 14**2)
+        return extract(weights, pictures)
 
-    cells, call, reference = [], networks.StoredJit.__call__, lawn()[::-1, :390]
-    monkeypatch.setattr(networks.StoredJit, "__call__", counted)
+    nets = default._captioner._fallback.open()._networks
+    cells, extract, reference = [], nets._extract, lawn()[::-1, :390]
+    monkeypatch.setattr(nets, "_extract", counted)
     assert not any(describe(reference, as_jpeg(reference, x)).changed for x in (80, 90))
     assert len(cells) == 3
     assert max(cells) < 120

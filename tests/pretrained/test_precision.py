@@ -33,4 +33,4 @@ def test_extractors(name):
     encoder = EXTRACTORS[name]
     pixels = np.zeros((1, *encoder.input_size((32, 32)), 3), np.uint8)
     params = encoder.prepare(encoder.read("random"))
-    assert_full_precision(extractor._extract, encoder, params, pixels)
+    assert_full_precision(extractor._extract, params, pixels, encoder)
