@@ -123,9 +123,7 @@ def table(lines: list[Line]) -> str:
             if "error" in usage:
                 notes.append(f"- `{line['row']}`, {side}, was not timed: {usage['error']}")
                 continue
-            cells[f"{title}, s"] = (
-                f"{usage['wall_seconds']:.{2 if usage['wall_seconds'] < 10 else 1}f}"
-            )
+            cells[f"{title}, s"] = f"{usage['wall_seconds']:#.3g}".rstrip(".")
             if side == "ours" and "cpu_seconds" in usage:
                 cells["CPU, s"] = f"{usage['cpu_seconds']:.1f}"
             cells[f"{title}, MB"] = f"{usage['peak_mb']:,.0f}"
