@@ -163,7 +163,7 @@ def _pictures(
     old, new = (Image.fromarray(alignment.shrink(np.asarray(x), _SIDE)) for x in (before, after))
     # Aligning a screen, or a picture that grew, would hide the very change.
     is_screen = old.size == new.size and np.mean(np.asarray(old) == np.asarray(new)) > 0.5
-    aligned = old if resized or is_screen else alignment.align(old, new)
+    aligned = old if resized or is_screen else alignment.align(old, new, quick=True)
     return {
         "images": _encode([aligned, new], new.size, image_bytes),
         "canvas": after.size,

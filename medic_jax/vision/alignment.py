@@ -20,9 +20,9 @@ MIN_AGREEMENT, SURE_AGREEMENT, _GOOD_AGREEMENT = 0.25, 0.6, 0.9
 _ECC_GAIN, _KEYPOINT_GAIN = 0.005, 0.08  # The gain in agreement that each must bring to be used.
 
 
-def register(before: np.ndarray, after: np.ndarray) -> np.ndarray | None:
+def register(before: np.ndarray, after: np.ndarray, *, quick: bool = False) -> np.ndarray | None:
     """The homography that best aligns the images, or None if none aligns them well enough."""
-    score, homography = best_homography(before, after)
+    score, homography = best_homography(before, after, quick=quick)
     return homography if score >= MIN_AGREEMENT else None
 
 
@@ -98,13 +98,13 @@ def resize(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return cv2.resize(image, (max(shape[1], 1), max(shape[0], 1)), interpolation=method)
 
 
-def align(before: Image.Image, after: Image.Image) -> Image.Image:
+def align(before: Image.Image, after: Image.Image, *, quick: bool = False) -> Image.Image:
     """Warps the before image to the after image's viewpoint, or returns it as is if that fails.
 
     Areas that only the after image shows are copied from it, so they do not look like changes.
     """
     old, new = (shrink(np.asarray(image), 2048) for image in (before, after))
-    if (homography := register(old, new)) is None:
+    if (homography := register(old, new, quick=quick)) is None:
         return before
     warped, covered = warp(old, homography, new.shape)
     return Image.fromarray(np.where(covered[..., None], warped, new))
