@@ -1,6 +1,7 @@
 """Reads one line of writing, with the PP-OCR recogniser that comes with RapidOCR."""
 
 import functools
+import importlib.metadata
 import itertools
 import os
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+_WEIGHTS = "rapidocr/models/PP-OCRv6_rec_small.onnx"
 _HEIGHT, _STRIDE = 48, 8  # The recogniser's input height, and the columns for each of its outputs.
 _PADDING = 16  # It would miss a full stop at either end.
 _SPACE = 12  # The least width of a space. Beside a narrow character, it is twice that.
@@ -25,7 +27,7 @@ class Letter(NamedTuple):
 
 def read_line(line: np.ndarray) -> list[list[Letter]]:
     """Reads the words in a uint8 RGB picture of one line with a small margin."""
-    recognizer = _recognizer()
+    session, characters = _recognizer()
     width = int(np.clip(_HEIGHT * line.shape[1] / line.shape[0], 16, _LONGEST * _HEIGHT))
     method = cv2.INTER_AREA if line.shape[0] > _HEIGHT else cv2.INTER_CUBIC
     pixels = cv2.resize(line, (width, _HEIGHT), interpolation=method)
@@ -33,15 +35,14 @@ def read_line(line: np.ndarray) -> list[list[Letter]]:
     paper = np.median(pixels[[0, -1]], (0, 1)).tolist()
     pixels = cv2.copyMakeBorder(pixels, 0, 0, _PADDING, _PADDING, cv2.BORDER_CONSTANT, value=paper)
     batch = pixels[None, ..., ::-1].transpose(0, 3, 1, 2).astype(np.float32) / 127.5 - 1
-    # RapidOCR's own call gives neither the place nor the probability of each character.
-    (frames,) = recognizer.session(batch)
+    frames = session.run(None, {"x": batch})[0][0]
     best = frames.argmax(1)
     starts = np.flatnonzero(np.diff(best, prepend=-1))
     peaks = np.maximum.reduceat(frames[np.arange(len(best)), best], starts)
     letters = [
         Letter(text, peak, ((start + 0.5) * _STRIDE - _PADDING) / width)
         for start, peak in zip(starts.tolist(), peaks.tolist(), strict=True)
-        if best[start] and (text := recognizer.postprocess_op.character[best[start]])
+        if (text := characters[best[start]])
     ]
     is_blank = abs(pixels[_HEIGHT // 5 : -_HEIGHT // 5, :, 1] - paper[1]).max(0) < 48
     return _words(letters, is_blank[_PADDING:-_PADDING])
@@ -67,12 +68,16 @@ def _longest_run(flags: np.ndarray) -> int:
 
 
 @functools.cache
-def _recognizer() -> Any:
+def _recognizer() -> tuple[Any, list[str]]:
+    """The network, and the character of each class. Importing RapidOCR itself takes a second."""
     # ONNX Runtime would otherwise report its use to Microsoft.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    from rapidocr import RapidOCR  # It is slow to import.
+    import onnxruntime
 
-    options = {"Global.log_level": "error", "EngineConfig.onnxruntime.intra_op_num_threads": 1}
-    engine = RapidOCR(params=options)
-    engine(np.zeros((_HEIGHT, _HEIGHT, 3), np.uint8), use_det=False, use_cls=False)  # Loads it.
-    return engine.text_rec
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.enable_cpu_mem_arena = False  # It would keep the memory of the longest line.
+    path = importlib.metadata.distribution("rapidocr").locate_file(_WEIGHTS)
+    session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+    characters = session.get_modelmeta().custom_metadata_map["character"].splitlines()
+    return session, ["", *characters, " "]  # The first is CTC's blank.
