@@ -60,6 +60,8 @@ def measure(
 
     def run(side: str, command: str) -> Usage:
         own, python = work / side.replace("peer", "ours"), sys.executable
+        if side == "baseline" and (installed := args.baseline / ".venv/bin/python").exists():
+            python = str(installed)
         if command.startswith("torch"):
             python = str(args.peer_python or python)
         with tempfile.TemporaryDirectory(dir=work) as empty:
