@@ -18,7 +18,7 @@ from medic_jax.vision.alignment import SURE_AGREEMENT
 
 _TILES, _PIXELS_PER_TILE = 4, 10**6  # A larger picture gets a tile for each megapixel.
 _CELLS, _COARSE_CELLS, _TILE_CELLS = 21**2, 10**2, 14**2  # About how many a view is divided into.
-_FAINT, _UNLIKELY = 64, -3  # A difference out of 255, and a logit.
+_FAINT, _UNLIKELY = 64, -5  # A difference out of 255, and a logit.
 _SMALLEST_TILE, _SMALLEST_PICTURE = 112, 400  # In pixels of the picture.
 _IS_LAND = np.isin(KINDS, ("building", "district", "field"))[None, None]
 _BLOCK = 8
@@ -31,7 +31,9 @@ _LEAST_DIFFERENCE, _TIMES_NOISE, _NOISE_QUANTILE = 6, 2.5, 0.97
 def look(networks: Networks, pair: Aligned, heat: np.ndarray, *, may_glance: bool) -> Seen:
     """The whole view. A coarse one will do if neither the pixels nor the network hint at more."""
     view = View(*pair.images, pair.covered)
-    if may_glance and pair.agreement >= SURE_AGREEMENT and heat.max() <= _FAINT:
+    # A spot in a large picture gets a tile, but in a small one only this view could show it.
+    most = _FAINT if _gets_tiles(pair) else min(_FAINT, _noise(heat))
+    if may_glance and pair.agreement >= SURE_AGREEMENT and heat.max() <= most:
         seen = networks.see(view, _COARSE_CELLS)
         if max(seen.maps.change.max(), seen.maps.looks.max()) < _UNLIKELY:
             return seen
@@ -41,7 +43,7 @@ def look(networks: Networks, pair: Aligned, heat: np.ndarray, *, may_glance: boo
 def look_closer(networks: Networks, pair: Aligned, heat: np.ndarray, whole: Seen) -> list[Change]:
     """The changes in the `whole` view, and those in tiles, which may replace its small ones."""
     changes = find_changes(whole, pair.agreement)
-    if not pair.registered or max(pair.covered.shape) < _SMALLEST_PICTURE:
+    if not _gets_tiles(pair):
         return changes
     large, small, found = list[Change](), list[Change](), list[Change]()
     for change in changes:
@@ -65,6 +67,15 @@ def look_closer(networks: Networks, pair: Aligned, heat: np.ndarray, whole: Seen
     return sorted([*large, *found], key=lambda change: -change.weight)
 
 
+def _gets_tiles(pair: Aligned) -> bool:
+    return pair.registered and max(pair.covered.shape) >= _SMALLEST_PICTURE
+
+
+def _noise(heat: np.ndarray) -> float:
+    """The difference above which a block is a spot."""
+    return max(_LEAST_DIFFERENCE, _TIMES_NOISE * float(np.quantile(heat, _NOISE_QUANTILE)))
+
+
 def _windows(
     pair: Aligned, heat: np.ndarray, known: Sequence[Change]
 ) -> Iterator[tuple[int, int, int, int]]:
@@ -78,7 +89,7 @@ def _windows(
             (end + margin).astype(int),
         )
         heat[top:bottom, left:right] = 0
-    least = max(_LEAST_DIFFERENCE, _TIMES_NOISE * np.quantile(heat, _NOISE_QUANTILE))
+    least = _noise(heat)
     _, spots, stats, _ = cv2.connectedComponentsWithStats((heat > least).astype(np.uint8))
     for _ in range(max(_TILES, size.prod() // _PIXELS_PER_TILE)):
         if heat.max() <= least:

@@ -19,15 +19,23 @@ class _NoRangesError(Exception):
 
 def locate(source: str, prefixes: tuple[str, ...], remedy: str = hub.EXTRACTOR_REMEDY) -> Path:
     """Like `hub.locate`, but the file may hold only the tensors whose names have the `prefixes`."""
-    if source not in hub.PINNED or files.user_path(source).exists():
+    if not prefixes or source not in hub.PINNED or files.user_path(source).exists():
         return hub.locate(source, remedy)
-    path = hub.snapshot_folder(source) / f"{'+'.join(prefixes)}.safetensors"
-    if found := hub.cached(source, [path.name, hub.WEIGHTS]):
+    if found := cached(source, prefixes):
         return found
+    path = hub.snapshot_folder(source) / _name(prefixes)
     with hub.as_user_error(source, remedy), contextlib.suppress(_NoRangesError):
         _download(source, prefixes, path)
         return path
     return hub.locate(source, remedy)
+
+
+def cached(source: str, prefixes: tuple[str, ...]) -> Path | None:
+    return hub.cached(source, [_name(prefixes), hub.WEIGHTS])
+
+
+def _name(prefixes: tuple[str, ...]) -> str:
+    return f"{'+'.join(prefixes)}.safetensors"
 
 
 def _download(source: str, prefixes: tuple[str, ...], path: Path) -> None:
@@ -46,11 +54,19 @@ def _download(source: str, prefixes: tuple[str, ...], path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("ab") as file:
             file.write(header[file.tell() :])
-            done = file.tell() - len(header)
             hub.announce(source, end - start)
-            with progress_bar(source, end - start, "B", done) as bar:
-                for chunk in _read(source, 8 + size + start + done, 8 + size + end):
-                    bar.update(file.write(chunk))
+            with progress_bar(source, end - start, "B", file.tell() - len(header)) as bar:
+                while (done := file.tell() - len(header)) < end - start:
+                    try:
+                        for chunk in _read(source, 8 + size + start + done, 8 + size + end):
+                            bar.update(file.write(chunk))
+                        break
+                    except Exception:  # A connection that brought something is worth another.
+                        if file.tell() - len(header) == done:
+                            raise
+        if draft.stat().st_size != len(header) + end - start:
+            draft.unlink()
+            raise OSError("the server sent another number of bytes than it announced")
         files.sync(draft)
         draft.replace(path)
 
@@ -72,8 +88,6 @@ def _read(source: str, start: int, end: int) -> Iterator[bytes]:
     from huggingface_hub import get_session, hf_hub_url
     from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 
-    if start == end:
-        return
     url = hf_hub_url(source, hub.WEIGHTS, revision=hub.PINNED[source])
     headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
     with get_session().stream(

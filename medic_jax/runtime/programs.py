@@ -56,7 +56,8 @@ def stored(jitted: Any, identity: Any, **static: Any) -> Callable[..., Any]:
 
 
 def _open(path: Path, function: Any, arguments: tuple[Any, ...]) -> jax.stages.Compiled:
-    with contextlib.suppress(OSError, zlib.error):  # zlib's checksum finds a damaged file.
+    # Whatever keeps it from loading, it is compiled anew. zlib's checksum finds a damaged file.
+    with contextlib.suppress(Exception):
         code, takes, gives = pickle.loads(zlib.decompress(path.read_bytes()))
         return serialize_executable.deserialize_and_load(code, takes, gives, None, [_device()])
 
@@ -64,7 +65,8 @@ def _open(path: Path, function: Any, arguments: tuple[Any, ...]) -> jax.stages.C
     # name that is not there.
     named: Any = functools.partial(function)
     named.__name__ = f"stored_{uuid.uuid4().hex}"
-    program = jax.jit(named).lower(*arguments).compile()
+    with jax.default_device(_device()):
+        program = jax.jit(named).lower(*arguments).compile()
     with contextlib.suppress(OSError):  # The cache may be read-only.
         files.write_bytes(
             path, zlib.compress(pickle.dumps(serialize_executable.serialize(program)))

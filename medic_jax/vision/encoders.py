@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from medic_jax.config.settings import FeatureSettings
 from medic_jax.errors import UserError, unknown_choice
 from medic_jax.plugins import Registry
-from medic_jax.pretrained import dinov2, hub, partial, siglip, vit
+from medic_jax.pretrained import dinov2, partial, siglip, vit
 from medic_jax.pretrained.layers import Stack
 from medic_jax.pretrained.parameters import TensorSource, checked, random_tensor
 from medic_jax.pretrained.tensors import TensorFiles
@@ -34,6 +34,7 @@ class ImageEncoder(abc.ABC):
         mean, std: The per-channel statistics that normalise images, on a scale of 0 to 1.
         blocks: For `tuned`, its blocks from first to last. Each is the name of an entry of
             `params`, or the part before a dot that several names begin with.
+        prefixes: How the names of the tensors that it reads begin, if it does not read them all.
     """
 
     channels: int
@@ -42,6 +43,7 @@ class ImageEncoder(abc.ABC):
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
     std: tuple[float, float, float] = (1.0, 1.0, 1.0)
     blocks: tuple[str, ...] = ()
+    prefixes: tuple[str, ...] = ()
 
     @abc.abstractmethod
     def __call__(self, params: Any, images: jax.Array) -> jax.Array:
@@ -53,7 +55,7 @@ class ImageEncoder(abc.ABC):
 
     def locate(self, source: str) -> Path:
         """Finds the file of weights, and downloads it if needed."""
-        return hub.locate(source)
+        return partial.locate(source, self.prefixes)
 
     def read(self, source: str) -> Mapping[str, Any]:
         """Reads the weights as a (nested) dict of arrays. Their hash is part of the cache key."""
@@ -84,7 +86,7 @@ class ImageEncoder(abc.ABC):
 
 
 class ResNetEncoder(ImageEncoder):
-    stride = resnet.STRIDE
+    stride, prefixes = resnet.STRIDE, ("bn1", "conv1", "layer1", "layer2", "layer3")
     mean = (0.485, 0.456, 0.406)
     std = (0.229, 0.224, 0.224)  # As in MEDIC's official code. ImageNet's last value is 0.225.
 
@@ -101,10 +103,6 @@ class ResNetEncoder(ImageEncoder):
         if source == RANDOM:
             return random_tensors(self.name)
         return read_tensors(self.locate(source), self.name)
-
-    def locate(self, source: str) -> Path:
-        """A download leaves out the fourth stage, which is not used."""
-        return partial.locate(source, ("bn1", "conv1", "layer1", "layer2", "layer3"))
 
     def prepare(self, tensors: Mapping[str, Any]) -> Any:
         return fold_batch_norm(tensors, self.name)
@@ -145,7 +143,7 @@ class Dinov2Encoder(ImageEncoder):
 
 class SiglipEncoder(ImageEncoder):
     channels, stride, mean, std = siglip.BASE.width, siglip.PATCH_SIZE, siglip.MEAN, siglip.STD
-    default_weights = siglip.NAME
+    default_weights, prefixes = siglip.NAME, ("vision_model",)
 
     def __call__(self, params: Any, images: jax.Array) -> jax.Array:
         patches, _ = siglip.IMAGES.apply({"frozen": params}, images)
@@ -153,9 +151,6 @@ class SiglipEncoder(ImageEncoder):
 
     def read(self, source: str) -> Mapping[str, Any]:
         return siglip.IMAGES.load(_tensor_source(self, source))
-
-    def locate(self, source: str) -> Path:
-        return partial.locate(source, ("vision_model",))
 
     def tuned(self, params: Any, count: int, tune: Tune) -> Any:
         return params | {

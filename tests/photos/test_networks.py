@@ -30,12 +30,13 @@ def test_packed_weights_give_the_plain_features(weights, dtype, count):
     assert 0 < np.linalg.norm(quick - plain) < 0.01 * np.linalg.norm(plain)
 
 
-@pytest.mark.parametrize("kept", [0, 50, -50])
-def test_packed_weights_that_are_cut_short_are_made_again(weights, kept, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("kept", "is_filled"), [(0, 0), (50, 0), (-50, 0), (-50, 1), (5000, 1)])
+def test_damaged_packed_weights_are_made_again(weights, kept, is_filled, tmp_path, monkeypatch):
     monkeypatch.setenv("MEDIC_CACHE_DIR", str(tmp_path))
     whole = jax.tree.map(np.array, packed("tiny", lambda: weights))
     (path,) = tmp_path.rglob("*.npy")
-    path.write_bytes(path.read_bytes()[:kept])
+    data = path.read_bytes()
+    path.write_bytes(data[:kept].ljust(len(data) * is_filled, b"\0"))
     np.testing.assert_equal(jax.device_get(packed("tiny", lambda: weights)), whole)
 
 

@@ -353,7 +353,7 @@ def test_a_quiet_pair_gets_a_coarse_look_and_its_reference_is_encoded_once(
         return extract(weights, pictures)
 
     nets = default._captioner._fallback.open()._networks
-    cells, extract, reference = [], nets._extract, lawn()[::-1, :390]
+    cells, extract, reference = [], nets._extract, skimage.data.coffee()[:320, :390]
     monkeypatch.setattr(nets, "_extract", counted)
     assert not any(describe(reference, as_jpeg(reference, x)).changed for x in (80, 90))
     assert len(cells) == 3
@@ -362,6 +362,12 @@ def test_a_quiet_pair_gets_a_coarse_look_and_its_reference_is_encoded_once(
     cells.clear()  # An object of low contrast, at which only the coarse view hints.
     assert describe(*(x[::-1, :470] // 5 + 90 for x in (lawn(), lawn(CAT)))).changed
     assert cells[0] < 120 < 400 < cells[2]
+
+    cells.clear()  # A faint spot, in a picture that is too small for tiles.
+    spotted = reference.copy()
+    spotted[100:108, 100:108, 2] += 40
+    describe(reference, spotted)
+    assert cells[0] > 400
 
 
 def test_an_accelerators_batches_give_the_results_of_single_inputs(photo_networks, monkeypatch):

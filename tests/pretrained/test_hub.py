@@ -11,6 +11,7 @@ import safetensors.numpy
 from huggingface_hub import constants
 
 from medic_jax.errors import UserError
+from medic_jax.experiment.planning.weights import has_extractor
 from medic_jax.photos import networks, vocabulary
 from medic_jax.pretrained import hub, partial, siglip
 
@@ -124,10 +125,22 @@ def test_a_server_without_ranges_gives_the_whole_file(monkeypatch):
     assert holds("vision_model") == sorted(TENSORS)
 
 
-def test_an_interrupted_download_is_not_used_and_resumes(monkeypatch):
-    monkeypatch.setattr(Hub, "most_bytes", 30_000)
-    with pytest.raises(UserError, match="Cannot download"):
-        holds("text_model")
-    monkeypatch.setattr(Hub, "most_bytes", None)
+def test_a_download_outlasts_dropped_connections(monkeypatch):
+    monkeypatch.setattr(Hub, "most_bytes", 10_000)
     assert holds("text_model") == ["text_model.x"]
     assert Hub.sent < len(FILE) + 1000
+
+
+def test_a_download_that_fails_is_not_used_and_resumes(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Hub, "most_bytes", property(lambda _: 30_000 * (Hub.sent < 30_000)))
+        with pytest.raises(UserError, match="Cannot download"):
+            holds("text_model")
+    assert holds("text_model") == ["text_model.x"]
+    assert Hub.sent < len(FILE) + 1000
+
+
+def test_a_plan_knows_of_a_partial_download():
+    assert not has_extractor("siglip", siglip.NAME)
+    holds("vision_model")
+    assert has_extractor("siglip", siglip.NAME)

@@ -100,7 +100,7 @@ def _weights(job: Job, machine: Machine) -> Iterator[Item]:
         name, source = extractor
         usual = weights.DOWNLOAD_BYTES.get(get_encoder(name).default_weights)
         size = usual or programs.size_of(programs.extractor_weights(name, source))
-        is_there = weights.is_local(source)
+        is_there = weights.has_extractor(name, source)
     else:
         return
     if hub.is_name(source):
@@ -122,7 +122,11 @@ def _run_folder(job: Job, machine: Machine) -> Item:
 def _extracted(job: Job) -> int:
     """Counts the prepared dataset's images that have features in the cache, without locking it."""
     model = job.settings.model
-    if job.extractor and hub.is_name(job.extractor[1]) and not weights.is_local(job.extractor[1]):
+    if (
+        job.extractor
+        and hub.is_name(job.extractor[1])
+        and not weights.has_extractor(*job.extractor)
+    ):
         return 0
     stored = open_stored(job.data.feature_file, job.settings.features, model)
     reader = stored or open_image_reader(job.settings.features, job.settings.model)

@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 STAGES = ("preparation", "extraction", "training", "evaluation")
 
 _START_SECONDS = 30  # A run's imports, compilation and report.
-_METEOR_SECONDS = 20
+_METEOR_SECONDS = 10
 _DECODED_BYTES_PER_SECOND = 40e6
 _SECONDS_PER_RECORD = 1.2e-3
 _SECONDS_PER_ALIGNMENT = 0.1

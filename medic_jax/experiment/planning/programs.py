@@ -98,7 +98,9 @@ def search_cost(model: Model, size: int, beams: int) -> Cost:
 def extractor_weights(name: str, source: str) -> Any:
     """Returns their shapes."""
     encoder = get_encoder(name)
-    return jax.eval_shape(lambda params: params, encoder.prepare(encoder.read(_at_hand(source))))
+    return jax.eval_shape(
+        lambda params: params, encoder.prepare(encoder.read(_at_hand(name, source)))
+    )
 
 
 @functools.cache
@@ -119,13 +121,13 @@ def _network(model: Model) -> ChangeCaptioner:
     tuned = None
     if model.tuned:
         name, source, blocks = model.tuned
-        tuned = TunedExtractor(get_encoder(name), _at_hand(source), blocks)
+        tuned = TunedExtractor(get_encoder(name), _at_hand(name, source), blocks)
     return build_model(settings, LossSettings(), model.taxonomy, vocabulary, tuned)
 
 
-def _at_hand(source: str) -> str:
+def _at_hand(name: str, source: str) -> str:
     """Random weights stand in for an extractor's that are not on the disk."""
-    return source if not source or weights.is_local(source) else RANDOM
+    return source if not source or weights.has_extractor(name, source) else RANDOM
 
 
 def _optimizer(model: Model) -> Any:

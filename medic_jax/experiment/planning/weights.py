@@ -11,15 +11,16 @@ from medic_jax.config.settings import ModelSettings
 from medic_jax.io.files import user_path
 from medic_jax.models.backbones import get_backbone
 from medic_jax.models.backbones.adapted import RANDOM, AdaptedBackbone
-from medic_jax.pretrained import hub
+from medic_jax.pretrained import hub, partial
+from medic_jax.vision.encoders import get_encoder
 
 DOWNLOAD_BYTES = {
-    "timm/resnet18.a1_in1k": 47e6,
-    "timm/resnet50.a1_in1k": 102e6,
+    "timm/resnet18.a1_in1k": 13e6,
+    "timm/resnet50.a1_in1k": 42e6,
     "timm/resnet101.tv_in1k": 179e6,
     "facebook/dinov2-small": 88e6,
     "facebook/dinov2-base": 346e6,
-    "google/siglip-base-patch16-224": 813e6,
+    "google/siglip-base-patch16-224": 372e6,
 }
 
 
@@ -33,6 +34,10 @@ def is_local(source: str, name: str = hub.WEIGHTS) -> bool:
     """Whether a source's file can be read with no download."""
     path = user_path(source)
     return any(map(os.path.isfile, (path, path / name))) or bool(hub.cached(source, [name]))
+
+
+def has_extractor(name: str, source: str) -> bool:
+    return is_local(source) or bool(partial.cached(source, get_encoder(name).prefixes))
 
 
 def has_tensors(source: str) -> bool:
