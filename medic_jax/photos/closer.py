@@ -18,7 +18,8 @@ from medic_jax.vision.alignment import SURE_AGREEMENT
 
 _TILES, _PIXELS_PER_TILE = 4, 10**6  # A larger picture gets a tile for each megapixel.
 _CELLS, _COARSE_CELLS, _TILE_CELLS = 21**2, 10**2, 14**2  # About how many a view is divided into.
-_FAINT, _UNLIKELY = 64, -5  # A difference out of 255, and a logit.
+_FAINT = 64  # A difference out of 255.
+_NO_CHANGE, _NO_LOOK = -5, -3  # Logits.
 _SMALLEST_TILE, _SMALLEST_PICTURE = 112, 400  # In pixels of the picture.
 _IS_LAND = np.isin(KINDS, ("building", "district", "field"))[None, None]
 _BLOCK = 8
@@ -35,7 +36,7 @@ def look(networks: Networks, pair: Aligned, heat: np.ndarray, *, may_glance: boo
     most = _FAINT if _gets_tiles(pair) else min(_FAINT, _noise(heat))
     if may_glance and pair.agreement >= SURE_AGREEMENT and heat.max() <= most:
         seen = networks.see(view, _COARSE_CELLS)
-        if max(seen.maps.change.max(), seen.maps.looks.max()) < _UNLIKELY:
+        if seen.maps.change.max() < _NO_CHANGE and seen.maps.looks.max() < _NO_LOOK:
             return seen
     return networks.see(view, _CELLS)
 
