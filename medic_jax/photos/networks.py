@@ -185,16 +185,16 @@ def locate(params: Any, old: jax.Array, new: jax.Array, cues: jax.Array, model: 
     """Averages the logits of each pair as it is, swapped, mirrored, and both."""
     features = jnp.stack([old, new], 1)
     pairs = jnp.concatenate([features, cues], -1)
-    flipped = inputs.mirrored(pairs)
-    views = jnp.concatenate([pairs, pairs[:, ::-1], flipped, flipped[:, ::-1]])
-    found = model.apply({"params": params}, views, method="locate")
-    *grids, looks = (x.reshape(4, -1, *x.shape[1:]) for x in found)
-    change, types, kinds, sides = (jnp.concatenate([x[:2], x[2:, :, :, ::-1]]) for x in grids)
+    views = jnp.concatenate([pairs, inputs.mirrored(pairs)])
+    found = model.apply({"params": params}, views, both_ways=True, method="locate")
+    *grids, looks = (x.reshape(2, 2, -1, *x.shape[1:]) for x in found)  # Order, mirror, pair.
+    change, types, kinds, sides = ((x[:, 0] + x[:, 1, :, :, ::-1]) / 2 for x in grids)
+    looks = looks.mean(1)
     maps = Maps(
         change.mean(0),
-        (types[::2] + types[1::2][..., np.array(SWAPPED_TYPES)]).mean(0) / 2,
+        (types[0] + types[1][..., np.array(SWAPPED_TYPES)]) / 2,
         kinds.mean(0),
-        (sides[::2] + sides[1::2, ..., ::-1]).mean(0) / 2,
-        (looks[::2] + looks[1::2, :, ::-1]).mean(0) / 2,
+        (sides[0] + sides[1, ..., ::-1]) / 2,
+        (looks[0] + looks[1, :, ::-1]) / 2,
     )
     return Seen(maps, features.astype(jnp.float32))

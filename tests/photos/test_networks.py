@@ -1,5 +1,7 @@
 """The quick forms of the networks of `photos`, against the plain ones."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +12,8 @@ from medic_jax.photos import networks, odds
 from medic_jax.photos.vocabulary import NOUNS, built_in_headings, read_nouns
 from medic_jax.pretrained.layers import Stack, Tuning
 from medic_jax.pretrained.packing import packed
+from medic_jax.storage.locating import BUNDLED_PHOTOS
+from medic_jax.storage.trained_model import TrainedLocator
 from medic_jax.vision.encoders import Dinov2Encoder
 
 ENCODER = Dinov2Encoder(Stack(width=32, hidden=64, layers=2, heads=2, epsilon=1e-6), "")
@@ -63,3 +67,16 @@ def test_the_odds_equal_scipys():
 
 def test_the_built_in_nouns_are_in_the_order_of_their_embeddings():
     assert tuple(built_in_headings()) == read_nouns(NOUNS)
+
+
+def test_locating_both_ways_equals_locating_the_swapped_pair():
+    trained = TrainedLocator.load(BUNDLED_PHOTOS)
+    pair = np.random.default_rng(0).normal(size=(1, 2, 2, 3, 512)).astype(np.float32)
+
+    @jax.jit
+    def both(variables):
+        locate = functools.partial(trained.model.apply, variables, method="locate")
+        return locate(pair, both_ways=True), locate(np.concatenate([pair, pair[:, ::-1]]))
+
+    for quick, plain in zip(*both(trained.variables), strict=True):
+        np.testing.assert_allclose(quick, plain, atol=1e-3)

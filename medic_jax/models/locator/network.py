@@ -92,8 +92,13 @@ class Locator(WholeModel):
         maps = self._decode(encoded, mixture, detail, cues)
         return TrainingPass(maps, losses | map_losses(maps, batch.targets))
 
-    def locate(self, inputs: jax.Array) -> Maps:
+    def locate(self, inputs: jax.Array, *, both_ways: bool = False) -> Maps:
+        """With `both_ways`, the pairs are followed by the same pairs in the other order."""
         encoded, detail, cues = self._encode(inputs, train=False)
+        if both_ways:  # The encoder need not run again, since it treats both pictures alike.
+            encoded, detail, cues = (
+                jnp.concatenate([x, x[:, ::-1]]) for x in (encoded, detail, cues)
+            )
         mixture = self.medic(*self._medic_inputs(encoded)).mixture if self.medic else None
         return self._decode(encoded, mixture, detail, cues)
 
