@@ -19,7 +19,7 @@ from medic_jax.vision.alignment import SURE_AGREEMENT
 _TILES, _PIXELS_PER_TILE = 4, 10**6  # A larger picture gets a tile for each megapixel.
 _CELLS, _COARSE_CELLS, _TILE_CELLS = 21**2, 10**2, 14**2  # About how many a view is divided into.
 _FAINT = 64  # A difference out of 255.
-_NO_CHANGE, _NO_LOOK = -5, -3  # Logits.
+_NO_CHANGE, _NO_LOOK, _NO_TILE = -5, -3, -4  # The logits below which a coarse look is trusted.
 _SMALLEST_TILE, _SMALLEST_PICTURE = 112, 400  # In pixels of the picture.
 _IS_LAND = np.isin(KINDS, ("building", "district", "field"))[None, None]
 _BLOCK = 8
@@ -41,7 +41,9 @@ def look(networks: Networks, pair: Aligned, heat: np.ndarray, *, may_glance: boo
     return networks.see(view, _CELLS)
 
 
-def look_closer(networks: Networks, pair: Aligned, heat: np.ndarray, whole: Seen) -> list[Change]:
+def look_closer(
+    networks: Networks, pair: Aligned, heat: np.ndarray, whole: Seen, *, may_glance: bool
+) -> list[Change]:
     """The changes in the `whole` view, and those in tiles, which may replace its small ones."""
     changes = find_changes(whole, pair.agreement)
     if not _gets_tiles(pair):
@@ -52,12 +54,16 @@ def look_closer(networks: Networks, pair: Aligned, heat: np.ndarray, whole: Seen
         (large if is_large else small).append(change)
     land = softmax(whole.maps.kinds, -1)[..., _IS_LAND.ravel()].sum(-1).mean() + 1e-9
     size = np.tile(pair.covered.shape[::-1], 2)
-    windows = list(_windows(pair, heat.copy(), large))
-    views = [
-        View(*(x[top:bottom, left:right] for x in (*pair.images, pair.covered)))
-        for left, top, right, bottom in windows
-    ]
-    for pixels, seen in zip(windows, networks.see_tiles(views, _TILE_CELLS), strict=True):
+    views = {
+        (left, top, right, bottom): View(
+            *(x[top:bottom, left:right] for x in (*pair.images, pair.covered))
+        )
+        for left, top, right, bottom in _windows(pair, heat.copy(), large)
+    }
+    if may_glance:  # Most spots are noise, which a quarter of the cells is enough to tell.
+        glances = zip(views, networks.see_tiles([*views.values()], _TILE_CELLS // 4), strict=True)
+        views = {key: views[key] for key, x in glances if x.maps.change.max() >= _NO_TILE}
+    for pixels, seen in zip(views, networks.see_tiles([*views.values()], _TILE_CELLS), strict=True):
         window = tuple(np.divide(pixels, size).tolist())
         # A tile alone cannot tell land from above from any other blurred surface.
         kinds = seen.maps.kinds + _IS_LAND * np.log(2 * land).clip(max=0)

@@ -120,7 +120,7 @@ class PhotoModel:
         unrelated = float(expit(maps.looks[:, LOOKS.index(UNRELATED)].mean()))
         if unrelated > 0.5 and not pair.registered:
             return dataclasses.replace(found, unrelated=unrelated)
-        changes = look_closer(self._networks, pair, heat, seen)
+        changes = look_closer(self._networks, pair, heat, seen, may_glance=may_glance)
         changes = [x for x in changes if not is_low or _is_clear(x)]
         return dataclasses.replace(
             found,
