@@ -67,10 +67,9 @@ def _open(path: Path, function: Any, arguments: tuple[Any, ...]) -> jax.stages.C
     named.__name__ = f"stored_{uuid.uuid4().hex}"
     with jax.default_device(_device()):
         program = jax.jit(named).lower(*arguments).compile()
-    with contextlib.suppress(OSError):  # The cache may be read-only.
-        files.write_bytes(
-            path, zlib.compress(pickle.dumps(serialize_executable.serialize(program)))
-        )
+    with contextlib.suppress(Exception):  # The cache may be read-only, or the backend refuse.
+        serialised = pickle.dumps(serialize_executable.serialize(program))
+        files.write_bytes(path, zlib.compress(serialised))
     return program
 
 

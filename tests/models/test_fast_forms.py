@@ -57,7 +57,7 @@ def test_convolutions(form, grid):
 
 
 def test_a_large_kernel_is_transformed_in_parts(monkeypatch):
-    grid, kernel = (jax.ShapeDtypeStruct(x, float) for x in [(1, 5, 5, 512), (3, 3, 512, 512)])
+    grid, kernel = (jax.ShapeDtypeStruct(x, "f4") for x in [(1, 5, 5, 512), (3, 3, 512, 512)])
     program = jax.jit(convolution.winograd).lower(grid, kernel).compile()
     assert program.memory_analysis().temp_size_in_bytes < 3 * 4 * kernel.size
     monkeypatch.setattr("medic_jax.vision.winograd._LARGE_KERNEL", 0)
