@@ -46,7 +46,8 @@ class PairFeatures:
     def __call__(self, batch: np.ndarray, /) -> np.ndarray:
         pairs = inputs.Measured(batch["pictures"], batch["cues"])
         features = self._extractor(pairs.pictures.reshape(-1, *pairs.pictures.shape[-3:]))
-        return np.concatenate([features, pairs.cues.reshape(*features.shape[:-1], -1)], -1)
+        cues = pairs.cues.reshape(*features.shape[:-1], -1)
+        return np.concatenate([features, cues], -1).reshape(-1, *self.feature_shape)
 
 
 class Examples(Mapping[str, Any]):

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import jax
@@ -207,7 +208,7 @@ def test_weights_that_overflow_under_a_finite_loss_are_not_saved(copy, stopped):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
 def test_a_full_disk_outside_a_checkpoint_names_the_file(copy):
-    (copy / f".config.json.{os.getpid()}.tmp").symlink_to("/dev/full")
+    (copy / f".config.json.{os.getpid()}.{threading.get_ident()}.tmp").symlink_to("/dev/full")
     before = (copy / "config.json").read_bytes()
     assert f"{copy / 'config.json'}: No space left on device" in train(copy, status=2)
     assert (copy / "config.json").read_bytes() == before

@@ -62,5 +62,5 @@ def test_a_run_trains_tests_and_captions_on_aligned_pairs(tmp_path, monkeypatch)
     # The run's features, which are cached, are those that captioning computes again.
     captioner, expected = Captioner.load("runs/smoke"), tested["type_probabilities"]
     assert captioner("5a.png", "5b.png").type_probabilities == pytest.approx(expected, abs=1e-4)
-    monkeypatch.setattr(alignment, "register", lambda *_: None)
+    monkeypatch.setattr(alignment, "register", lambda *_, **__: None)
     assert captioner("5a.png", "5b.png").type_probabilities != pytest.approx(expected, abs=1e-4)
