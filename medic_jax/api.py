@@ -109,13 +109,11 @@ class Captioner:
             scaling = dataclasses.replace(scaling, legacy=False, true_colors=True)
         if model is None:
             photos = _open_photos(ExportFolder(BUNDLED_PHOTOS), MovedFiles(), nouns, PHOTOS)
-            shapes, encoder = (
-                _open_trained(folder, moved, SHAPES),
-                get_encoder(settings.features.extractor),
-            )
+            shapes = _open_trained(folder, moved, SHAPES)
             if weights:
                 shapes.open()
             else:  # The first call downloads all that a later one may need.
+                encoder = get_encoder(settings.features.extractor)
                 encoder.locate(encoder.default_weights)
             return cls(FallbackCaptioner(shapes, photos), settings, spec, scaling, PHOTOS)
         name = os.fspath(model)

@@ -44,9 +44,9 @@ class PairFeatures:
         return np.array(tuple(inputs.measure(old, pair.pictures[1], covered)), self._record)
 
     def __call__(self, batch: np.ndarray, /) -> np.ndarray:
-        pairs = inputs.Measured(batch["pictures"], batch["cues"])
-        features = self._extractor(pairs.pictures.reshape(-1, *pairs.pictures.shape[-3:]))
-        cues = pairs.cues.reshape(*features.shape[:-1], -1)
+        pictures = batch["pictures"]
+        features = self._extractor(pictures.reshape(-1, *pictures.shape[-3:]))
+        cues = batch["cues"].reshape(*features.shape[:-1], -1)
         return np.concatenate([features, cues], -1).reshape(-1, *self.feature_shape)
 
 
